@@ -1,0 +1,64 @@
+// What tests may ask of the GPU emulator beyond the CUDA runtime API.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+namespace dtpack::emulator {
+
+/// Successful runtime calls since the process began; compare two readings. Work is counted when it
+/// is queued or captured, and not again when it runs or a graph replays it.
+struct Counts {
+  std::int64_t launches = 0;          ///< Kernel launches.
+  std::int64_t allocations = 0;       ///< Of device, managed and pinned memory.
+  std::int64_t frees = 0;             ///< Likewise.
+  std::int64_t synchronizations = 0;  ///< Host waits: for a stream, event, device or cudaMemcpy.
+  std::int64_t copies = 0;            ///< cudaMemcpy and cudaMemcpyAsync.
+
+  bool operator==(const Counts&) const = default;
+};
+Counts counts();
+
+/// Device, managed and pinned allocations that have not been freed.
+std::int64_t live_allocations();
+
+/// Makes the next allocation of any kind return cudaErrorMemoryAllocation.
+void fail_next_allocation();
+
+/// The order in which blocks, and the threads of a block, run. Applies to later launches.
+enum class Order { forward, reversed };
+void set_order(Order order);
+
+/// Later launches run with at most this many blocks, so that grid-stride loops loop. 0: no limit.
+void limit_grid(std::uint32_t blocks);
+
+/// While one lives, host code may touch device memory, as a CUDA-aware MPI would. No stream is
+/// drained. They may nest, and live on several threads.
+class ExposeDeviceMemory {
+ public:
+  ExposeDeviceMemory();
+  ~ExposeDeviceMemory();
+  ExposeDeviceMemory(const ExposeDeviceMemory&) = delete;
+  ExposeDeviceMemory& operator=(const ExposeDeviceMemory&) = delete;
+};
+
+/// Counts indexed by a width of 1, 2, 4, 8 or 16 bytes.
+class CountByWidth {
+ public:
+  std::int64_t& operator[](std::size_t bytes) { return counts_[std::countr_zero(bytes)]; }
+  std::int64_t operator[](std::size_t bytes) const { return counts_[std::countr_zero(bytes)]; }
+
+ private:
+  std::int64_t counts_[5] = {};
+};
+
+/// The global loads and stores that kernels have run since the process began: `loads[16]` is the
+/// number of 16-byte loads. As on a GPU, a struct moves in pieces as wide as its alignment.
+struct Accesses {
+  CountByWidth loads;
+  CountByWidth stores;
+};
+Accesses accesses();
+
+}  // namespace dtpack::emulator
