@@ -1,0 +1,11 @@
+set(DTPACK_CUDA AUTO CACHE STRING "Use CUDA: AUTO (where it is installed), ON or OFF")
+set(DTPACK_MPI AUTO CACHE STRING "Use MPI: AUTO (where it is installed), ON or OFF")
+set(DTPACK_NCCL AUTO CACHE STRING "Use NCCL: AUTO (where it is installed), ON or OFF")
+option(DTPACK_BUILD_TESTS "Build the tests" OFF)
+option(DTPACK_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(DTPACK_WERROR "Treat compiler warnings as errors" OFF)
+set(DTPACK_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()

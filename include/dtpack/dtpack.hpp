@@ -1,0 +1,9 @@
+// The core API, which needs no CUDA, MPI or DLPack header.
+#pragma once
+
+#include "dtpack/constructors.hpp"
+#include "dtpack/error.hpp"
+#include "dtpack/memory.hpp"
+#include "dtpack/move.hpp"
+#include "dtpack/type.hpp"
+#include "dtpack/view.hpp"

@@ -1,0 +1,44 @@
+// A move runs on the GPU if either side is device or managed memory, or if either is pinned and a
+// stream is given. It is then queued on the stream, and both buffers must stay alive until the
+// stream has passed it; the views and their types may go at once. Otherwise it runs on the calling
+// thread. A refused move writes nothing.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "dtpack/memory.hpp"
+#include "dtpack/view.hpp"
+
+namespace dtpack {
+
+/// A part of a view's packed bytes. It may split an element.
+struct ByteRange {
+  static constexpr std::int64_t to_end = std::numeric_limits<std::int64_t>::max();
+
+  std::int64_t offset = 0;
+  std::int64_t length = to_end;
+};
+
+struct MoveOptions {
+  Stream stream{};
+  /// Moves only these bytes. The packed buffer then holds just them, from its start.
+  ByteRange window{};
+  /// Runs the exact, costly overlap checks. `DTPACK_CHECK=1` turns this on for every call.
+  bool checked = false;
+};
+
+/// Writes the data of `source`, in typemap order, to the start of the dense view `packed`.
+/// @returns the number of bytes written.
+std::int64_t pack(const View& source, const View& packed, const MoveOptions& options = {});
+
+/// The reverse of `pack`. It writes only the bytes of the destination's typemap.
+/// @returns the number of bytes read.
+std::int64_t unpack(const View& packed, const View& destination, const MoveOptions& options = {});
+
+/// Does the work of a first use now: compiles the plan and, unless the view is in pageable memory,
+/// uploads its tables and loads the kernels. Later moves of views of that type on that device
+/// allocate nothing, never synchronise, and can be captured in a CUDA graph.
+void prepare(const View& view);
+
+}  // namespace dtpack

@@ -1,0 +1,84 @@
+// Everything that kernels use of CUDA. The tests' emulator supplies the same names, so that kernel
+// source also compiles as plain C++. Grids and blocks are one-dimensional.
+#pragma once
+
+#include <cuda_runtime_api.h>
+#include <vector_types.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace dtpack::kernels {
+
+struct LaunchShape {
+  std::uint32_t blocks = 1;
+  std::uint32_t threads = 1;
+  std::uint32_t shared_bytes = 0;
+};
+
+}  // namespace dtpack::kernels
+
+#ifndef __CUDACC__
+#include "emulator/seam.hpp"
+#else
+
+#define DTPACK_DEVICE __device__ __forceinline__
+#define DTPACK_KERNEL(max_threads) __global__ __launch_bounds__(max_threads) void
+#define DTPACK_GRID_CONSTANT __grid_constant__
+#define DTPACK_UNROLL _Pragma("unroll")
+#define DTPACK_NO_UNROLL _Pragma("unroll 1")
+
+namespace dtpack::kernels {
+
+DTPACK_DEVICE std::uint32_t thread_index() { return threadIdx.x; }
+DTPACK_DEVICE std::uint32_t block_index() { return blockIdx.x; }
+DTPACK_DEVICE std::uint32_t grid_blocks() { return gridDim.x; }
+DTPACK_DEVICE void barrier() { __syncthreads(); }
+
+/// Loads from global memory; `address` is a multiple of alignof(T).
+template <class T>
+DTPACK_DEVICE T ld(const void* address) {
+  __builtin_assume(__isGlobal(address));
+  return *static_cast<const T*>(address);
+}
+
+/// Stores to global memory; `address` is a multiple of alignof(T).
+template <class T>
+DTPACK_DEVICE void st(void* address, T value) {
+  __builtin_assume(__isGlobal(address));
+  *static_cast<T*>(address) = value;
+}
+
+/// The block's shared memory, aligned to 16 bytes.
+template <class T>
+DTPACK_DEVICE T* dyn_shared() {
+  extern __shared__ uint4 shared_vectors[];
+  return reinterpret_cast<T*>(shared_vectors);
+}
+
+DTPACK_DEVICE std::uint32_t mul_high(std::uint32_t a, std::uint32_t b) { return __umulhi(a, b); }
+DTPACK_DEVICE std::uint64_t mul_high(std::uint64_t a, std::uint64_t b) { return __umul64hi(a, b); }
+
+/// The low half of high:low shifted right by `bits`, which is under 32.
+DTPACK_DEVICE std::uint32_t funnel_shift_right(std::uint32_t low, std::uint32_t high,
+                                               std::uint32_t bits) {
+  return __funnelshift_r(low, high, bits);
+}
+
+template <class Args>
+cudaError_t launch(void (*kernel)(Args), LaunchShape shape, cudaStream_t stream, const Args& args) {
+  void* parameters[] = {const_cast<Args*>(&args)};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(shape.blocks),
+                          dim3(shape.threads), parameters, shape.shared_bytes, stream);
+}
+
+/// Loads `kernel` on the current device now, since loading at a first launch may synchronise.
+template <class Args>
+cudaError_t preload(void (*kernel)(Args)) {
+  cudaFuncAttributes attributes;
+  return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel));
+}
+
+}  // namespace dtpack::kernels
+
+#endif

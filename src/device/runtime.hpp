@@ -1,0 +1,35 @@
+// The few CUDA runtime services that the layers above use, without the CUDA headers.
+#pragma once
+
+#include "dtpack/memory.hpp"
+
+namespace dtpack::device {
+
+struct Location {
+  Memory memory = Memory::host;
+  int device = -1;  ///< For device memory, the GPU that holds it.
+};
+
+/// Asks CUDA where `address` lives.
+[[nodiscard]] Location locate(const void* address);
+
+[[nodiscard]] int current_device();
+
+/// Makes `device` current while it lives; -1 keeps the current one.
+class DeviceGuard {
+ public:
+  explicit DeviceGuard(int device);
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
+  ~DeviceGuard();
+
+ private:
+  int previous_ = -1;
+};
+
+[[nodiscard]] bool is_capturing(Stream stream);
+
+/// Waits for all work queued on `stream` so far.
+void synchronize(Stream stream);
+
+}  // namespace dtpack::device

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+
+#include "device/memory_block.hpp"
+#include "device/runtime.hpp"
+
+namespace dtpack::device {
+
+/// A staging buffer, borrowed from a process-wide pool. It goes back to the pool when destroyed,
+/// so by then no transfer or queued kernel may still use it.
+class Scratch {
+ public:
+  Scratch() = default;
+  /// At least `bytes` of host, pinned or device memory, the last on the current device.
+  Scratch(std::size_t bytes, Memory memory);
+  Scratch(Scratch&&) noexcept = default;
+  Scratch& operator=(Scratch&& other) noexcept;
+  ~Scratch();
+
+  [[nodiscard]] std::byte* data() const { return block_.data(); }
+  [[nodiscard]] Location location() const { return {block_.memory(), block_.device()}; }
+
+ private:
+  MemoryBlock block_;
+};
+
+/// Frees the pool's idle buffers.
+void release_idle_scratch();
+
+}  // namespace dtpack::device

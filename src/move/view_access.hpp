@@ -1,0 +1,61 @@
+// What the library's own layers see of a View.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "device/runtime.hpp"
+#include "dtpack/view.hpp"
+#include "plan/compile.hpp"
+#include "plan/layout.hpp"
+
+namespace dtpack::detail {
+
+/// A view is `dimensions`, outermost first, over `element`. A type and count is one dimension.
+struct ViewAccess {
+  using Dimension = View::Dimension;
+
+  static View make(Pointer data, Type element, std::span<const Dimension> dimensions,
+                   const ViewOptions& options) {
+    return {data, std::move(element), dimensions, options};
+  }
+
+  static const Type& element(const View& view) { return view.element_; }
+  static std::span<const Dimension> dimensions(const View& view) {
+    return {view.many_dimensions_ ? view.many_dimensions_->data() : view.dimensions_.data(),
+            view.rank_};
+  }
+  static device::Location location(const View& view) { return {view.memory_, view.device_}; }
+
+  /// An integer, because the base may be null and the offset an absolute address.
+  static std::uintptr_t address(const View& view, std::int64_t offset) {
+    return reinterpret_cast<std::uintptr_t>(view.data()) + static_cast<std::uintptr_t>(offset);
+  }
+  static std::uintptr_t lowest_address(const View& view) { return address(view, view.true_lb_); }
+  static std::uintptr_t end_address(const View& view) { return address(view, view.true_ub_); }
+
+  /// Whether the view is dense on its face. One that is not may still compile to a dense plan.
+  static bool known_dense(const View& view) { return view.known_dense_; }
+};
+
+/// The folded plan of a view that holds data. It borrows from the view's type.
+class ViewLayout : public Layout {
+ public:
+  explicit ViewLayout(const View& view) : Layout(plan_of(node_of(ViewAccess::element(view)))) {
+    const auto dimensions = ViewAccess::dimensions(view);
+    for (std::size_t d = dimensions.size(); d-- > 0;) {
+      repeat(dimensions[d].count, dimensions[d].stride_bytes);
+    }
+  }
+};
+
+/// Whether the view's data is one contiguous block in packed order, from its lowest address.
+inline bool is_dense(const View& view) {
+  return ViewAccess::known_dense(view) || ViewLayout(view).nest().is_dense();
+}
+
+inline bool is_device_memory(Memory memory) {
+  return memory == Memory::device || memory == Memory::managed;
+}
+
+}  // namespace dtpack::detail

@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+
+if(DTPACK_HAS_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/emulator/CMakeLists.txt)
+  add_subdirectory(emulator)
+endif()
+
+add_library(dtpack_test_base INTERFACE)
+target_include_directories(dtpack_test_base INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(dtpack_test_base SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
+target_compile_definitions(dtpack_test_base INTERFACE DTPACK_HAS_CUDA=$<BOOL:${DTPACK_HAS_CUDA}>)
+target_link_libraries(dtpack_test_base INTERFACE dtpack_internal GTest::gtest GTest::gmock)
+if(DTPACK_HAS_CUDA)
+  target_include_directories(dtpack_test_base SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+
+foreach(part model support type plan inspect move comm cli)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
