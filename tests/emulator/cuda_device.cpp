@@ -1,0 +1,74 @@
+// The runtime's device calls. The emulated devices describe themselves as H100s.
+#include "emulator/capture.hpp"
+
+using namespace dtpack::emulator;
+
+namespace {
+
+void require_device(int device) {
+  require(device >= 0 && device < device_count, cudaErrorInvalidDevice);
+}
+
+int attribute_value(cudaDeviceAttr attribute) {
+  switch (attribute) {
+    case cudaDevAttrComputeCapabilityMajor:
+      return 9;
+    case cudaDevAttrComputeCapabilityMinor:
+      return 0;
+    case cudaDevAttrMultiProcessorCount:
+      return 132;
+    case cudaDevAttrMaxThreadsPerMultiProcessor:
+      return 2048;
+    case cudaDevAttrL2CacheSize:
+      return 50 << 20;
+    case cudaDevAttrWarpSize:
+      return 32;
+    case cudaDevAttrMaxGridDimX:
+      return max_grid_blocks;
+    case cudaDevAttrMaxThreadsPerBlock:
+      return max_block_threads;
+    case cudaDevAttrMaxSharedMemoryPerBlock:
+      return max_shared_bytes;
+    case cudaDevAttrUnifiedAddressing:
+    case cudaDevAttrManagedMemory:
+    case cudaDevAttrConcurrentManagedAccess:
+    case cudaDevAttrCanUseHostPointerForRegisteredMem:
+      return 1;
+    case cudaDevAttrPageableMemoryAccess:
+      return 0;
+    default:
+      throw cudaErrorInvalidValue;
+  }
+}
+
+}  // namespace
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  return runtime_call([&] { *count = device_count; });
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  return runtime_call([&] { *device = current_device(); });
+}
+
+cudaError_t cudaSetDevice(int device) {
+  return runtime_call([&] {
+    require_device(device);
+    current_device() = device;
+  });
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  return runtime_call([&] {
+    require_device(device);
+    *value = attribute_value(attribute);
+  });
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  return runtime_call([] {
+    refuse_if_device_is_capturing(current_device());
+    drain_device(current_device());
+    ++global<Counts>().synchronizations;
+  });
+}

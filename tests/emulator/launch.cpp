@@ -1,0 +1,54 @@
+// Kernel launches: CUDA's limits, and the controls that change how a grid runs.
+#include <algorithm>
+#include <utility>
+
+#include "emulator/access.hpp"
+#include "emulator/capture.hpp"
+#include "emulator/grid.hpp"
+
+namespace dtpack::emulator {
+namespace {
+
+constexpr std::size_t max_argument_bytes = 32'764;
+
+Order launch_order = Order::forward;
+std::uint32_t grid_limit = 0;
+
+void check_limits(const kernels::LaunchShape& shape, std::size_t argument_bytes) {
+  require(shape.blocks >= 1 && shape.blocks <= max_grid_blocks, cudaErrorInvalidConfiguration);
+  require(shape.threads >= 1 && shape.threads <= max_block_threads, cudaErrorInvalidConfiguration);
+  require(shape.shared_bytes <= max_shared_bytes);
+  require(argument_bytes <= max_argument_bytes);
+}
+
+}  // namespace
+
+cudaError_t queue_kernel(std::function<void()> thread_body, std::size_t argument_bytes,
+                         const kernels::LaunchShape& shape, cudaStream_t handle) {
+  return runtime_call([&] {
+    check_limits(shape, argument_bytes);
+    const StreamPtr stream = find_stream(handle);
+    require(stream->device == current_device(), cudaErrorInvalidResourceHandle);
+
+    Grid grid{std::move(thread_body), shape, launch_order, stream->device};
+    if (grid_limit != 0) grid.shape.blocks = std::min(shape.blocks, grid_limit);
+    auto run = [grid = std::move(grid)] {
+      run_grid(grid);
+      forget_checked_ranges();
+    };
+    submit(stream, {.run = std::move(run)});
+    ++global<Counts>().launches;
+  });
+}
+
+void set_order(Order order) {
+  const auto lock = lock_runtime();
+  launch_order = order;
+}
+
+void limit_grid(std::uint32_t blocks) {
+  const auto lock = lock_runtime();
+  grid_limit = blocks;
+}
+
+}  // namespace dtpack::emulator
