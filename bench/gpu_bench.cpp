@@ -1,0 +1,105 @@
+// Each workload on the GPU, beside a device-to-device copy of the same payload: at its own size,
+// which shows the cost of a launch, and grown, which shows bandwidth.
+#include <algorithm>
+#include <cstdio>
+#include <memory>
+
+#include "cli/cuda_check.hpp"
+#include "cli/gpu.hpp"
+#include "cli/workloads.hpp"
+#include "gpu_setup.hpp"
+#include "race.hpp"
+
+namespace dtpack::bench {
+namespace {
+
+using cli::check_cuda;
+
+constexpr std::int64_t grown_payload_bytes = std::int64_t{256} << 20;
+constexpr std::int64_t grown_span_bytes = std::int64_t{16} << 30;
+
+using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+
+Event make_event() {
+  cudaEvent_t event = nullptr;
+  check_cuda(cudaEventCreate(&event), "cudaEventCreate");
+  return {event, cudaEventDestroy};
+}
+
+/// `job` queues its work on the default stream.
+Contender on_gpu(const char* name, const std::function<void()>& job) {
+  return {name, [job](std::int64_t calls) {
+            const Event start = make_event();
+            const Event stop = make_event();
+            check_cuda(cudaEventRecord(start.get()), "cudaEventRecord");
+            for (std::int64_t call = 0; call < calls; ++call) job();
+            check_cuda(cudaEventRecord(stop.get()), "cudaEventRecord");
+            check_cuda(cudaEventSynchronize(stop.get()), "cudaEventSynchronize");
+            float milliseconds = 0;
+            check_cuda(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()),
+                       "cudaEventElapsedTime");
+            return milliseconds / 1e3;
+          }};
+}
+
+void measure(Races& races, benchmark::State& state, const GpuSetup& setup,
+             void (GpuSetup::*operation)() const) {
+  races.run(state, setup.payload_bytes(),
+            {on_gpu("dtpack", [&] { (setup.*operation)(); }),
+             on_gpu("copy", [&] { setup.copy_payload(); })});
+}
+
+/// Keeps the latest setup, since a grown one takes seconds to make and serves two races.
+class SetupCache {
+ public:
+  const GpuSetup& get(const cli::Workload& workload, bool grown) {
+    if (!setup_ || key_ != std::pair{workload.name, grown}) {
+      setup_.reset();
+      const std::int64_t span_bytes = std::min(grown_span_bytes, cli::gpu::free_bytes() / 2);
+      setup_ = std::make_unique<GpuSetup>(grown ? workload.grown(grown_payload_bytes, span_bytes)
+                                                : workload.type());
+      key_ = {workload.name, grown};
+    }
+    return *setup_;
+  }
+
+ private:
+  std::pair<std::string_view, bool> key_;
+  std::unique_ptr<GpuSetup> setup_;
+};
+
+bool run_benchmarks() {
+  Races races;
+  SetupCache setups;
+  for (const bool grown : {false, true}) {
+    for (const cli::Workload& workload : cli::workloads()) {
+      const std::string name = std::string(workload.name) + (grown ? "/grown" : "/as_is");
+      for (const auto& operation :
+           {std::pair{"/pack", &GpuSetup::pack}, std::pair{"/unpack", &GpuSetup::unpack}}) {
+        races.add(name + operation.first, [&races, &setups, workload, grown,
+                                           move = operation.second](benchmark::State& state) {
+          measure(races, state, setups.get(workload, grown), move);
+        });
+      }
+    }
+  }
+  benchmark::AddCustomContext("GPU", cli::gpu::name());
+  benchmark::RunSpecifiedBenchmarks();
+  races.print_table("/as_is");
+  races.print_table("/grown");
+  races.print_failures();
+  return races.succeeded();
+}
+
+}  // namespace
+}  // namespace dtpack::bench
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  if (dtpack::device_count() == 0) {
+    std::puts("gpu_bench: skipped, because there is no GPU");
+    return 0;
+  }
+  return dtpack::bench::run_benchmarks() ? 0 : 1;
+}

@@ -1,0 +1,38 @@
+// The layouts that dtpack's speed is judged on: patterns from simulation codes and deep learning.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "dtpack/type.hpp"
+
+namespace dtpack::cli {
+
+struct Workload {
+  std::string_view name;
+  std::string_view description;
+  /// The layout with its outer dimension `scale` times as long as described.
+  Type (*make)(std::int64_t scale);
+
+  [[nodiscard]] Type type() const { return make(1); }
+  /// The layout, grown until its payload or its span reaches the given size.
+  [[nodiscard]] Type grown(std::int64_t payload_bytes, std::int64_t span_bytes) const;
+};
+
+[[nodiscard]] std::span<const Workload> workloads();
+
+// The random lists behind the irregular layouts. They are the same on every run and platform.
+
+[[nodiscard]] std::vector<std::int32_t> chosen_atoms(std::int64_t scale = 1);
+[[nodiscard]] std::vector<std::int32_t> chosen_mesh_nodes(std::int64_t scale = 1);
+[[nodiscard]] std::vector<std::int32_t> chosen_pages(std::int64_t scale = 1);
+
+struct Runs {
+  std::vector<std::int32_t> starts;
+  std::vector<std::int32_t> lengths;
+};
+[[nodiscard]] Runs ragged_runs(std::int64_t scale = 1);
+
+}  // namespace dtpack::cli
