@@ -1,4 +1,6 @@
-// The runtime's device calls. The emulated devices describe themselves as H100s.
+// The runtime's device calls. The emulated devices have the limits of an H100.
+#include <cstring>
+
 #include "emulator/capture.hpp"
 
 using namespace dtpack::emulator;
@@ -62,6 +64,18 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
   return runtime_call([&] {
     require_device(device);
     *value = attribute_value(attribute);
+  });
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  return runtime_call([&] {
+    require_device(device);
+    *properties = {};
+    std::strcpy(properties->name, "GPU emulator");  // So that no report passes for a GPU run.
+    properties->major = attribute_value(cudaDevAttrComputeCapabilityMajor);
+    properties->minor = attribute_value(cudaDevAttrComputeCapabilityMinor);
+    properties->multiProcessorCount = attribute_value(cudaDevAttrMultiProcessorCount);
+    properties->l2CacheSize = attribute_value(cudaDevAttrL2CacheSize);
   });
 }
 

@@ -149,6 +149,13 @@ TEST_F(Kernels, AccessesAreCountedByWidth) {
   EXPECT_EQ(after.loads[4], before.loads[4]);
 }
 
+TEST(Devices, DoNotPassForGpus) {
+  cudaDeviceProp properties;
+  EXPECT_OK(cudaGetDeviceProperties(&properties, 1));
+  EXPECT_STREQ(properties.name, "GPU emulator");
+  EXPECT_EQ(cudaGetDeviceProperties(&properties, 2), cudaErrorInvalidDevice);
+}
+
 TEST(Intrinsics, MatchTheirDefinitions) {
   EXPECT_EQ(mul_high(0xffff'ffffu, 0xffff'ffffu), 0xffff'fffeu);
   EXPECT_EQ(mul_high(std::uint64_t{1} << 63, std::uint64_t{10}), 5u);
