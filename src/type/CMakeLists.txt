@@ -1,8 +1,13 @@
 target_sources(dtpack_core PRIVATE
   arrays.cpp
   basic_info.cpp
+  call.cpp
   constructors.cpp
+  lexer.cpp
+  names.cpp
   node.cpp
+  parse.cpp
+  print.cpp
   summary.cpp
   type.cpp
 )

@@ -30,11 +30,22 @@ Type repeated(std::int64_t count, std::int64_t stride_bytes, const Type& slice) 
 Type select(const Selection& selection, std::int64_t stride_bytes, const Type& slice) {
   if (selection.blocks == 0) return repeated(selection.tail_length, stride_bytes, slice);
   Type body = repeated(selection.block_length, stride_bytes, slice);
-  if (selection.blocks > 1)
+  if (selection.blocks > 1) {
     body = repeated(selection.blocks, selection.period * stride_bytes, body);
+  }
   if (selection.tail_length == 0) return body;
   return structure({1, 1}, {0, selection.blocks * selection.period * stride_bytes},
                    {body, repeated(selection.tail_length, stride_bytes, slice)});
+}
+
+/// The same, with errors that name the constructor that the caller used.
+Type select_for(Constructor constructor, const Selection& selection, std::int64_t stride_bytes,
+                const Type& slice) {
+  try {
+    return select(selection, stride_bytes, slice);
+  } catch (const Error& error) {
+    fail(error.code(), name(constructor), ", spelled out as ", error.what());
+  }
 }
 
 Type array_type(Constructor constructor, ArrayArguments arguments,
@@ -47,7 +58,7 @@ Type array_type(Constructor constructor, ArrayArguments arguments,
   for (std::size_t step = 0; step < rank; ++step) {
     const std::size_t d = arguments.order == Order::c ? rank - 1 - step : step;
     const std::int64_t next_stride_bytes = checked.multiply(stride_bytes, arguments.sizes[d]);
-    if (data.size() > 0) data = select(selections[d], stride_bytes, data);
+    if (data.size() > 0) data = select_for(constructor, selections[d], stride_bytes, data);
     if (data.size() > 0) offset += selections[d].first * stride_bytes;
     stride_bytes = next_stride_bytes;
   }

@@ -1,0 +1,226 @@
+// The text form's parser. It keeps the open calls in a list instead of recursing, so that no text
+// can exhaust the stack.
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "type/call.hpp"
+#include "type/lexer.hpp"
+#include "type/names.hpp"
+
+namespace dtpack {
+namespace detail {
+namespace {
+
+using Kind = Parameter::Kind;
+
+/// A constructor whose closing parenthesis is yet to come.
+struct Call {
+  Constructor constructor;
+  Position position;
+  std::vector<Argument> arguments;
+  std::size_t current = 0;  ///< The argument being read.
+  char list_closer = 0;     ///< Of the list being read.
+
+  [[nodiscard]] const Parameter& parameter() const { return parameters(constructor)[current]; }
+  [[nodiscard]] Argument& argument() { return arguments[current]; }
+  [[nodiscard]] std::size_t first_missing() const {
+    std::size_t index = 0;
+    while (index < arguments.size() && arguments[index].given) ++index;
+    return index;
+  }
+  [[nodiscard]] bool is_complete() const { return first_missing() == arguments.size(); }
+};
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : lexer_(text) {}
+
+  Type parse() {
+    std::optional<Type> type = start_type();
+    while (!type || !calls_.empty()) {
+      const bool wants_type = type ? read_on_after(*type) : read_arguments();
+      type = wants_type ? start_type() : finish_call();
+    }
+    lexer_.take_if(';');
+    if (lexer_.peek().kind != Token::Kind::end) expected("the end of the text");
+    return *type;
+  }
+
+ private:
+  /// Reads a basic type, or opens a call and returns nothing.
+  std::optional<Type> start_type() {
+    if (lexer_.peek().kind != Token::Kind::word) expected_value("a type");
+    const Token first = lexer_.take();
+    if (const auto constructor = find_constructor(first.text)) {
+      open_call(*constructor, first.position);
+      return std::nullopt;
+    }
+    std::string words(first.text);
+    while (lexer_.peek().kind == Token::Kind::word) words.append(" ").append(lexer_.take().text);
+    if (const auto basic = find_basic(words)) return *basic;
+    fail_at(first.position, ErrorCode::syntax,
+            "expected a basic type such as float32 or a constructor such as vector, found ",
+            in_quotes(words));
+  }
+
+  void open_call(Constructor constructor, Position position) {
+    if (std::ssize(calls_) == max_nesting_depth) {
+      fail_at(position, ErrorCode::limit, "the type is nested more than ", max_nesting_depth,
+              " levels deep");
+    }
+    calls_.push_back(
+        {constructor, position, std::vector<Argument>(parameters(constructor).size())});
+    if (!lexer_.take_if('(')) expected("'('");
+  }
+
+  Type finish_call() {
+    const Call finished = std::move(call());
+    calls_.pop_back();
+    try {
+      return construct(finished.constructor, finished.arguments);
+    } catch (const Error& error) {
+      fail_at(finished.position, error.code(), error.what());
+    }
+  }
+
+  /// Reads until a type is due (true) or the call is closed (false).
+  bool read_arguments() {
+    do {
+      choose_parameter();
+      if (read_value()) return true;
+    } while (has_next_argument());
+    return false;
+  }
+
+  /// The same, after the type that was due.
+  bool read_on_after(const Type& type) {
+    call().argument().types.push_back(type);
+    if (call().parameter().kind == Kind::types && has_next_item()) return true;
+    return has_next_argument() && read_arguments();
+  }
+
+  bool has_next_argument() {
+    const bool has_comma = lexer_.take_if(',');
+    if (call().is_complete()) {
+      if (!lexer_.take_if(')')) expected("')' after the last argument");
+      return false;
+    }
+    if (!has_comma) {
+      expected("',' and then ", parameters(call().constructor)[call().first_missing()].name);
+    }
+    return true;
+  }
+
+  void choose_parameter() {
+    call().current = call().first_missing();
+    if (Lexer ahead = lexer_; ahead.take().kind == Token::Kind::word && ahead.take_if('=')) {
+      call().current = named_parameter();
+      lexer_ = ahead;
+    } else if (omits_order()) {
+      call().argument().given = true;
+      return choose_parameter();
+    }
+    call().argument().given = true;
+  }
+
+  std::size_t named_parameter() {
+    const std::string word = lower_case(lexer_.peek().text);
+    const auto all = parameters(call().constructor);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (word != all[i].name && word != all[i].mpi_name) continue;
+      if (call().arguments[i].given) expected("an argument that is not given yet");
+      return i;
+    }
+    expected("the name of an argument");
+  }
+
+  /// A subarray is in C order if its type, the last argument, comes where the order would.
+  bool omits_order() {
+    const std::string_view word = lexer_.peek().text;
+    return call().constructor == Constructor::subarray && call().parameter().kind == Kind::order &&
+           !call().arguments.back().given && (find_basic(word) || find_constructor(word));
+  }
+
+  /// Reads the current argument, unless a type is due (true).
+  bool read_value() {
+    const Kind kind = call().parameter().kind;
+    if (kind == Kind::type) return true;
+    if (kind == Kind::types) return open_list();
+    if (kind == Kind::integer) {
+      call().argument().integer = read_integer();
+    } else if (kind == Kind::order) {
+      call().argument().order = read_word(find_order, "C or Fortran");
+    } else {
+      for (bool more = open_list(); more; more = has_next_item()) read_item(kind);
+    }
+    return false;
+  }
+
+  void read_item(Kind kind) {
+    Argument& list = call().argument();
+    if (kind == Kind::distributions) {
+      list.distributions.push_back(read_word(find_distribution, "block, cyclic or none"));
+    } else if (kind == Kind::block_sizes && lexer_.peek().kind != Token::Kind::number) {
+      if (!means_default_block(lexer_.peek().text)) expected_value("an integer or default");
+      lexer_.take();
+      list.integers.push_back(default_block);
+    } else {
+      list.integers.push_back(read_integer());
+    }
+  }
+
+  /// @returns whether the list has an item.
+  bool open_list() {
+    call().list_closer = lexer_.peek().is('{') ? '}' : ']';
+    if (!lexer_.take_if('[') && !lexer_.take_if('{')) expected_value("a list in '[' and ']'");
+    return !lexer_.take_if(call().list_closer);
+  }
+
+  bool has_next_item() {
+    const bool has_comma = lexer_.take_if(',');
+    if (lexer_.take_if(call().list_closer)) return false;
+    if (!has_comma) expected_value("',' or '", call().list_closer, "'");
+    return true;
+  }
+
+  std::int64_t read_integer() {
+    if (lexer_.peek().kind != Token::Kind::number) expected_value("an integer");
+    return lexer_.take().integer();
+  }
+
+  template <class Value>
+  Value read_word(std::optional<Value> (*find)(std::string_view), const char* choices) {
+    const std::optional<Value> value = find(lexer_.peek().text);
+    if (!value) expected_value(choices);
+    lexer_.take();
+    return *value;
+  }
+
+  template <class... Parts>
+  [[noreturn]] void expected(Parts... what) {
+    const Token& found = lexer_.peek();
+    const std::string context = calls_.empty() ? "" : " in " + usage(call().constructor);
+    fail_at(found.position, ErrorCode::syntax, "expected ", what..., context, ", found ",
+            found.describe());
+  }
+
+  /// Also names the argument that is being read.
+  template <class... Parts>
+  [[noreturn]] void expected_value(Parts... what) {
+    if (calls_.empty() || call().parameter().kind == Kind::type) expected(what...);
+    expected(what..., " for ", call().parameter().name);
+  }
+
+  Call& call() { return calls_.back(); }
+
+  Lexer lexer_;
+  std::vector<Call> calls_;
+};
+
+}  // namespace
+}  // namespace detail
+
+Type Type::parse(std::string_view text) { return detail::Parser(text).parse(); }
+
+}  // namespace dtpack
