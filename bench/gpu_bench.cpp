@@ -4,16 +4,16 @@
 #include <cstdio>
 #include <memory>
 
-#include "cli/cuda_check.hpp"
 #include "cli/gpu.hpp"
 #include "cli/workloads.hpp"
+#include "device/cuda_check.hpp"
 #include "gpu_setup.hpp"
 #include "race.hpp"
 
 namespace dtpack::bench {
 namespace {
 
-using cli::check_cuda;
+using device::check;
 
 constexpr std::int64_t grown_payload_bytes = std::int64_t{256} << 20;
 constexpr std::int64_t grown_span_bytes = std::int64_t{16} << 30;
@@ -22,7 +22,7 @@ using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
 
 Event make_event() {
   cudaEvent_t event = nullptr;
-  check_cuda(cudaEventCreate(&event), "cudaEventCreate");
+  check(cudaEventCreate(&event), "cudaEventCreate");
   return {event, cudaEventDestroy};
 }
 
@@ -31,13 +31,13 @@ Contender on_gpu(const char* name, const std::function<void()>& job) {
   return {name, [job](std::int64_t calls) {
             const Event start = make_event();
             const Event stop = make_event();
-            check_cuda(cudaEventRecord(start.get()), "cudaEventRecord");
+            check(cudaEventRecord(start.get()), "cudaEventRecord");
             for (std::int64_t call = 0; call < calls; ++call) job();
-            check_cuda(cudaEventRecord(stop.get()), "cudaEventRecord");
-            check_cuda(cudaEventSynchronize(stop.get()), "cudaEventSynchronize");
+            check(cudaEventRecord(stop.get()), "cudaEventRecord");
+            check(cudaEventSynchronize(stop.get()), "cudaEventSynchronize");
             float milliseconds = 0;
-            check_cuda(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()),
-                       "cudaEventElapsedTime");
+            check(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()),
+                  "cudaEventElapsedTime");
             return milliseconds / 1e3;
           }};
 }

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "cli/cuda_check.hpp"
+#include "device/cuda_check.hpp"
 #include "dtpack/dtpack.hpp"
 
 namespace dtpack::bench {
@@ -21,9 +21,9 @@ void GpuSetup::pack() const { dtpack::pack(data_view_, packed_view_); }
 void GpuSetup::unpack() const { dtpack::unpack(packed_view_, data_view_); }
 
 void GpuSetup::copy_payload() const {
-  cli::check_cuda(cudaMemcpyAsync(packed_.base(), data_.storage().data(), payload_bytes(),
-                                  cudaMemcpyDeviceToDevice),
-                  "cudaMemcpyAsync");
+  device::check(cudaMemcpyAsync(packed_.base(), data_.storage().data(), payload_bytes(),
+                                cudaMemcpyDeviceToDevice),
+                "cudaMemcpyAsync");
 }
 
 void GpuSetup::verify() {

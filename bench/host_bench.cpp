@@ -1,11 +1,11 @@
 // Each workload on one thread: dtpack beside the plain loop, MPI_Pack and memcpy.
 #include <mpi.h>
 
-#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <stdexcept>
 
+#include "cli/mpi_version.hpp"
 #include "cli/sample.hpp"
 #include "cli/workloads.hpp"
 #include "dtpack/dtpack.hpp"
@@ -105,13 +105,6 @@ void measure(Races& races, benchmark::State& state, const cli::Workload& workloa
   races.run(state, setup.size, {operation.ours, operation.loop, operation.mpi, copy});
 }
 
-std::string mpi_version() {
-  std::string version(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
-  int length = 0;
-  MPI_Get_library_version(version.data(), &length);
-  return version.substr(0, std::min<std::size_t>(version.find_first_of(",\n"), length));
-}
-
 bool run_benchmarks() {
   Races races;
   for (const cli::Workload& workload : cli::workloads()) {
@@ -122,7 +115,7 @@ bool run_benchmarks() {
                 });
     }
   }
-  benchmark::AddCustomContext("MPI", mpi_version());
+  benchmark::AddCustomContext("MPI", cli::mpi_version());
   benchmark::RunSpecifiedBenchmarks();
   races.print_table();
   races.print_failures();

@@ -12,3 +12,31 @@ endif()
 # What goes beneath it in a real program.
 add_library(dtpack_runtime INTERFACE)
 target_link_libraries(dtpack_runtime INTERFACE dtpack $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
+
+find_package(CLI11 2.1 CONFIG QUIET)
+if(NOT CLI11_FOUND)
+  message(STATUS "dtpack: CLI11 was not found; the dtpack program is left out")
+  return()
+endif()
+
+add_library(dtpack_commands OBJECT bench.cpp layouts.cpp main.cpp)
+target_link_libraries(dtpack_commands PRIVATE dtpack_internal CLI11::CLI11)
+set_source_files_properties(main.cpp PROPERTIES
+  COMPILE_DEFINITIONS DTPACK_VERSION="${PROJECT_VERSION}")
+
+add_executable(dtpack_program)
+target_link_libraries(dtpack_program PRIVATE dtpack_commands dtpack_workloads dtpack_runtime)
+set_target_properties(dtpack_program PROPERTIES
+  OUTPUT_NAME dtpack
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
+  INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS dtpack_program)
+
+if(TARGET dtpack::mpi)
+  # Apart from the rest, which then compiles the same for every MPI.
+  add_library(dtpack_two_ranks OBJECT ping_pong.cpp two_ranks.cpp)
+  target_link_libraries(dtpack_two_ranks PRIVATE dtpack_internal MPI::MPI_CXX)
+  target_link_libraries(dtpack_program PRIVATE dtpack_two_ranks dtpack::mpi)
+else()
+  target_sources(dtpack_program PRIVATE two_ranks_absent.cpp)
+endif()

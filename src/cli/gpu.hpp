@@ -7,7 +7,10 @@
 
 namespace dtpack::cli::gpu {
 
-void select(int device);
+/// What to tell a user for whom `device_count()` is 0.
+[[nodiscard]] const char* why_none();
+
+void select(int index);
 [[nodiscard]] std::string name();
 [[nodiscard]] std::int64_t free_bytes();
 

@@ -4,11 +4,13 @@
 namespace dtpack::cli::gpu {
 namespace {
 
-[[noreturn]] void refuse() { throw Error(ErrorCode::unsupported, "this build has no CUDA"); }
+[[noreturn]] void refuse() { throw Error(ErrorCode::unsupported, why_none()); }
 
 }  // namespace
 
-void select(int /*device*/) { refuse(); }
+const char* why_none() { return "this build has no CUDA"; }
+
+void select(int /*index*/) { refuse(); }
 std::string name() { refuse(); }
 std::int64_t free_bytes() { refuse(); }
 std::byte* allocate(std::int64_t /*bytes*/) { refuse(); }
