@@ -106,6 +106,7 @@ class View {
 
   View(Pointer data, Type element, std::span<const Dimension> dimensions,
        const ViewOptions& options);
+  void set_layout(std::span<const Dimension> dimensions, const ViewOptions& options);
 
   Pointer data_;
   Type element_;

@@ -32,4 +32,8 @@ class DeviceGuard {
 /// Waits for all work queued on `stream` so far.
 void synchronize(Stream stream);
 
+/// Pinned or device memory from CUDA itself; null if there is none left.
+[[nodiscard]] void* cuda_allocate(std::size_t bytes, Memory memory);
+void cuda_free(void* block, Memory memory) noexcept;
+
 }  // namespace dtpack::device

@@ -8,12 +8,14 @@
 #include "dtpack/view.hpp"
 #include "plan/compile.hpp"
 #include "plan/layout.hpp"
+#include "plan/transfer.hpp"
 
 namespace dtpack::detail {
 
 /// A view is `dimensions`, outermost first, over `element`. A type and count is one dimension.
 struct ViewAccess {
   using Dimension = View::Dimension;
+  static constexpr std::size_t inline_rank = View::inline_rank;
 
   static View make(Pointer data, Type element, std::span<const Dimension> dimensions,
                    const ViewOptions& options) {
@@ -31,8 +33,13 @@ struct ViewAccess {
   static std::uintptr_t address(const View& view, std::int64_t offset) {
     return reinterpret_cast<std::uintptr_t>(view.data()) + static_cast<std::uintptr_t>(offset);
   }
+  static std::byte* pointer(const View& view, std::int64_t offset) {
+    return reinterpret_cast<std::byte*>(address(view, offset));  // NOLINT(*-no-int-to-ptr)
+  }
+  static std::byte* lowest_pointer(const View& view) { return pointer(view, view.true_lb_); }
   static std::uintptr_t lowest_address(const View& view) { return address(view, view.true_lb_); }
   static std::uintptr_t end_address(const View& view) { return address(view, view.true_ub_); }
+  static AddressRange bounds(const View& view) { return {lowest_address(view), end_address(view)}; }
 
   /// Whether the view is dense on its face. One that is not may still compile to a dense plan.
   static bool known_dense(const View& view) { return view.known_dense_; }

@@ -1,1 +1,9 @@
-target_sources(dtpack_core PRIVATE table.cpp)
+target_sources(dtpack_core PRIVATE
+  compile.cpp
+  concatenate.cpp
+  overlap.cpp
+  passes.cpp
+  plan.cpp
+  table.cpp
+  table_store.cpp
+)

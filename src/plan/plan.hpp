@@ -32,7 +32,7 @@ struct Segments {
   /// `order` permutes the segments within groups of this many.
   static constexpr std::int64_t group_size = 256;
 
-  Table offsets;  ///< In memory.
+  Table offsets;  ///< In memory. It is as wide as `starts`.
   Table starts;   ///< In the packed bytes, with the total as one more entry.
   /// Each group's segments by length, so that a CPU can predict its branches on the length.
   std::vector<std::uint8_t> order;

@@ -11,15 +11,22 @@ namespace dtpack::detail {
 class Table {
  public:
   /// Holds each of `values` less the first, so a table starts at 0.
-  explicit Table(std::span<const std::int64_t> values);
+  explicit Table(std::span<const std::int64_t> values, bool force_wide = false);
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(narrow_) + std::ssize(wide_); }
   [[nodiscard]] std::int64_t operator[](std::int64_t index) const {
     return is_wide() ? wide_[index] : narrow_[index];
   }
   [[nodiscard]] bool is_wide() const { return narrow_.empty(); }
-  [[nodiscard]] const std::int32_t* narrow() const { return narrow_.data(); }
-  [[nodiscard]] const std::int64_t* wide() const { return wide_.data(); }
+  /// `Entry` is int64_t if the table is wide, and int32_t if not.
+  template <class Entry>
+  [[nodiscard]] const Entry* entries() const {
+    if constexpr (sizeof(Entry) == sizeof(std::int64_t)) {
+      return wide_.data();
+    } else {
+      return narrow_.data();
+    }
+  }
   [[nodiscard]] std::span<const std::byte> storage() const {
     return is_wide() ? std::as_bytes(std::span(wide_)) : std::as_bytes(std::span(narrow_));
   }

@@ -1,0 +1,96 @@
+#include "device/memory_block.hpp"
+
+#include <mutex>
+#include <new>
+#include <utility>
+
+#include "device/runtime.hpp"
+#include "device/scratch.hpp"
+#include "device/transfer.hpp"
+#include "type/fail.hpp"
+
+namespace dtpack {
+namespace {
+
+class DefaultAllocator final : public Allocator {
+ public:
+  void* allocate(std::size_t bytes, Memory memory) override {
+    return memory == Memory::host ? ::operator new(bytes, host_alignment, std::nothrow)
+                                  : device::cuda_allocate(bytes, memory);
+  }
+  void deallocate(void* block, std::size_t /*bytes*/, Memory memory) noexcept override {
+    if (memory == Memory::host) return ::operator delete(block, host_alignment);
+    device::cuda_free(block, memory);
+  }
+
+ private:
+  static constexpr std::align_val_t host_alignment{64};
+};
+
+struct CurrentAllocator {
+  std::mutex mutex;
+  std::shared_ptr<Allocator> allocator = std::make_shared<DefaultAllocator>();
+};
+
+CurrentAllocator& current() {
+  static auto* const instance = new CurrentAllocator;  // Never destroyed, so usable during exit.
+  return *instance;
+}
+
+std::shared_ptr<Allocator> current_allocator() {
+  const std::lock_guard lock(current().mutex);
+  return current().allocator;
+}
+
+}  // namespace
+
+void set_allocator(std::shared_ptr<Allocator> allocator) {
+  if (!allocator) allocator = std::make_shared<DefaultAllocator>();
+  {
+    const std::lock_guard lock(current().mutex);
+    current().allocator.swap(allocator);
+  }
+  device::release_idle_scratch();
+}
+
+void release_cached_memory() {
+  device::release_idle_scratch();
+  device::release_retired_tables();
+}
+
+namespace device {
+
+MemoryBlock::MemoryBlock(std::size_t bytes, Memory memory)
+    : allocator_(current_allocator()),
+      bytes_(bytes),
+      memory_(memory),
+      device_(memory == Memory::device ? current_device() : -1) {
+  data_ = static_cast<std::byte*>(allocator_->allocate(bytes, memory));
+  if (data_ != nullptr) return;
+  release_cached_memory();
+  data_ = static_cast<std::byte*>(allocator_->allocate(bytes, memory));
+  if (data_ != nullptr) return;
+  const char* kind = memory == Memory::device   ? "device"
+                     : memory == Memory::pinned ? "pinned"
+                                                : "host";
+  detail::fail(ErrorCode::out_of_memory, "could not allocate ", bytes, " bytes of ", kind,
+               " memory");
+}
+
+MemoryBlock::MemoryBlock(MemoryBlock&& other) noexcept { *this = std::move(other); }
+
+MemoryBlock& MemoryBlock::operator=(MemoryBlock&& other) noexcept {
+  std::swap(allocator_, other.allocator_);
+  std::swap(data_, other.data_);
+  std::swap(bytes_, other.bytes_);
+  std::swap(memory_, other.memory_);
+  std::swap(device_, other.device_);
+  return *this;
+}
+
+MemoryBlock::~MemoryBlock() {
+  if (data_ != nullptr) allocator_->deallocate(data_, bytes_, memory_);
+}
+
+}  // namespace device
+}  // namespace dtpack

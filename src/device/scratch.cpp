@@ -1,0 +1,105 @@
+#include "device/scratch.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+namespace dtpack::device {
+namespace {
+
+constexpr std::size_t smallest_buffer_bytes = 4096;
+constexpr std::size_t max_idle_buffers = 256;
+/// Beyond the largest idle buffer, which is always kept.
+constexpr std::size_t max_idle_bytes = std::size_t{256} << 20;
+
+/// Rounds up by at most an eighth, so that messages of nearly equal sizes share buffers.
+std::size_t buffer_size_for(std::size_t bytes) {
+  const std::size_t granule = std::max(std::bit_floor(bytes) / 8, smallest_buffer_bytes);
+  return (std::max<std::size_t>(bytes, 1) + granule - 1) / granule * granule;
+}
+
+class Pool {
+ public:
+  static Pool& instance() {
+    static auto* const pool = new Pool;  // Never destroyed: CUDA may be gone by then.
+    return *pool;
+  }
+
+  MemoryBlock take(std::size_t bytes, Memory memory) {
+    const std::size_t size = buffer_size_for(bytes);
+    const int device = memory == Memory::device ? current_device() : -1;
+    const auto fits = [&](const MemoryBlock& block) {
+      return block.memory() == memory && block.device() == device && block.size() >= size &&
+             block.size() / 2 <= size;
+    };
+    std::vector<MemoryBlock> surplus;
+    {
+      const std::lock_guard lock(mutex_);
+      // The most recently used is the most likely to be in a cache.
+      if (const auto found = std::find_if(idle_.rbegin(), idle_.rend(), fits);
+          found != idle_.rend()) {
+        MemoryBlock block = std::move(*found);
+        idle_.erase(std::next(found).base());
+        return block;
+      }
+      surplus = take_surplus();
+    }
+    surplus.clear();
+    return {size, memory};
+  }
+
+  /// Frees nothing unless the pool is full, since freeing may wait for the device.
+  void give_back(MemoryBlock block) noexcept {
+    const std::lock_guard lock(mutex_);
+    if (idle_.size() < max_idle_buffers) idle_.push_back(std::move(block));
+  }
+
+  void clear() {
+    std::vector<MemoryBlock> freed;
+    freed.reserve(max_idle_buffers);
+    const std::lock_guard lock(mutex_);
+    idle_.swap(freed);
+  }
+
+ private:
+  Pool() { idle_.reserve(max_idle_buffers); }
+
+  /// The least recently used buffers that put the pool over its size.
+  std::vector<MemoryBlock> take_surplus() {
+    std::size_t total = 0;
+    std::size_t largest = 0;
+    auto kept = idle_.rbegin();
+    for (; kept != idle_.rend(); ++kept) {
+      total += kept->size();
+      largest = std::max(largest, kept->size());
+      if (total - largest > max_idle_bytes) break;
+    }
+    std::vector<MemoryBlock> surplus(std::make_move_iterator(idle_.begin()),
+                                     std::make_move_iterator(kept.base()));
+    idle_.erase(idle_.begin(), kept.base());
+    return surplus;
+  }
+
+  std::mutex mutex_;
+  std::vector<MemoryBlock> idle_;  ///< The most recently used is last.
+};
+
+}  // namespace
+
+Scratch::Scratch(std::size_t bytes, Memory memory) : block_(Pool::instance().take(bytes, memory)) {}
+
+Scratch& Scratch::operator=(Scratch&& other) noexcept {
+  const Scratch previous(std::move(*this));
+  block_ = std::move(other.block_);
+  return *this;
+}
+
+Scratch::~Scratch() {
+  if (block_.data() != nullptr) Pool::instance().give_back(std::move(block_));
+}
+
+void release_idle_scratch() { Pool::instance().clear(); }
+
+}  // namespace dtpack::device

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "device/tuning.hpp"
+#include "dtpack/memory.hpp"
+#include "plan/transfer.hpp"
+#include "type/node.hpp"
+
+namespace dtpack::device {
+
+/// Queues a pack or unpack on the current device, in one launch. The nest is folded from the plan
+/// of `type`, and `bounds` are its true bounds.
+void enqueue(const detail::Transfer& transfer, const detail::Node& type,
+             detail::AddressRange bounds, Stream stream, const Tuning& tuning = default_tuning);
+
+/// Uploads the tables of the type's plan to the current device, and loads the kernels there.
+void prepare(const detail::Node& type);
+
+/// Frees the device tables of plans that have gone, after waiting for their devices.
+void release_retired_tables();
+
+}  // namespace dtpack::device

@@ -1,0 +1,37 @@
+// The device layer of a build without CUDA: all memory is the host's, and device work is refused.
+#include "device/runtime.hpp"
+#include "device/transfer.hpp"
+
+namespace dtpack {
+
+int device_count() noexcept { return 0; }
+
+namespace device {
+namespace {
+
+[[noreturn]] void refuse() {
+  detail::fail(ErrorCode::unsupported, "the call needs a GPU, but dtpack was built without CUDA");
+}
+
+}  // namespace
+
+Location locate(const void* /*address*/) { return {}; }
+int current_device() { refuse(); }
+DeviceGuard::DeviceGuard(int device) {
+  if (device >= 0) refuse();
+}
+DeviceGuard::~DeviceGuard() = default;
+bool is_capturing(Stream /*stream*/) { return false; }
+void synchronize(Stream /*stream*/) { refuse(); }
+void* cuda_allocate(std::size_t /*bytes*/, Memory /*memory*/) { refuse(); }
+void cuda_free(void* /*block*/, Memory /*memory*/) noexcept {}
+
+void enqueue(const detail::Transfer& /*transfer*/, const detail::Node& /*type*/,
+             detail::AddressRange /*bounds*/, Stream /*stream*/, const Tuning& /*tuning*/) {
+  refuse();
+}
+void prepare(const detail::Node& /*type*/) { refuse(); }
+void release_retired_tables() {}
+
+}  // namespace device
+}  // namespace dtpack

@@ -1,0 +1,143 @@
+// Ways to copy one block, each exact to the byte. Included once for each SIMD target.
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+
+#include "host/tuning.hpp"
+#include "plan/transfer.hpp"
+
+#if defined(DTPACK_HOST_BLOCK_MOVES) == defined(HWY_TARGET_TOGGLE)
+#ifdef DTPACK_HOST_BLOCK_MOVES
+#undef DTPACK_HOST_BLOCK_MOVES
+#else
+#define DTPACK_HOST_BLOCK_MOVES
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace dtpack::host::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Wider vectors copy no faster, and lower the clock of some CPUs.
+inline constexpr std::int64_t vector_bytes = HWY_TARGET == HWY_SCALAR                    ? 1
+                                             : !HWY_HAVE_SCALABLE && HWY_MAX_BYTES >= 32 ? 32
+                                                                                         : 16;
+using Bytes = hn::FixedTag<std::uint8_t, vector_bytes>;
+
+HWY_INLINE auto load_vector(const std::byte* from) {
+  return hn::LoadU(Bytes(), reinterpret_cast<const std::uint8_t*>(from));
+}
+
+HWY_INLINE void store_vector(hn::Vec<Bytes> vector, std::byte* to) {
+  hn::StoreU(vector, Bytes(), reinterpret_cast<std::uint8_t*>(to));
+}
+
+template <std::int64_t width>
+HWY_INLINE void copy_fixed(std::byte* to, const std::byte* from) {
+  if constexpr (width <= 16 || vector_bytes == 1) {
+    std::memcpy(to, from, width);
+  } else if constexpr (width == vector_bytes) {
+    store_vector(load_vector(from), to);
+  } else {
+    copy_fixed<width / 2>(to, from);
+    copy_fixed<width / 2>(to + width / 2, from + width / 2);
+  }
+}
+
+/// Blocks of exactly `width` bytes.
+template <std::int64_t width>
+struct ExactMove {
+  static constexpr bool is_short = true;
+  static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t /*bytes*/) {
+    copy_fixed<width>(to, from);
+  }
+};
+
+/// Blocks of `width` to `width + tail` bytes: one move from each end, overlapping in the middle.
+template <std::int64_t width, std::int64_t tail = width>
+struct OverlappingMove {
+  static constexpr bool is_short = true;
+  static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
+    copy_fixed<width>(to, from);
+    copy_fixed<tail>(to + bytes - tail, from + bytes - tail);
+  }
+};
+
+/// Blocks of at least a cache line, with stores that split no line but at the ends.
+struct LongMove {
+  static constexpr bool is_short = false;
+  static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
+    copy_fixed<32>(to, from);
+    std::int64_t done = 32 - static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to) % 32);
+    for (; done + 128 <= bytes; done += 128) copy_fixed<128>(to + done, from + done);
+    for (; done + 32 < bytes; done += 32) copy_fixed<32>(to + done, from + done);
+    copy_fixed<32>(to + bytes - 32, from + bytes - 32);
+  }
+};
+
+/// Blocks of many cache lines, whose stores bypass the cache. hwy::FlushStream must follow.
+struct StreamingMove {
+  static constexpr bool is_short = false;
+  static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
+    auto done = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(to) % cache_line_bytes);
+    std::memcpy(to, from, done);
+    for (; done + cache_line_bytes <= bytes; done += cache_line_bytes) {
+      for (std::int64_t i = done; i < done + cache_line_bytes; i += vector_bytes) {
+        hn::Stream(load_vector(from + i), Bytes(), reinterpret_cast<std::uint8_t*>(to + i));
+      }
+    }
+    std::memcpy(to + done, from + done, bytes - done);
+  }
+};
+
+template <detail::Direction direction, class Move>
+HWY_INLINE void move_block(std::byte* memory, std::byte* packed, std::int64_t bytes) {
+  if constexpr (direction == detail::Direction::pack) {
+    Move::copy(packed, memory, bytes);
+  } else {
+    Move::copy(memory, packed, bytes);
+  }
+}
+
+/// Returns `Kernel<Move>::run` for the move that suits blocks of `bytes`.
+template <template <class> class Kernel>
+HWY_INLINE auto kernel_for_blocks(std::int64_t bytes, bool streaming) {
+  switch (bytes) {
+    case 1:
+      return &Kernel<ExactMove<1>>::run;
+    case 2:
+      return &Kernel<ExactMove<2>>::run;
+    case 3:
+      return &Kernel<OverlappingMove<2, 1>>::run;
+    case 4:
+      return &Kernel<ExactMove<4>>::run;
+    case 8:
+      return &Kernel<ExactMove<8>>::run;
+    case 16:
+      return &Kernel<ExactMove<16>>::run;
+    case 32:
+      return &Kernel<ExactMove<32>>::run;
+    default:
+      break;
+  }
+  if (bytes < 8) return &Kernel<OverlappingMove<4>>::run;
+  if (bytes <= 12) return &Kernel<OverlappingMove<8, 4>>::run;
+  if (bytes < 16) return &Kernel<OverlappingMove<8>>::run;
+  if (bytes <= 24) return &Kernel<OverlappingMove<16, 8>>::run;
+  if (bytes < 32) return &Kernel<OverlappingMove<16>>::run;
+  if (bytes <= 40) return &Kernel<OverlappingMove<32, 8>>::run;
+  if (bytes <= 64) return &Kernel<OverlappingMove<32>>::run;
+  if (streaming && bytes >= streaming_min_block_bytes) return &Kernel<StreamingMove>::run;
+  return &Kernel<LongMove>::run;
+}
+
+}  // namespace dtpack::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

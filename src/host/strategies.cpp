@@ -1,0 +1,162 @@
+#include "host/strategies.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <optional>
+
+#include "plan/blocks.hpp"
+
+namespace dtpack::host {
+namespace {
+
+using detail::Axis;
+using detail::Nest;
+
+/// The outer loop that is fastest in memory, if the innermost loop leaps over its cache lines.
+std::optional<std::size_t> transposed_axis(const Nest& nest, std::int64_t outer_count,
+                                           const Tuning& tuning) {
+  const Axis& inner = nest.axes.back();
+  if (!nest.leaf.is_block() || nest.leaf.bytes >= short_block_bytes || inner.table != nullptr ||
+      inner.count < tuning.transpose_min_count) {
+    return std::nullopt;
+  }
+  std::optional<std::size_t> fastest;
+  std::int64_t smallest_stride = std::min(std::abs(inner.stride_bytes), short_block_bytes);
+  for (std::size_t d = 0; d + 1 < nest.axes.size(); ++d) {
+    const std::int64_t stride = std::abs(nest.axes[d].stride_bytes);
+    const std::int64_t count = d == 0 ? outer_count : nest.axes[d].count;
+    // A gather's stride is 0 too.
+    if (stride == 0 || stride >= smallest_stride || count < 2) continue;
+    smallest_stride = stride;
+    fastest = d;
+  }
+  return fastest;
+}
+
+/// The innermost long axis, if what it repeats is a few short blocks.
+std::optional<std::size_t> axis_of_elements(const Nest& nest, std::int64_t outer_count,
+                                            const Tuning& tuning) {
+  std::int64_t fields = nest.leaf.is_block() ? 1 : nest.leaf.segments->count();
+  if (nest.leaf.bytes / fields > short_block_bytes) return std::nullopt;
+  for (std::size_t d = nest.axes.size(); d-- > 0 && fields <= max_fields;) {
+    const std::int64_t count = d == 0 ? outer_count : nest.axes[d].count;
+    if (count >= tuning.fields_min_count) return fields > 1 ? std::optional(d) : std::nullopt;
+    fields *= count;
+  }
+  return std::nullopt;
+}
+
+/// Turns a loop round, so that it runs forwards in memory.
+void run_forwards(Step& step, std::byte*& memory, std::byte*& packed) {
+  if (step.memory_stride > 0) return;
+  memory += (step.count - 1) * step.memory_stride;
+  packed += (step.count - 1) * step.packed_stride;
+  step.memory_stride = -step.memory_stride;
+  step.packed_stride = -step.packed_stride;
+}
+
+/// A transpose that has no register kernel: short lines, so that each cache line is reused.
+void move_plain_tiles(const Context& context, std::span<const Step> outer, const Step& fast,
+                      const Step& inner, const Box& box) {
+  const Line line(context, inner, box.leaf.bytes);
+  const std::int64_t band = 4 * cache_line_bytes / fast.memory_stride;
+  const std::int64_t line_length =
+      tile_bytes / std::min(std::abs(inner.memory_stride), 4 * cache_line_bytes);
+  for_each_position(outer, box.memory, box.packed, [&](std::byte* memory, std::byte* packed) {
+    for (std::int64_t top = 0; top < fast.count; top += band) {
+      for (std::int64_t first = 0; first < inner.count; first += line_length) {
+        for (std::int64_t i = top; i < std::min(top + band, fast.count); ++i) {
+          line.move(memory + i * fast.memory_stride, packed + i * fast.packed_stride, first,
+                    std::min(line_length, inner.count - first));
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+
+Choice choose_strategy(const Nest& nest, std::int64_t outer_count, const Tuning& tuning) {
+  if (nest.axes.size() > (nest.leaf.is_block() ? 1 : 0)) {
+    if (const auto axis = transposed_axis(nest, outer_count, tuning))
+      return {Strategy::tiles, *axis};
+    if (const auto axis = axis_of_elements(nest, outer_count, tuning))
+      return {Strategy::fields, *axis};
+  }
+  return {nest.leaf.is_block() ? Strategy::lines : Strategy::segments};
+}
+
+void move_lines(const Context& context, const Box& box) {
+  const Line line(context, box.steps.back(), box.leaf.bytes);
+  const std::int64_t count = box.steps.back().count;
+  for_each_position(
+      box.steps.first(box.steps.size() - 1), box.memory, box.packed,
+      [&](std::byte* memory, std::byte* packed) { line.move(memory, packed, 0, count); });
+}
+
+void move_tiles(const Context& context, const Box& box, std::size_t fast_axis) {
+  const std::size_t rank = box.steps.size();
+  std::ranges::rotate(box.steps.subspan(fast_axis, rank - 1 - fast_axis),
+                      box.steps.begin() + static_cast<std::ptrdiff_t>(fast_axis) + 1);
+  const std::span<const Step> outer = box.steps.first(rank - 2);
+  Step& fast = box.steps[rank - 2];
+  const Step& inner = box.steps[rank - 1];
+  Box forwards = box;
+  run_forwards(fast, forwards.memory, forwards.packed);
+
+  const bool packs = context.direction == Direction::pack;
+  const Matrix matrix =
+      packs ? Matrix{inner.count, fast.count, inner.memory_stride, fast.packed_stride}
+            : Matrix{fast.count, inner.count, fast.packed_stride, inner.memory_stride};
+  const TransposeKernel kernel =
+      fast.memory_stride == box.leaf.bytes ? transpose_kernel(box.leaf.bytes, matrix) : nullptr;
+  if (kernel == nullptr) return move_plain_tiles(context, outer, fast, inner, forwards);
+  for_each_position(outer, forwards.memory, forwards.packed,
+                    [&](std::byte* memory, std::byte* packed) {
+                      kernel(packs ? packed : memory, packs ? memory : packed, matrix);
+                    });
+}
+
+void move_fields(const Context& context, const Box& box, std::size_t axis, const Nest& element) {
+  struct Field {
+    std::int64_t memory_offset;
+    std::int64_t packed_offset;
+    Line line;
+  };
+  const Step& step = box.steps[axis];
+  std::array<Field, max_fields> storage{};
+  std::size_t field_count = 0;
+  std::int64_t packed_offset = 0;
+  for_each_block(element, 0, element.bytes, [&](std::int64_t offset, std::int64_t length) {
+    storage[field_count++] = {offset, packed_offset, Line(context, step, length)};
+    packed_offset += length;
+    return true;
+  });
+  const std::span<const Field> fields(storage.data(), field_count);
+
+  const std::int64_t footprint =
+      std::max(element.bytes, step.table != nullptr
+                                  ? 2 * cache_line_bytes
+                                  : std::min(std::abs(step.memory_stride), 2 * cache_line_bytes));
+  const std::int64_t batch = std::max<std::int64_t>(fields_batch_bytes / footprint, 1);
+  for_each_position(
+      box.steps.first(axis), box.memory, box.packed, [&](std::byte* memory, std::byte* packed) {
+        for (std::int64_t first = 0; first < step.count; first += batch) {
+          for (const Field& field : fields) {
+            field.line.move(memory + field.memory_offset, packed + field.packed_offset, first,
+                            std::min(batch, step.count - first));
+          }
+        }
+      });
+}
+
+void move_segments(const Context& context, const Box& box) {
+  const detail::Segments& segments = *box.leaf.segments;
+  const SegmentsKernel kernel = segments_kernel(context.direction, segments, context.streaming);
+  for_each_position(box.steps, box.memory, box.packed, [&](std::byte* memory, std::byte* packed) {
+    kernel(memory, packed, segments, 0, segments.count());
+  });
+}
+
+}  // namespace dtpack::host

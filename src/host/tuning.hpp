@@ -1,0 +1,37 @@
+// The host executor's thresholds. Tests vary them to force each path; no result depends on them.
+#pragma once
+
+#include <cstdint>
+
+namespace dtpack::host {
+
+struct Tuning {
+  /// A move this large would only flush the cache, so its long blocks bypass it.
+  std::int64_t streaming_min_bytes = std::int64_t{32} << 20;
+  /// Fewer elements in a line do not repay setting up a shuffle.
+  std::int64_t shuffle_min_count = 32;
+  /// Each side of a transpose needs this many elements.
+  std::int64_t transpose_min_count = 8;
+  /// An element of few blocks is moved field by field if it repeats this often.
+  std::int64_t fields_min_count = 8;
+};
+
+inline constexpr Tuning default_tuning;
+
+inline constexpr std::int64_t cache_line_bytes = 64;
+
+/// A longer block fills whole cache lines, so the order in which blocks are visited hardly matters.
+inline constexpr std::int64_t short_block_bytes = 64;
+
+/// Streaming stores pay only where most of a block is whole cache lines.
+inline constexpr std::int64_t streaming_min_block_bytes = 512;
+
+inline constexpr std::int64_t max_fields = 16;
+
+/// Cache that one batch of elements may fill while its fields are moved in turn.
+inline constexpr std::int64_t fields_batch_bytes = 8192;
+
+/// A transpose's tile, which stays in the first-level cache.
+inline constexpr std::int64_t tile_bytes = 16384;
+
+}  // namespace dtpack::host

@@ -1,0 +1,81 @@
+#include "device/transfer.hpp"
+#include "dtpack/move.hpp"
+#include "host/transfer.hpp"
+#include "move/executor.hpp"
+#include "move/validate.hpp"
+#include "move/view_access.hpp"
+
+namespace dtpack {
+namespace detail {
+namespace {
+
+void require_packed_buffer(std::string_view call, const View& packed, std::int64_t bytes) {
+  if (packed.size() < bytes) {
+    fail(ErrorCode::out_of_range, call, ": the packed buffer holds ", packed.size(),
+         " bytes, but the move needs ", bytes);
+  }
+  if (!is_dense(packed)) {
+    fail(ErrorCode::invalid_argument, call, ": the packed buffer, of ", packed.size(),
+         " bytes, is not one contiguous block in order");
+  }
+}
+
+template <Direction direction>
+std::int64_t move_bytes(const View& view, const View& packed, const MoveOptions& options) {
+  constexpr bool packs = direction == Direction::pack;
+  constexpr std::string_view call = packs ? "pack" : "unpack";
+  const View& source = packs ? view : packed;
+  const View& destination = packs ? packed : view;
+  const bool checked = options.checked || checked_by_environment();
+
+  const ByteRange window = resolve_window(call, options.window, view.size());
+  if (window.length == 0) return 0;
+  require_packed_buffer(call, packed, window.length);
+  require_destination(call, destination, checked);
+  const std::optional<int> gpu = choose_device(call, source, destination, options.stream);
+
+  const ViewLayout layout(view);
+  const Nest& nest = layout.nest();
+  const Transfer transfer{direction,
+                          nest,
+                          ViewAccess::pointer(view, nest.offset),
+                          ViewAccess::lowest_pointer(packed),
+                          window.offset,
+                          window.offset + window.length};
+  const bool is_in_place = nest.is_dense() && transfer.memory + window.offset == transfer.packed;
+  if (is_in_place) return window.length;
+  require_separate(call, transfer, view, checked);
+
+  if (gpu) {
+    const device::DeviceGuard guard(*gpu);
+    if (checked && device::is_capturing(options.stream)) {
+      fail(ErrorCode::capture, call, ": checked mode cannot be captured in a CUDA graph");
+    }
+    device::enqueue(transfer, node_of(ViewAccess::element(view)), ViewAccess::bounds(view),
+                    options.stream);
+  } else {
+    host::run(transfer);
+  }
+  return window.length;
+}
+
+}  // namespace
+}  // namespace detail
+
+std::int64_t pack(const View& source, const View& packed, const MoveOptions& options) {
+  return detail::move_bytes<detail::Direction::pack>(source, packed, options);
+}
+
+std::int64_t unpack(const View& packed, const View& destination, const MoveOptions& options) {
+  return detail::move_bytes<detail::Direction::unpack>(destination, packed, options);
+}
+
+void prepare(const View& view) {
+  const detail::Node& element = detail::node_of(detail::ViewAccess::element(view));
+  detail::examine_type(element);
+  if (view.memory() == Memory::host) return;
+  const device::DeviceGuard guard(detail::holding_device(view));
+  device::prepare(element);
+}
+
+}  // namespace dtpack

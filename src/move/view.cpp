@@ -1,0 +1,109 @@
+#include "dtpack/view.hpp"
+
+#include <algorithm>
+
+#include "dtpack/constructors.hpp"
+#include "move/view_access.hpp"
+#include "type/require.hpp"
+
+namespace dtpack {
+namespace {
+
+using detail::Checked;
+using detail::fail;
+using detail::ViewAccess;
+using Dimension = ViewAccess::Dimension;
+
+/// No object lies in the first page, so a layout that reaches it has a null pointer by mistake.
+constexpr std::uintptr_t lowest_valid_address = 4096;
+
+Dimension repetitions(std::int64_t count, const Type& type) {
+  detail::require_non_negative("view", "count", count);
+  return {count, type.extent()};
+}
+
+void require_addressable(const View& view) {
+  const auto lowest = static_cast<std::intptr_t>(ViewAccess::lowest_address(view));
+  if (view.data() == nullptr && lowest < static_cast<std::intptr_t>(lowest_valid_address)) {
+    fail(ErrorCode::invalid_argument, "view: the pointer is null, but the layout holds ",
+         view.size(), " bytes and its displacements, from ", lowest, ", are not addresses");
+  }
+}
+
+void require_within(const View& view, std::span<const std::byte> range) {
+  const auto start = reinterpret_cast<std::uintptr_t>(range.data());
+  const auto first = static_cast<std::int64_t>(ViewAccess::lowest_address(view) - start);
+  const auto end = static_cast<std::int64_t>(ViewAccess::end_address(view) - start);
+  if (first >= 0 && first < end && end <= std::ssize(range)) return;
+  fail(ErrorCode::out_of_range, "view: the layout reaches from byte ", first, " to byte ", end,
+       " of a buffer that holds ", range.size());
+}
+
+}  // namespace
+
+View::View(Pointer data, Type type, std::int64_t count, const ViewOptions& options)
+    : data_(data), element_(std::move(type)) {
+  set_layout(std::array{repetitions(count, element_)}, options);
+}
+
+View::View(Pointer data, Type element, std::span<const Dimension> dimensions,
+           const ViewOptions& options)
+    : data_(data), element_(std::move(element)) {
+  set_layout(dimensions, options);
+}
+
+void View::set_layout(std::span<const Dimension> dimensions, const ViewOptions& options) {
+  rank_ = dimensions.size();
+  if (rank_ <= inline_rank) {
+    std::ranges::copy(dimensions, dimensions_.begin());
+  } else {
+    many_dimensions_ =
+        std::make_shared<const std::vector<Dimension>>(dimensions.begin(), dimensions.end());
+  }
+  if (options.memory != Memory::detect) {
+    memory_ = options.memory;
+    device_ = options.device;
+  }
+
+  const detail::Node& element = detail::node_of(element_);
+  known_dense_ = true;
+  if (element.summary.size == 0 || std::ranges::count(dimensions, 0, &Dimension::count) > 0) return;
+
+  const Checked checked{"view"};
+  size_ = element.summary.size;
+  true_lb_ = element.summary.true_lb;
+  true_ub_ = element.summary.true_ub;
+  known_dense_ = element.is_scalar();
+  for (std::size_t d = rank_; d-- > 0;) {
+    const auto [count, stride_bytes] = dimensions[d];
+    const std::int64_t last = checked.multiply(count - 1, stride_bytes);
+    std::int64_t& bound = last < 0 ? true_lb_ : true_ub_;
+    bound = checked.add(bound, last);
+    known_dense_ = known_dense_ && (count == 1 || stride_bytes == size_);
+    size_ = checked.multiply(size_, count);
+  }
+  static_cast<void>(checked.subtract(true_ub_, true_lb_));
+
+  require_addressable(*this);
+  if (options.within) require_within(*this, *options.within);
+  if (options.memory == Memory::detect) {
+    const device::Location location = device::locate(ViewAccess::lowest_pointer(*this));
+    memory_ = location.memory;
+    device_ = location.device;
+  }
+}
+
+Type View::type() const {
+  Type type = element_;
+  const auto dimensions = ViewAccess::dimensions(*this);
+  if (size_ == 0) return contiguous(0, type);
+  for (std::size_t d = dimensions.size(); d-- > 0;) {
+    const auto [count, stride_bytes] = dimensions[d];
+    if (count == 1) continue;
+    type = stride_bytes == type.extent() ? contiguous(count, type)
+                                         : hvector(count, 1, stride_bytes, type);
+  }
+  return type;
+}
+
+}  // namespace dtpack

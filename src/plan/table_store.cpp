@@ -1,0 +1,101 @@
+#include "plan/table_store.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
+#include <unordered_set>
+#include <utility>
+
+#include "plan/compile.hpp"
+#include "type/fail.hpp"
+
+namespace dtpack::detail {
+namespace {
+
+/// A counting sort of each group by the bit width of the lengths. Long segments keep their order,
+/// since they gain more from sequential access than from a predicted branch.
+std::vector<std::uint8_t> order_by_length(std::span<const std::int64_t> starts) {
+  constexpr std::uint64_t long_segment = 64;
+  const auto length_class = [&](std::size_t i) {
+    return std::bit_width(std::min<std::uint64_t>(starts[i + 1] - starts[i], long_segment));
+  };
+  std::vector<std::uint8_t> order(starts.size() - 1);
+  for (std::size_t first = 0; first < order.size(); first += Segments::group_size) {
+    const std::size_t end = std::min<std::size_t>(first + Segments::group_size, order.size());
+    std::array<std::size_t, std::bit_width(long_segment) + 1> next{};
+    for (std::size_t i = first; i < end; ++i) ++next[length_class(i)];
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), first);
+    for (std::size_t i = first; i < end; ++i) {
+      order[next[length_class(i)]++] = static_cast<std::uint8_t>(i - first);
+    }
+  }
+  return order;
+}
+
+void collect_tables(const Run& run, std::unordered_set<const void*>& used) {
+  for (const Axis& axis : run.axes) used.insert(axis.table);
+  used.insert({run.leaf.segments, run.leaf.runs});
+  if (run.leaf.runs == nullptr) return;
+  for (const Run& item : run.leaf.runs->items) collect_tables(item, used);
+}
+
+}  // namespace
+
+void TableStore::require_room(std::int64_t count, std::int64_t entries_each) const {
+  if (count <= (max_table_entries - entries_) / entries_each) return;
+  fail(ErrorCode::limit, "the type's irregular parts unroll to more than ", max_table_entries,
+       " plan table entries");
+}
+
+void TableStore::take_room(std::int64_t count, std::int64_t entries_each) {
+  require_room(count, entries_each);
+  entries_ += count * entries_each;
+}
+
+Axis TableStore::gather(std::span<const std::int64_t> offsets) {
+  take_room(std::ssize(offsets));
+  plan_.gathers.push_back(std::make_unique<const Table>(offsets));
+  return {std::ssize(offsets), 0, plan_.gathers.back().get()};
+}
+
+Run TableStore::segments(std::span<const std::int64_t> offsets,
+                         std::span<const std::int64_t> starts) {
+  take_room(std::ssize(offsets));
+  Table offset_table(offsets, !std::in_range<std::int32_t>(starts.back()));
+  Table start_table(starts, offset_table.is_wide());
+  plan_.segments.push_back(std::make_unique<const Segments>(
+      Segments{std::move(offset_table), std::move(start_table), order_by_length(starts)}));
+  return {.offset = offsets.front(),
+          .bytes = starts.back(),
+          .leaf = {.bytes = starts.back(), .segments = plan_.segments.back().get()}};
+}
+
+Run TableStore::runs(std::vector<Run> items) {
+  take_room(std::ssize(items), entries_per_run);
+  const std::int64_t first_offset = items.front().offset;
+  std::vector<std::int64_t> starts{0};
+  for (Run& item : items) {
+    item.offset -= first_offset;
+    starts.push_back(starts.back() + item.bytes);
+  }
+  plan_.runs.push_back(std::make_unique<const Runs>(Runs{std::move(items), Table(starts)}));
+  return {.offset = first_offset,
+          .bytes = starts.back(),
+          .leaf = {.bytes = starts.back(), .runs = plan_.runs.back().get()}};
+}
+
+Plan TableStore::finish(Run root) && {
+  if (plan_.has_tables()) {
+    std::unordered_set<const void*> used;
+    collect_tables(root, used);
+    const auto is_unused = [&](const auto& table) { return !used.contains(table.get()); };
+    std::erase_if(plan_.gathers, is_unused);
+    std::erase_if(plan_.segments, is_unused);
+    std::erase_if(plan_.runs, is_unused);
+  }
+  plan_.root = std::move(root);
+  return std::move(plan_);
+}
+
+}  // namespace dtpack::detail
