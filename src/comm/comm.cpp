@@ -1,0 +1,50 @@
+#include "dtpack/comm.hpp"
+
+#include "comm/aliasing.hpp"
+#include "comm/mpi/transport.hpp"
+#include "move/validate.hpp"
+
+namespace dtpack {
+namespace {
+
+bool is_checked(const MessageOptions& options) {
+  return options.checked || detail::checked_by_environment();
+}
+
+}  // namespace
+
+Comm::Comm(MPI_Comm communicator, const CommOptions& options)
+    : transport_(mpi::make_transport(communicator, options)) {}
+
+int Comm::rank() const noexcept { return transport_->rank(); }
+int Comm::size() const noexcept { return transport_->size(); }
+
+void Comm::send(const View& source, int peer, const MessageOptions& options) const {
+  transport_->send(source, peer, options);
+}
+
+Status Comm::recv(const View& destination, int peer, const MessageOptions& options) const {
+  detail::require_destination("recv", destination, is_checked(options));
+  return transport_->recv(destination, peer, options);
+}
+
+Request Comm::isend(const View& source, int peer, const MessageOptions& options) const {
+  return Request(transport_->isend(source, peer, options));
+}
+
+Request Comm::irecv(const View& destination, int peer, const MessageOptions& options) const {
+  detail::require_destination("irecv", destination, is_checked(options));
+  return Request(transport_->irecv(destination, peer, options));
+}
+
+Status Comm::sendrecv(const View& source, int to, const View& destination, int from,
+                      const MessageOptions& options) const {
+  detail::require_destination("sendrecv", destination, is_checked(options));
+  const bool in_place = detail::is_same_view(source, destination);
+  if (!in_place && to != no_peer && from != no_peer) {
+    detail::require_disjoint("sendrecv", source, destination, is_checked(options));
+  }
+  return transport_->sendrecv(source, to, destination, from, in_place, options);
+}
+
+}  // namespace dtpack

@@ -1,0 +1,82 @@
+#include "comm/mpi/errors.hpp"
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <vector>
+
+#include "type/fail.hpp"
+
+namespace dtpack::mpi {
+namespace {
+
+using detail::fail;
+
+struct SavedHandler {
+  MPI_Comm communicator;
+  MPI_Errhandler handler;
+  int users;
+};
+
+/// An entry lasts only while a call uses its communicator, so reused handles do no harm.
+struct SavedHandlers {
+  std::mutex mutex;
+  std::vector<SavedHandler> entries;
+
+  auto find(MPI_Comm communicator) {
+    return std::ranges::find(entries, communicator, &SavedHandler::communicator);
+  }
+};
+
+SavedHandlers& saved_handlers() {
+  // Never freed, so that a Request may end in a static destructor.
+  static auto* const handlers = new SavedHandlers;
+  return *handlers;
+}
+
+}  // namespace
+
+void fail_in(std::string_view function, int code) {
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(code, text.data(), &length);
+  fail(ErrorCode::mpi, function, " failed with code ", code, ": ", text.data());
+}
+
+bool is_running() noexcept {
+  int initialized = 0;
+  int finalized = 0;
+  MPI_Initialized(&initialized);
+  MPI_Finalized(&finalized);
+  return initialized != 0 && finalized == 0;
+}
+
+void require_running(std::string_view call) {
+  if (is_running()) return;
+  fail(ErrorCode::mpi, call, ": called before MPI_Init or after MPI_Finalize");
+}
+
+ErrorsReturn::ErrorsReturn(MPI_Comm communicator) : communicator_(communicator) {
+  SavedHandlers& saved = saved_handlers();
+  const std::lock_guard lock(saved.mutex);
+  if (const auto entry = saved.find(communicator); entry != saved.entries.end()) {
+    ++entry->users;
+    return;
+  }
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  DTPACK_MPI_CALL(MPI_Comm_get_errhandler, communicator, &handler);
+  saved.entries.push_back({communicator, handler, 1});
+  if (handler != MPI_ERRORS_RETURN) MPI_Comm_set_errhandler(communicator, MPI_ERRORS_RETURN);
+}
+
+ErrorsReturn::~ErrorsReturn() {
+  SavedHandlers& saved = saved_handlers();
+  const std::lock_guard lock(saved.mutex);
+  const auto entry = saved.find(communicator_);
+  if (--entry->users > 0) return;
+  if (entry->handler != MPI_ERRORS_RETURN) MPI_Comm_set_errhandler(communicator_, entry->handler);
+  MPI_Errhandler_free(&entry->handler);
+  saved.entries.erase(entry);
+}
+
+}  // namespace dtpack::mpi

@@ -1,0 +1,102 @@
+#include "comm/mpi/payload.hpp"
+
+#include "comm/mpi/policy.hpp"
+#include "move/view_access.hpp"
+#include "type/fail.hpp"
+
+namespace dtpack::mpi {
+
+using detail::fail;
+using detail::ViewAccess;
+
+Payload::Payload(std::string_view call, const View& view, const MessageOptions& options,
+                 bool cuda_aware)
+    : call_(call), view_(view) {
+  const bool is_device_view = detail::is_device_memory(view.memory());
+  if (is_device_view || (view.memory() == Memory::pinned && options.stream.given())) {
+    stream_ = options.stream;
+  }
+  if (is_device_view) {
+    const int told = ViewAccess::location(view).device;
+    device_ = told >= 0 ? told : device::current_device();
+  }
+  require_no_capture();
+  if (view.size() == 0) return;
+  if (is_device_view && options.route == Route::datatype) {
+    fail(ErrorCode::unsupported, call,
+         ": the datatype route is for host memory, and the view is on", " device ", device_);
+  }
+  on_device_ = is_device_view && cuda_aware;
+  const bool mpi_reaches_view = on_device_ || !is_device_view;
+  if (!mpi_reaches_view || !try_in_place(options.route)) stage();
+}
+
+bool Payload::try_in_place(Route route) {
+  if (route == Route::packed) return false;
+  if (detail::is_dense(view_)) {
+    wire_ = dense_wire(ViewAccess::lowest_pointer(view_), size());
+    return true;
+  }
+  const bool forced = route == Route::datatype;
+  if (on_device_ || (!forced && size() < policy.datatype_min_bytes)) return false;
+  const detail::ViewLayout layout(view_);
+  if (!forced && !prefers_datatype(layout.nest())) return false;
+  if (has_negative_stride(layout.nest())) {
+    if (!forced) return false;
+    fail(ErrorCode::unsupported, call_, ": the datatype route takes no negative strides");
+  }
+  wire_ = datatype_wire(view_, layout.nest());
+  contiguous_ = false;
+  return true;
+}
+
+void Payload::stage() {
+  // A plan that cannot be compiled must fail now, not after its message has been taken.
+  static_cast<void>(detail::plan_of(detail::node_of(ViewAccess::element(view_))));
+  const device::DeviceGuard guard(device_);
+  const Memory memory = on_device_ ? Memory::device : device_ >= 0 ? Memory::pinned : Memory::host;
+  staging_.emplace(static_cast<std::size_t>(size()), memory);
+  wire_ = dense_wire(staging_->data(), size());
+}
+
+void Payload::require_no_capture() const {
+  if (!stream_) return;
+  const device::DeviceGuard guard(device_);
+  if (!device::is_capturing(*stream_)) return;
+  fail(ErrorCode::capture, call_, ": the stream is being captured, and a graph cannot call MPI");
+}
+
+// MPI knows no streams, so the host waits wherever the two meet. The CPU packs a pinned view.
+
+void Payload::before_send() const {
+  const bool kernel_packs = staging_ && device_ >= 0;
+  if (!kernel_packs) wait_for_stream();
+  if (staging_) pack(view_, staged_bytes(size()), move_options(size()));
+  if (kernel_packs) wait_for_stream();
+}
+
+void Payload::before_receive() const {
+  const bool kernel_unpacks = staging_ && device_ >= 0;
+  if (!kernel_unpacks) wait_for_stream();
+}
+
+void Payload::after_receive(std::int64_t bytes) const {
+  if (!staging_ || bytes == 0) return;
+  unpack(staged_bytes(bytes), view_, move_options(bytes));
+  if (device_ >= 0) wait_for_stream();
+}
+
+View Payload::staged_bytes(std::int64_t size) const {
+  const device::Location location = staging_->location();
+  return bytes(staging_->data(), size, {.memory = location.memory, .device = location.device});
+}
+
+MoveOptions Payload::move_options(std::int64_t size) const {
+  return {.stream = device_ >= 0 ? *stream_ : Stream(), .window = {0, size}};
+}
+
+void Payload::wait_for_stream() const {
+  if (stream_) device::synchronize(*stream_);
+}
+
+}  // namespace dtpack::mpi

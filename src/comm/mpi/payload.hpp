@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "comm/mpi/wire.hpp"
+#include "device/scratch.hpp"
+#include "dtpack/comm.hpp"
+#include "dtpack/move.hpp"
+
+namespace dtpack::mpi {
+
+/// A view on its route to or from MPI: in place, or through a staging buffer that this owns.
+/// Making one refuses what cannot be done, and moves no data. It borrows the view.
+class Payload {
+ public:
+  Payload(std::string_view call, const View& view, const MessageOptions& options, bool cuda_aware);
+
+  /// Makes the data ready for MPI to read.
+  void before_send() const;
+  /// Makes the memory ready for MPI to write.
+  void before_receive() const;
+  /// Puts the `bytes` that arrived in their place.
+  void after_receive(std::int64_t bytes) const;
+
+  void require_no_capture() const;
+
+  [[nodiscard]] std::string_view call() const { return call_; }
+  [[nodiscard]] std::int64_t size() const { return view_.size(); }
+  /// The GPU that must be current while MPI or a kernel works on this, or -1.
+  [[nodiscard]] int device() const { return device_; }
+  /// Whether MPI gets a pointer to device memory.
+  [[nodiscard]] bool is_on_device() const { return on_device_; }
+  [[nodiscard]] bool is_contiguous() const { return contiguous_; }
+  [[nodiscard]] const Wire& wire() const { return wire_; }
+
+ private:
+  /// Hands the view itself to MPI, if `route` allows that.
+  bool try_in_place(Route route);
+  void stage();
+  [[nodiscard]] View staged_bytes(std::int64_t size) const;
+  [[nodiscard]] MoveOptions move_options(std::int64_t size) const;
+  void wait_for_stream() const;
+
+  std::string_view call_;
+  const View& view_;
+  std::optional<Stream> stream_;  ///< Empty if no stream can have work on the view.
+  int device_ = -1;
+  bool on_device_ = false;
+  bool contiguous_ = true;
+  std::optional<device::Scratch> staging_;
+  Wire wire_;
+};
+
+}  // namespace dtpack::mpi

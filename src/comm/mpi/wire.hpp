@@ -1,0 +1,34 @@
+// Memory in the terms of MPI's send and receive calls.
+#pragma once
+
+#include <mpi.h>
+
+#include <cstdint>
+
+#include "comm/mpi/datatype_cache.hpp"
+#include "dtpack/view.hpp"
+#include "plan/plan.hpp"
+
+namespace dtpack::mpi {
+
+struct Wire {
+  void* address = nullptr;
+  int count = 0;
+  MPI_Datatype datatype = MPI_PACKED;  ///< Which matches whatever type the peer uses.
+  DatatypeCache::Value kept{};         ///< Keeps a derived `datatype` alive.
+};
+
+/// Contiguous bytes, of any size.
+[[nodiscard]] Wire dense_wire(void* address, std::int64_t size);
+
+/// A receive buffer of contiguous host bytes, followed by one spare byte elsewhere. That makes it
+/// non-contiguous, and an MPI that overruns contiguous buffers stops at the end of this one.
+[[nodiscard]] Wire fenced_wire(void* address, std::int64_t size);
+
+/// Whether a loop steps backwards. No such layout is handed to MPI.
+[[nodiscard]] bool has_negative_stride(const detail::Nest& nest);
+
+/// A view in place, as a datatype that is cached with its element type. `nest` is its layout.
+[[nodiscard]] Wire datatype_wire(const View& view, const detail::Nest& nest);
+
+}  // namespace dtpack::mpi
