@@ -3,6 +3,7 @@
 
 #include "dtpack/constructors.hpp"
 #include "dtpack/error.hpp"
+#include "dtpack/inspect.hpp"
 #include "dtpack/memory.hpp"
 #include "dtpack/move.hpp"
 #include "dtpack/type.hpp"

@@ -11,3 +11,5 @@ target_sources(dtpack_core PRIVATE
   summary.cpp
   type.cpp
 )
+
+add_subdirectory(../inspect inspect)
