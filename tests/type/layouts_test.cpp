@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "inspect/blocks.hpp"
 #include "model/model.hpp"
 #include "type/bounds.hpp"
 
@@ -182,6 +183,12 @@ class Known : public testing::TestWithParam<KnownLayout> {};
 TEST_P(Known, HasItsBounds) {
   EXPECT_EQ(bounds_of(GetParam().sample.type), GetParam().bounds);
   EXPECT_EQ(bounds_of(Type::parse(GetParam().text)), GetParam().bounds);
+}
+
+TEST_P(Known, HasItsIov) {
+  const Iov iov(Type::parse(GetParam().text), GetParam().count);
+  EXPECT_EQ(iov.size(), std::ssize(GetParam().iov));
+  EXPECT_EQ(blocks_of(iov.entries()), GetParam().iov);
 }
 
 TEST_P(Known, ParsesToWhatTheConstructorsBuild) {
