@@ -1,0 +1,31 @@
+# Everything that the scripts need, for people without root:
+#
+#   conda env create -f environment.yml && conda activate dtpack && scripts/run
+#
+# A CUDA toolkit on the PATH is used. For conda's own, add cuda-nvcc, cuda-cudart-static and nccl.
+name: dtpack
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - cmake >=3.25
+  - ninja
+  - ccache
+  - openmpi 5.*
+  - libhwy >=1.0.3
+  - dlpack
+  - cli11 >=2.1
+  # Tests and benchmarks
+  - gtest
+  - gmock
+  - libboost-devel >=1.74
+  - benchmark
+  # Lint
+  - clang-format 19.*
+  - clang-tools 19.*
+  - shellcheck
+variables:
+  # conda-forge's Open MPI is CUDA-aware only when asked. Without a GPU this does no harm.
+  OMPI_MCA_opal_cuda_support: "1"

@@ -1,0 +1,124 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the top of the repository.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+say() { echo "== $*" >&2; }
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+# Prints the calling script's opening comment, and exits, if the arguments ask for help.
+offer_help() {
+  [[ ${1:-} == -h || ${1:-} == --help ]] || return 0
+  awk 'NR > 1 { if (!sub(/^# ?/, "")) exit; print }' "$0"
+  exit 0
+}
+
+has_command() { command -v "$1" >/dev/null; }
+
+# Compiles standard input, and looks in the prefixes where CMake will.
+try_compiler() {
+  local prefixes prefix flags=()
+  IFS=: read -ra prefixes <<<"${CONDA_PREFIX:-}:${CMAKE_PREFIX_PATH:-}"
+  for prefix in "${prefixes[@]}"; do
+    [[ -z $prefix ]] || flags+=("-I$prefix/include" "-L$prefix/lib")
+  done
+  "${CXX:-c++}" -x c++ - -o /dev/null "${flags[@]}" "$@" &>/dev/null
+}
+has_header() { try_compiler -E <<<"#if !__has_include(<$1>)"$'\n#error\n#endif'; }
+has_library() { try_compiler "-l$1" <<<'int main() {}'; }
+
+# Prints the command for a clang tool of version 19; other versions format and warn differently.
+clang_19() {
+  local tool
+  for tool in "$1-19" "$1"; do
+    [[ $("$tool" --version 2>/dev/null) == *"version 19."* ]] && echo "$tool" && return
+  done
+}
+
+# Prints the Debian packages that a group of dependencies lacks. It looks for the things
+# themselves, so whatever conda or a module system provides counts too.
+missing_packages() {
+  case $1 in
+    build)
+      has_command "${CXX:-c++}" || echo g++
+      has_command cmake || echo cmake
+      has_command ninja || echo ninja-build
+      has_command mpicxx || echo libopenmpi-dev
+      has_command mpiexec || echo openmpi-bin
+      has_header hwy/highway.h || echo libhwy-dev
+      has_header dlpack/dlpack.h || echo libdlpack-dev
+      has_header CLI/CLI.hpp || echo libcli11-dev
+      ;;
+    test)
+      has_command ccache || echo ccache
+      has_header gtest/gtest.h || echo libgtest-dev
+      has_header gmock/gmock.h || echo libgmock-dev
+      has_library boost_context || echo libboost-context-dev
+      ;;
+    bench) has_header benchmark/benchmark.h || echo libbenchmark-dev ;;
+    lint)
+      clang_19 clang-format >/dev/null || echo clang-format-19
+      clang_19 clang-tidy >/dev/null || echo clang-tidy-19
+      has_command shellcheck || echo shellcheck
+      ;;
+  esac
+}
+
+# install_missing GROUP...
+install_missing() {
+  local group packages sudo=()
+  mapfile -t packages < <(for group; do missing_packages "$group"; done)
+  ((${#packages[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  if ! has_command apt-get || ! has_command "${sudo[0]:-env}"; then
+    die "these are missing (Debian's names): ${packages[*]}
+Install them, or without root: conda env create -f environment.yml && conda activate dtpack"
+  fi
+  say "Installing ${packages[*]}"
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends "${packages[@]}"
+}
+
+# configure FOLDER [CMAKE_ARGUMENT...]
+configure() {
+  local folder=$1 cache=() output
+  shift
+  # For nvcc, ccache must go by the files read: preprocessing shows only one of nvcc's passes.
+  has_command ccache && cache=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+    "-DCMAKE_CUDA_COMPILER_LAUNCHER=env;CCACHE_DEPEND=1;ccache")
+  say "Configuring $folder"
+  output=$(CMAKE_GENERATOR=Ninja cmake -S . -B "$folder" --no-warn-unused-cli "${cache[@]}" "$@") ||
+    die "CMake could not configure $folder; environment.yml lists the versions needed"
+  sed -n 's/^-- dtpack: /   /p' <<<"$output" >&2
+}
+
+# build FOLDER TARGET...
+build() {
+  say "Building $1"
+  cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:2}" >&2
+}
+
+conda_tool() { command -v micromamba || command -v mamba || command -v conda; }
+
+# configure_with_mpi openmpi5|mpich [CMAKE_ARGUMENT...]
+# Configures build/NAME against conda-forge's build of that MPI, which it keeps in build/mpi/NAME.
+configure_with_mpi() {
+  local name=$1 prefix=$PWD/build/mpi/$1 tool
+  local -A packages=([openmpi5]='openmpi=5' [mpich]='mpich=5')
+  shift
+  if [[ ! -e $prefix/complete ]]; then
+    tool=$(conda_tool) || die "$name comes from conda-forge, and needs micromamba, mamba or conda"
+    say "Installing ${packages[$name]} into build/mpi/$name"
+    rm -rf "$prefix"
+    "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge \
+      "${packages[$name]}" >/dev/null
+    touch "$prefix/complete"
+  fi
+  # Its compiler wrapper would otherwise call conda's own compiler.
+  OMPI_CXX=${CXX:-c++} MPICH_CXX=${CXX:-c++} configure "build/$name" -DDTPACK_MPI=ON \
+    -DMPI_CXX_COMPILER="$prefix/bin/mpicxx" -DMPIEXEC_EXECUTABLE="$prefix/bin/mpiexec" "$@"
+}

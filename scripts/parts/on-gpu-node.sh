@@ -1,0 +1,115 @@
+#!/usr/bin/env bash
+# The `run` command in the GPU bundle. It runs the device tests, compute-sanitizer, two ranks over
+# CUDA-aware Open MPI 5 and the GPU benchmark, and writes one report. The steps' time limits add up
+# to less than 8 minutes. It exits 1 if a step fails, and reports skips where there is no GPU.
+#
+#   run [REPORT]     default: dtpack-gpu-report.txt
+set -uo pipefail
+
+here=$(cd "$(dirname "$0")" && pwd)
+report=${1:-dtpack-gpu-report.txt}
+: >"$report" || exit 1
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+summary=()
+status=0
+
+export OPAL_PREFIX=$here PRTE_PREFIX=$here PMIX_PREFIX=$here
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+export GTEST_COLOR=no
+export PATH=$here/bin:$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
+
+card=$(timeout 10 nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader \
+  2>/dev/null) || card=
+
+# conda-forge's build has CUDA turned off until it is asked for. smcuda starts only with a GPU.
+two_ranks=(mpirun -n 2 --map-by :oversubscribe --mca opal_cuda_support 1
+  --mca pml ob1 --mca btl "self,sm${card:+cuda}")
+
+# record NAME VERDICT
+record() {
+  summary+=("$(printf '%-28s %s' "$1" "$2")")
+  echo "${summary[-1]}"
+  [[ $2 != FAILED* ]] || status=1
+}
+
+# The judges read the log of a step that exited 0, and print its verdict.
+
+# A skip is a failure on a node whose card the programs cannot use.
+without_gpu() {
+  if [[ $card ]]; then echo "FAILED: the card was not used"; else echo "skipped: no GPU${1:-}"; fi
+}
+
+cases() { sed -En "s/^\[ +$1 +\] ([0-9]+) test.*/\1/p" "$log" | sort -n | tail -n 1; }
+
+judge_tests() {
+  local passed skipped
+  passed=$(cases PASSED)
+  skipped=$(cases SKIPPED)
+  local counts="${passed:-0} cases passed, ${skipped:-0} skipped"
+  if ((passed + skipped == 0)); then
+    echo "FAILED: no case ran"
+  elif [[ ! $card ]] || grep -q '^no GPU' "$log"; then
+    without_gpu " ($counts)"
+  else
+    echo "passed ($counts)"
+  fi
+}
+
+judge_ping_pong() {
+  if ! grep -q '^Verified' "$log"; then
+    echo "FAILED: it ended early"
+  elif ! grep -q '^Memory: GPU' "$log"; then
+    without_gpu " (host memory passed)"
+  elif grep -q 'not CUDA-aware' "$log"; then
+    echo "FAILED: Open MPI did not turn CUDA on"
+  else
+    echo passed
+  fi
+}
+
+judge_benchmark() { if grep -q '^geometric mean' "$log"; then echo passed; else without_gpu; fi; }
+
+# step NAME SECONDS JUDGE COMMAND...
+step() {
+  local name=$1 limit=$2 judge=$3 start=$SECONDS verdict
+  shift 3
+  timeout --kill-after 2 "$limit" "$@" >"$log" 2>&1 </dev/null
+  case $? in
+    0) verdict=$("$judge") ;;
+    124 | 137) verdict="FAILED: stopped at its limit of $limit s" ;;
+    *) verdict="FAILED: exit code $?" ;;
+  esac
+  printf '\n===== %s (%d s): %s\n' "$name" $((SECONDS - start)) "$*" | cat - "$log" >>"$report"
+  record "$name" "$verdict"
+}
+
+sanitize() {
+  if ! command -v compute-sanitizer >/dev/null; then
+    record "compute-sanitizer $1" "skipped: this node has no compute-sanitizer"
+    return
+  fi
+  [[ $card ]] || { record "compute-sanitizer $1" "skipped: no GPU" && return; }
+  step "compute-sanitizer $1" 55 judge_tests compute-sanitizer --tool "$1" --error-exitcode 1 \
+    "$here/bin/move_test" --gtest_filter='*DeviceKernels*'
+}
+
+heading="dtpack on a GPU node
+Commit:               $(<"$here/commit")
+Card, memory, driver: ${card:-none}
+Date:                 $(date -u '+%F %T UTC')
+"
+echo "$heading"
+
+step "device tests" 70 judge_tests move_test --gtest_filter='*Device*'
+sanitize memcheck
+sanitize racecheck
+step "two ranks: tests" 50 judge_tests "${two_ranks[@]}" comm_test
+step "two ranks: dtpack bench" 50 judge_ping_pong "${two_ranks[@]}" dtpack bench
+step "GPU benchmark" 170 judge_benchmark gpu_bench
+
+# The logs went into the report as they came, in case the run is cut short; the summary goes on top.
+cp "$report" "$log"
+printf '%s\n' "$heading" "${summary[@]}" | cat - "$log" >"$report"
+printf '\nThe report is in %s\n' "$report"
+((status == 0))
