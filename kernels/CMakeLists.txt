@@ -1,0 +1,9 @@
+set(sources nest.cu runs.cu transpose.cu)
+
+add_library(dtpack_kernels OBJECT ${sources})
+target_link_libraries(dtpack_kernels PRIVATE dtpack_internal)
+target_sources(dtpack PRIVATE $<TARGET_OBJECTS:dtpack_kernels>)
+
+# The tests compile the same files again, as C++ against the emulator.
+list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+set(DTPACK_KERNEL_SOURCES ${sources} PARENT_SCOPE)

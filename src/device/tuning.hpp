@@ -9,15 +9,12 @@ namespace dtpack::device {
 struct Tuning {
   /// From this mean length on, misaligned blocks are shifted into whole vectors.
   std::int64_t realign_min_block_bytes = 256;
-  /// A tiled transpose needs its tiles at least one part in this many full; 0 turns it off.
-  std::int64_t transpose_max_waste = 8;
+  /// Emptier tiles, from short axes or a narrow window, do not repay a block of threads.
+  std::int64_t transpose_min_tile_bytes = 1024;
   /// Takes the general kernel even for a plan that a specialised one could move.
   bool always_general = false;
 };
 
 inline constexpr Tuning default_tuning;
-
-/// A kernel loops over its tiles, so the grid need not be larger than this.
-inline constexpr std::int64_t max_grid_blocks = std::int64_t{1} << 20;
 
 }  // namespace dtpack::device

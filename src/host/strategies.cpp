@@ -10,28 +10,14 @@
 namespace dtpack::host {
 namespace {
 
-using detail::Axis;
 using detail::Nest;
 
-/// The outer loop that is fastest in memory, if the innermost loop leaps over its cache lines.
-std::optional<std::size_t> transposed_axis(const Nest& nest, std::int64_t outer_count,
-                                           const Tuning& tuning) {
-  const Axis& inner = nest.axes.back();
-  if (!nest.leaf.is_block() || nest.leaf.bytes >= short_block_bytes || inner.table != nullptr ||
-      inner.count < tuning.transpose_min_count) {
+std::optional<std::size_t> transposed_axis(const Nest& nest, const Tuning& tuning) {
+  if (!nest.leaf.is_block() || nest.leaf.bytes >= short_block_bytes ||
+      nest.axes.back().count < tuning.transpose_min_count) {
     return std::nullopt;
   }
-  std::optional<std::size_t> fastest;
-  std::int64_t smallest_stride = std::min(std::abs(inner.stride_bytes), short_block_bytes);
-  for (std::size_t d = 0; d + 1 < nest.axes.size(); ++d) {
-    const std::int64_t stride = std::abs(nest.axes[d].stride_bytes);
-    const std::int64_t count = d == 0 ? outer_count : nest.axes[d].count;
-    // A gather's stride is 0 too.
-    if (stride == 0 || stride >= smallest_stride || count < 2) continue;
-    smallest_stride = stride;
-    fastest = d;
-  }
-  return fastest;
+  return fastest_outer_loop(nest, cache_line_bytes);
 }
 
 /// The innermost long axis, if what it repeats is a few short blocks.
@@ -79,8 +65,7 @@ void move_plain_tiles(const Context& context, std::span<const Step> outer, const
 
 Choice choose_strategy(const Nest& nest, std::int64_t outer_count, const Tuning& tuning) {
   if (nest.axes.size() > (nest.leaf.is_block() ? 1 : 0)) {
-    if (const auto axis = transposed_axis(nest, outer_count, tuning))
-      return {Strategy::tiles, *axis};
+    if (const auto axis = transposed_axis(nest, tuning)) return {Strategy::tiles, *axis};
     if (const auto axis = axis_of_elements(nest, outer_count, tuning))
       return {Strategy::fields, *axis};
   }

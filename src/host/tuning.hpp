@@ -10,7 +10,7 @@ struct Tuning {
   std::int64_t streaming_min_bytes = std::int64_t{32} << 20;
   /// Fewer elements in a line do not repay setting up a shuffle.
   std::int64_t shuffle_min_count = 32;
-  /// Each side of a transpose needs this many elements.
+  /// A transpose whose innermost axis is shorter is moved as fields.
   std::int64_t transpose_min_count = 8;
   /// An element of few blocks is moved field by field if it repeats this often.
   std::int64_t fields_min_count = 8;

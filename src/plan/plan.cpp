@@ -1,5 +1,8 @@
 #include "plan/plan.hpp"
 
+#include <algorithm>
+#include <cstdlib>
+
 namespace dtpack::detail {
 
 std::int64_t block_count(const Nest& nest) {
@@ -14,9 +17,7 @@ std::int64_t block_count(const Nest& nest) {
 
 std::uint64_t alignment_bits(const Nest& nest) {
   auto bits = static_cast<std::uint64_t>(nest.leaf.bytes);
-  for (const Axis& axis : nest.axes) {
-    bits |= axis.table != nullptr ? axis.table->bits() : axis.stride_bytes;
-  }
+  for (const Axis& axis : nest.axes) bits |= axis.bits();
   if (const Segments* segments = nest.leaf.segments) {
     bits |= segments->offsets.bits() | segments->starts.bits();
   }
@@ -24,6 +25,20 @@ std::uint64_t alignment_bits(const Nest& nest) {
     for (const Run& run : nest.leaf.runs->items) bits |= run.offset | alignment_bits(run.nest());
   }
   return bits;
+}
+
+std::optional<std::size_t> fastest_outer_loop(const Nest& nest, std::int64_t reach) {
+  std::optional<std::size_t> fastest;
+  if (nest.axes.empty()) return fastest;
+  // Gathers have stride 0, and so take no part.
+  std::int64_t smallest_stride = std::min(std::abs(nest.axes.back().stride_bytes), reach);
+  for (std::size_t d = 0; d + 1 < nest.axes.size(); ++d) {
+    const std::int64_t stride = std::abs(nest.axes[d].stride_bytes);
+    if (stride == 0 || stride >= smallest_stride) continue;
+    smallest_stride = stride;
+    fastest = d;
+  }
+  return fastest;
 }
 
 }  // namespace dtpack::detail

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,6 +24,10 @@ struct Axis {
 
   [[nodiscard]] std::int64_t offset(std::int64_t index) const {
     return table != nullptr ? (*table)[index] : index * stride_bytes;
+  }
+  /// Its offsets ORed together: the lowest set bit is their common alignment.
+  [[nodiscard]] std::uint64_t bits() const {
+    return table != nullptr ? table->bits() : stride_bytes;
   }
   bool operator==(const Axis&) const = default;
 };
@@ -100,5 +105,9 @@ struct Plan {
 
 /// Every offset and length inside the nest ORed together, its own offset aside.
 [[nodiscard]] std::uint64_t alignment_bits(const Nest& nest);
+
+/// In a transpose or permute, the outer loop that is fastest in memory: its stride is under `reach`
+/// and under the innermost loop's.
+[[nodiscard]] std::optional<std::size_t> fastest_outer_loop(const Nest& nest, std::int64_t reach);
 
 }  // namespace dtpack::detail

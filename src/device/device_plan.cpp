@@ -1,0 +1,167 @@
+#include "device/device_plan.hpp"
+
+#include <bit>
+#include <memory>
+#include <span>
+
+#include "device/cuda_check.hpp"
+
+namespace dtpack::device {
+namespace {
+
+using kernels::Address;
+using StoredAxis = kernels::Axis<std::uint64_t>;
+
+std::size_t padded(std::size_t bytes) {
+  return (bytes + kernels::vector_bytes - 1) / kernels::vector_bytes * kernels::vector_bytes;
+}
+
+/// An entry of the directory covers between one and two mean lengths.
+std::uint32_t directory_shift(const detail::Segments& segments) {
+  const auto mean_length = static_cast<std::uint64_t>(segments.starts.highest() / segments.count());
+  return static_cast<std::uint32_t>(std::bit_width(mean_length));
+}
+
+std::size_t directory_size(const detail::Segments& segments) {
+  return ((segments.starts.highest() - 1) >> directory_shift(segments)) + 2;
+}
+
+std::vector<std::uint32_t> make_directory(const detail::Segments& segments) {
+  const std::uint32_t shift = directory_shift(segments);
+  std::vector<std::uint32_t> directory(directory_size(segments));
+  std::uint32_t segment = 0;
+  for (std::uint64_t k = 0; k < directory.size(); ++k) {
+    while (segment + 1 < segments.count() &&
+           static_cast<std::uint64_t>(segments.starts[segment + 1]) <= k << shift) {
+      ++segment;
+    }
+    directory[k] = segment;
+  }
+  return directory;
+}
+
+std::size_t device_bytes(const detail::Plan& plan) {
+  std::size_t bytes = 0;
+  for (const auto& table : plan.gathers) bytes += padded(table->storage().size());
+  for (const auto& segments : plan.segments) {
+    bytes += padded(segments->offsets.storage().size()) +
+             padded(segments->starts.storage().size()) +
+             padded(directory_size(*segments) * sizeof(std::uint32_t));
+  }
+  if (const detail::Runs* runs = plan.root.leaf.runs) {
+    std::size_t axes = 0;
+    for (const detail::Run& run : runs->items) axes += run.axes.size();
+    bytes += padded(axes * sizeof(StoredAxis)) +
+             padded(runs->items.size() * sizeof(kernels::StoredRun)) +
+             padded((runs->items.size() + 1) * sizeof(std::uint64_t));
+  }
+  return bytes;
+}
+
+struct DestroyStream {
+  void operator()(cudaStream_t stream) const { static_cast<void>(cudaStreamDestroy(stream)); }
+};
+
+}  // namespace
+
+/// Lays arrays out one after another, and copies them to the device together.
+class DevicePlan::Uploader {
+ public:
+  explicit Uploader(const MemoryBlock& memory) : memory_(memory) { image_.reserve(memory.size()); }
+
+  /// Where the next array will lie on the device.
+  [[nodiscard]] Address next() const {
+    return reinterpret_cast<Address>(memory_.data()) + image_.size();
+  }
+
+  template <class Array>
+  Address add(const Array& array) {
+    const Address address = next();
+    const auto bytes = std::as_bytes(std::span(array));
+    image_.insert(image_.end(), bytes.begin(), bytes.end());
+    image_.resize(padded(image_.size()));
+    return address;
+  }
+
+  /// Copies on a stream of its own, so that it waits for none of the caller's work.
+  void finish() const {
+    cudaStream_t created = nullptr;
+    check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+    const std::unique_ptr<CUstream_st, DestroyStream> stream(created);
+    check(cudaMemcpyAsync(memory_.data(), image_.data(), image_.size(), cudaMemcpyHostToDevice,
+                          created),
+          "cudaMemcpyAsync");
+    check(cudaStreamSynchronize(created), "cudaStreamSynchronize");
+  }
+
+ private:
+  const MemoryBlock& memory_;
+  std::vector<std::byte> image_;
+};
+
+DevicePlan::DevicePlan(const detail::Plan& plan) : memory_(device_bytes(plan), Memory::device) {
+  Uploader uploader(memory_);
+  const auto upload_table = [&](const detail::Table& table) {
+    tables_[&table] = uploader.add(table.storage());
+  };
+  for (const auto& table : plan.gathers) upload_table(*table);
+  for (const auto& segments : plan.segments) {
+    upload_table(segments->offsets);
+    upload_table(segments->starts);
+    directories_[segments.get()] = uploader.add(make_directory(*segments));
+  }
+  if (plan.root.leaf.runs != nullptr) upload(*plan.root.leaf.runs, uploader);
+  uploader.finish();
+}
+
+void DevicePlan::upload(const detail::Runs& runs, Uploader& uploader) {
+  std::vector<StoredAxis> axes;
+  std::vector<kernels::StoredRun> stored;
+  std::uint64_t packed_offset = 0;
+  first_tiles_ = {0};
+  for (const detail::Run& run : runs.items) {
+    const auto bytes = static_cast<std::uint64_t>(run.bytes);
+    stored.push_back(
+        {.nest = {translate<std::uint64_t>(run.leaf), static_cast<std::uint32_t>(run.axes.size()),
+                  uploader.next() + axes.size() * sizeof(StoredAxis)},
+         .offset = run.offset,
+         .packed_offset = packed_offset,
+         .bytes = bytes,
+         .alignment_bits = alignment_bits(run.nest()),
+         .mean_block_bytes = bytes / block_count(run.nest())});
+    for (const detail::Axis& axis : run.axes) axes.push_back(translate<std::uint64_t>(axis));
+    packed_offset += bytes;
+    first_tiles_.push_back(first_tiles_.back() + (bytes - 1) / kernels::run_tile_bytes + 1);
+  }
+  uploader.add(axes);
+  runs_address_ = uploader.add(stored);
+  first_tiles_address_ = uploader.add(first_tiles_);
+}
+
+kernels::Table DevicePlan::translate(const detail::Table& table) const {
+  return {tables_.at(&table), table.is_wide()};
+}
+
+kernels::Segments DevicePlan::translate(const detail::Segments& segments) const {
+  return {translate(segments.offsets), translate(segments.starts), directories_.at(&segments),
+          directory_shift(segments)};
+}
+
+void DevicePlan::translate(const detail::Runs& runs, kernels::RunsJob& job) const {
+  const auto tile_of = [&](std::uint64_t position) {
+    const auto repetition_bytes = static_cast<std::uint64_t>(runs.starts.highest());
+    const auto in_runs = static_cast<std::int64_t>(position % repetition_bytes);
+    const std::int64_t run = runs.starts.floor_index(in_runs);
+    return position / repetition_bytes * first_tiles_.back() + first_tiles_[run] +
+           (in_runs - runs.starts[run]) / kernels::run_tile_bytes;
+  };
+  job.runs = runs_address_;
+  job.first_tiles = first_tiles_address_;
+  job.run_count = static_cast<std::uint32_t>(runs.items.size());
+  job.tiles_per_repetition =
+      kernels::make_divisor<std::uint64_t>(static_cast<std::int64_t>(first_tiles_.back()));
+  job.first_tile = tile_of(job.ends.begin);
+  job.end_tile = tile_of(job.ends.end - 1) + 1;
+}
+
+}  // namespace dtpack::device
