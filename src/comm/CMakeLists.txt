@@ -6,6 +6,7 @@ add_library(dtpack_mpi_objects OBJECT
   aliasing.cpp
   comm.cpp
   request.cpp
+  mpi/builder.cpp
   mpi/contents.cpp
   mpi/cuda_aware.cpp
   mpi/datatype_cache.cpp

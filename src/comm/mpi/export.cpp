@@ -2,11 +2,11 @@
 // already lowered to strided types, blocks without data are left out, and no level but the
 // outermost has a negative extent.
 #include <algorithm>
-#include <functional>
+#include <optional>
 #include <unordered_map>
-#include <vector>
 
-#include "comm/mpi/datatype.hpp"
+#include "comm/mpi/builder.hpp"
+#include "comm/mpi/policy.hpp"
 #include "comm/mpi/predefined.hpp"
 #include "dtpack/mpi.hpp"
 #include "type/node.hpp"
@@ -18,113 +18,53 @@ namespace {
 using detail::Node;
 using detail::node_of;
 
-/// What a count past `int` is cut into.
-constexpr std::int64_t chunk_count = std::int64_t{1} << 30;
-
-/// Repetitions of a datatype, one extent apart.
-struct Block {
-  int length;
-  MPI_Datatype datatype;
-};
-
-/// Blocks at byte displacements, in the arrays that MPI takes.
-struct BlockList {
-  std::vector<int> lengths;
-  std::vector<MPI_Aint> displacements;
-  std::vector<MPI_Datatype> datatypes;
-
-  void add(Block block, std::int64_t displacement_bytes) {
-    lengths.push_back(block.length);
-    displacements.push_back(displacement_bytes);
-    datatypes.push_back(block.datatype);
-  }
-};
-
-template <class Value>
-bool all_equal(const std::vector<Value>& values) {
-  return std::ranges::adjacent_find(values, std::not_equal_to()) == values.end();
+/// The real and imaginary parts' type, for the complex types that Open MPI 5 has a fast loop for.
+std::optional<Basic> complex_part(const Node& node) {
+  if (!node.is_scalar()) return std::nullopt;
+  if (node.summary.basic == Basic::complex32) return Basic::float16;
+  if (node.summary.basic == Basic::complex64) return Basic::float32;
+  if (node.summary.basic == Basic::complex128) return Basic::float64;
+  if (node.summary.basic == Basic::complex_long_double) return Basic::long_double;
+  return std::nullopt;
 }
 
-OwnedDatatype with_bounds(MPI_Datatype datatype, std::int64_t lb, std::int64_t extent) {
-  MPI_Datatype made = MPI_DATATYPE_NULL;
-  DTPACK_MPI_CALL(MPI_Type_create_resized, datatype, lb, extent, &made);
-  return OwnedDatatype(made);
-}
-
-/// Makes datatypes, and frees them all at its end. MPI keeps those that others are built on.
-class Builder {
+/// Finds out whether two complex numbers of a repeated type may lie a fraction of one apart.
+class ComplexSpacing {
  public:
-  MPI_Datatype keep(OwnedDatatype datatype) {
-    return made_.emplace_back(std::move(datatype)).get();
-  }
+  explicit ComplexSpacing(const Type& type) { note(type.extent(), widest_in(node_of(type))); }
 
-  MPI_Datatype contiguous(Block block) {
-    if (block.length == 1) return block.datatype;
-    MPI_Datatype made = MPI_DATATYPE_NULL;
-    DTPACK_MPI_CALL(MPI_Type_contiguous, block.length, block.datatype, &made);
-    return keep(OwnedDatatype(made));
-  }
-
-  MPI_Datatype strided(std::int64_t count, std::int64_t stride_bytes, Block block) {
-    if (count == 1) return contiguous(block);
-    if (stride_bytes == -1) {
-      // Open MPI reads a stride of -1 as "one extent", so step over pairs.
-      BlockList pair;
-      pair.add(block, 0);
-      pair.add(block, -1);
-      return in_groups(count, stride_bytes, block, 2, listed(pair));
-    }
-    if (count > max_count) {
-      return in_groups(count, stride_bytes, block, chunk_count,
-                       strided(chunk_count, stride_bytes, block));
-    }
-    MPI_Datatype made = MPI_DATATYPE_NULL;
-    DTPACK_MPI_CALL(MPI_Type_create_hvector, static_cast<int>(count), block.length, stride_bytes,
-                    block.datatype, &made);
-    return keep(OwnedDatatype(made));
-  }
-
-  MPI_Datatype listed(const BlockList& list) {
-    if (std::ssize(list.lengths) > max_count) {
-      detail::fail(ErrorCode::limit, "to_mpi: a list has ", list.lengths.size(),
-                   " blocks, and MPI takes at most ", max_count);
-    }
-    const int count = static_cast<int>(list.lengths.size());
-    MPI_Datatype made = MPI_DATATYPE_NULL;
-    if (!all_equal(list.datatypes)) {
-      DTPACK_MPI_CALL(MPI_Type_create_struct, count, list.lengths.data(), list.displacements.data(),
-                      list.datatypes.data(), &made);
-    } else if (!all_equal(list.lengths)) {
-      DTPACK_MPI_CALL(MPI_Type_create_hindexed, count, list.lengths.data(),
-                      list.displacements.data(), list.datatypes[0], &made);
-    } else {
-      DTPACK_MPI_CALL(MPI_Type_create_hindexed_block, count, list.lengths[0],
-                      list.displacements.data(), list.datatypes[0], &made);
-    }
-    return keep(OwnedDatatype(made));
-  }
+  [[nodiscard]] bool is_fractional() const { return is_fractional_; }
 
  private:
-  /// `count` blocks as repetitions of `group`, which holds `group_count`, and then the rest.
-  MPI_Datatype in_groups(std::int64_t count, std::int64_t stride_bytes, Block block,
-                         std::int64_t group_count, MPI_Datatype group) {
-    const std::int64_t groups = count / group_count;
-    const std::int64_t rest = count % group_count;
-    MPI_Datatype body =
-        groups == 1 ? group : strided(groups, group_count * stride_bytes, {1, group});
-    if (rest == 0) return body;
-    BlockList parts;
-    parts.add({1, body}, 0);
-    parts.add({1, strided(rest, stride_bytes, block)}, (count - rest) * stride_bytes);
-    return listed(parts);
+  std::int64_t widest_in(const Node& node) {
+    if (node.summary.size == 0) return 0;
+    if (node.is_scalar()) return complex_part(node) ? node.summary.size : 0;
+    if (const auto known = widest_.find(&node); known != widest_.end()) return known->second;
+    const std::int64_t distinct_blocks =
+        node.displacements.empty() ? std::min<std::int64_t>(node.count, 2) : node.count;
+    std::int64_t widest = 0;
+    for (std::int64_t i = 0; i < distinct_blocks; ++i) {
+      const std::int64_t width = node.length(i) > 0 ? widest_in(node_of(node.member(i))) : 0;
+      if (width == 0) continue;
+      note(node.displacement_bytes(i), width);
+      if (node.length(i) > 1) note(node.member(i).extent(), width);
+      widest = std::max(widest, width);
+    }
+    return widest_[&node] = widest;
   }
 
-  std::vector<OwnedDatatype> made_;
+  void note(std::int64_t distance, std::int64_t width) {
+    is_fractional_ = is_fractional_ || (width > 0 && distance % width != 0);
+  }
+
+  std::unordered_map<const Node*, std::int64_t> widest_;
+  bool is_fractional_ = false;
 };
 
 class Exporter {
  public:
   OwnedDatatype convert(const Type& type) {
+    splits_complex_ = policy.rounds_complex_strides && ComplexSpacing(type).is_fractional();
     const Node& node = node_of(type);
     MPI_Datatype predefined = named(node);
     if (predefined == MPI_DATATYPE_NULL) return with_bounds(data(node), type.lb(), type.extent());
@@ -134,14 +74,16 @@ class Exporter {
   }
 
  private:
-  static MPI_Datatype named(const Node& node) {
+  [[nodiscard]] MPI_Datatype named(const Node& node) const {
     if (node.constructor != detail::Constructor::basic) return MPI_DATATYPE_NULL;
+    if (splits_complex_ && complex_part(node)) return MPI_DATATYPE_NULL;
     return to_named(*node.summary.basic);
   }
 
   /// The node's data, with whatever bounds MPI gives it.
   MPI_Datatype data(const Node& node) {
     if (node.summary.size == 0) return builder_.contiguous({0, MPI_BYTE});
+    if (const auto part = complex_part(node)) return builder_.contiguous(block(*part, 2));
     if (node.is_scalar()) return unsigned_words(node.summary);
     if (node.displacements.empty()) {
       return builder_.strided(node.count, node.count > 1 ? node.displacement_bytes(1) : 0,
@@ -184,6 +126,7 @@ class Exporter {
     return datatype;
   }
 
+  bool splits_complex_ = false;
   Builder builder_;
   std::unordered_map<const Node*, MPI_Datatype> converted_;
 };

@@ -104,7 +104,7 @@ Type replay_f90(Family family, Arguments in, std::int64_t size) {
   int length = 0;
   DTPACK_MPI_CALL(MPI_Type_get_name, datatype, name.data(), &length);
   fail(ErrorCode::unsupported, "from_mpi: the datatype \"", name.data(), "\", with combiner ",
-       combiner, ", is of no kind that dtpack knows");
+       combiner, ", is unknown to dtpack or left out of this build of MPI");
 }
 
 // Not inlined, so that its locals are not on the stack at every level of a deep type.

@@ -1,5 +1,7 @@
-// Everything that depends on which MPI this is, or on how fast it is.
+// What dtpack does differently from one MPI to another, for speed or to avoid a fault.
 #pragma once
+
+#include <mpi.h>
 
 #include <cstdint>
 #include <limits>
@@ -24,6 +26,9 @@ struct Policy {
   /// If so, a blocking receive of at least this size measures its message first, and others are
   /// fenced. Measuring costs a fixed time; a fence keeps MPI from copying straight between ranks.
   std::int64_t probe_min_bytes = never;
+
+  /// Whether MPI rounds the stride between complex numbers down to a multiple of their size.
+  bool rounds_complex_strides = false;
 };
 
 #ifdef OPEN_MPI
@@ -36,6 +41,7 @@ inline constexpr Policy policy{
     .max_word_bytes = 8,               // It has fast loops for blocks of a few elements.
     .overruns_receive_buffers = true,  // Seen in 4.1.4 and 5.0.11, from the first rendezvous size.
     .probe_min_bytes = 64 << 10,
+    .rounds_complex_strides = OMPI_MAJOR_VERSION >= 5,  // Seen in 5.0.11.
 };
 #else
 // Between two ranks MPICH's engine is slower than packing, and it cannot end a short message inside

@@ -223,6 +223,11 @@ std::optional<Type> from_named(MPI_Datatype datatype) {
 }
 
 MPI_Datatype to_named(Basic basic) {
+  // MPICH moves Fortran's 16-byte numbers as long doubles, which drops 6 of their bytes.
+  if (basic == Basic::int128 || basic == Basic::logical128 || basic == Basic::float128 ||
+      basic == Basic::complex256) {
+    return MPI_DATATYPE_NULL;
+  }
   for (const auto& [datatype, type] : named_types()) {
     if (type.basic() == basic && type.size() == Type(basic).size()) return datatype;
   }

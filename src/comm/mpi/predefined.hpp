@@ -19,7 +19,7 @@ enum class Family : std::uint8_t { integer, real, complex, logical };
 /// Empty if `datatype` is not one of the named types.
 [[nodiscard]] std::optional<Type> from_named(MPI_Datatype datatype);
 
-/// MPI_DATATYPE_NULL if this MPI has no such type.
+/// MPI_DATATYPE_NULL if this MPI has no such type, or none that is safe to use.
 [[nodiscard]] MPI_Datatype to_named(Basic basic);
 
 }  // namespace dtpack::mpi
