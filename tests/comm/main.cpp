@@ -1,0 +1,103 @@
+// Runs the tests on two ranks. Rank 0 reports as usual, and rank 1 only its failures.
+#include <gtest/gtest.h>
+#include <mpi.h>
+
+#include <array>
+#include <iostream>
+
+#include "dtpack/comm.hpp"
+#include "dtpack/dtpack.hpp"
+#include "dtpack/mpi.hpp"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
+namespace {
+
+/// MPI leaks what it allocates as it starts and ends, in plug-ins that are unloaded before a
+/// suppression could name them. What the tests and dtpack allocate is still checked.
+class IgnoreLeaks {
+#ifdef __SANITIZE_ADDRESS__
+  __lsan::ScopedDisabler disabler_;
+#endif
+};
+
+class FailurePrinter : public testing::EmptyTestEventListener {
+  void OnTestStart(const testing::TestInfo& test) override { test_ = &test; }
+  void OnTestPartResult(const testing::TestPartResult& result) override {
+    if (!result.failed()) return;
+    std::cerr << "rank 1";
+    if (test_ != nullptr) std::cerr << ", " << test_->test_suite_name() << '.' << test_->name();
+    std::cerr << ": " << result << '\n';
+  }
+
+  const testing::TestInfo* test_ = nullptr;
+};
+
+template <class Call>
+bool is_refused(const Call& call) {
+  try {
+    static_cast<void>(call());
+  } catch (const dtpack::Error& error) {
+    return error.code() == dtpack::ErrorCode::mpi;
+  }
+  return false;
+}
+
+/// Ends MPI while a type still has a datatype cached, as a static one would.
+bool finalize_with_live_objects() {
+  namespace dt = dtpack;
+  const dt::Comm self(MPI_COMM_SELF);
+  const std::array<int, 3> source{1, 2, 3};
+  std::array<int, 2> destination{};
+  const dt::View view(source.data(), dt::vector(2, 1, 2, dt::int32));
+  self.sendrecv(view, 0, destination, 0, {.route = dt::Route::datatype});
+  {
+    [[maybe_unused]] const IgnoreLeaks ignore_leaks;
+    MPI_Finalize();
+  }
+  return is_refused([&] { self.send(view, 0); }) &&
+         is_refused([&] { return dt::to_mpi(dt::int32); });
+}
+
+}  // namespace
+
+#ifdef __SANITIZE_ADDRESS__
+// What MPI's own threads allocate.
+extern "C" const char* __lsan_default_suppressions() {
+  return "leak:libevent\nleak:libpmix\nleak:libopen-pal\nleak:libopen-rte\nleak:libhwloc\n";
+}
+extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }
+#endif
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  const bool refused_before_init = is_refused([] { return dtpack::Comm(MPI_COMM_WORLD); });
+  {
+    [[maybe_unused]] const IgnoreLeaks ignore_leaks;
+    int provided = 0;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+  }
+  const dtpack::Comm world(MPI_COMM_WORLD);
+  if (world.size() != 2 && !GTEST_FLAG_GET(list_tests)) {
+    std::cerr << "these tests need 2 ranks, not " << world.size() << '\n';
+    MPI_Finalize();
+    return 1;
+  }
+  if (world.rank() != 0) {
+    testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
+    delete listeners.Release(listeners.default_result_printer());
+    delete listeners.Release(listeners.default_xml_generator());
+    listeners.Append(new FailurePrinter);
+  }
+
+  const bool tests_passed = RUN_ALL_TESTS() == 0;
+  const bool refused_after_finalize = finalize_with_live_objects();
+  if (!refused_before_init || !refused_after_finalize) {
+    std::cerr << "a call outside MPI's lifetime was not refused\n";
+    return 1;
+  }
+  if (!tests_passed) return 1;
+  std::cout << "rank " + std::to_string(world.rank()) + " of 2 passed\n" << std::flush;
+}

@@ -1,0 +1,238 @@
+// What arrives, on every path.
+#include <array>
+#include <random>
+
+#include "fixture.hpp"
+#include "model/random_types.hpp"
+
+namespace dtpack::test {
+namespace {
+
+class Messages : public OnPath {
+ protected:
+  /// Rank 0 sends `from`, and rank 1 receives it into `to`.
+  void expect_transfer(const Sample& from, const Sample& to, std::int64_t count = 1) {
+    const Data source = make(from, 1, count);
+    const Data destination = make(to, 2, count);
+    if (rank == 0) {
+      comm.send(source.view(), peer, options(7));
+      source.expect_untouched();
+    } else {
+      EXPECT_EQ(comm.recv(destination.view(), peer, options(7)),
+                (Status{peer, 7, from.model.size() * count}));
+      destination.expect_received(source.packed());
+    }
+  }
+};
+
+std::vector<Sample> layouts(std::int64_t size) {
+  return {dense(size), short_blocks(size), long_blocks(size)};
+}
+
+TEST_P(Messages, AnyLayoutMatchesAnyOther) {
+  for (const std::int64_t size : {eager_bytes, rendezvous_bytes}) {
+    for (const Sample& from : layouts(size)) {
+      for (const Sample& to : layouts(size)) expect_transfer(from, to);
+    }
+  }
+}
+
+TEST_P(Messages, IrregularLayouts) {
+  const Sample word = twin::basic(Basic::int32);
+  const Sample ragged = twin::indexed({3, 1, 40, 2}, {70, 2, 10, -9}, word);
+  const Sample gather = twin::indexed_block(20, {300, 0, 170, 40, 90}, word);
+  const Sample mixed = twin::structure({1, 1, 3}, {8, 40000, 90001},
+                                       {long_blocks(16384), short_blocks(8192), ragged});
+  const Sample dense_at_offset = twin::hindexed({50}, {-72}, word);
+  for (const Sample& sample : {ragged, gather, mixed, dense_at_offset}) {
+    SCOPED_TRACE(sample.type.to_string());
+    for (const std::int64_t count : {1, 5}) expect_transfer(sample, sample, count);
+  }
+}
+
+TEST_P(Messages, RandomTypes) {
+  std::mt19937_64 random(11);
+  int sent = 0;
+  for (int i = 0; i < 150; ++i) {
+    const Sample sample = random_sample(random, {.max_span_bytes = 1 << 16, .disjoint = true});
+    SCOPED_TRACE(sample.type.to_string());
+    try {
+      expect_transfer(sample, sample, 1 + i % 3);
+      ++sent;
+    } catch (const Error& error) {  // On both ranks, since their layouts are the same.
+      EXPECT_EQ(GetParam().route, Route::datatype);
+      EXPECT_THAT(error.what(), testing::HasSubstr("negative strides"));
+    }
+  }
+  EXPECT_GT(sent, 50);
+}
+
+TEST_P(Messages, TransposedTensorArrivesInLogicalOrder) {
+  const std::array<std::int16_t, 6> values{0, 1, 2, 3, 4, 5};
+  const Buffer buffer(std::as_bytes(std::span(values)), GetParam().memory);
+  if (rank == 0) {
+    comm.send(tensor(buffer.data(), int16, {3, 2}, {1, 3}), peer, options());
+  } else {
+    std::array<std::int16_t, 6> received{};
+    MPI_Recv(received.data(), 6, MPI_INT16_T, peer, 0, raw, MPI_STATUS_IGNORE);
+    EXPECT_THAT(received, testing::ElementsAre(0, 3, 1, 4, 2, 5));
+  }
+}
+
+TEST_P(Messages, PlainMpiPeerUsesItsOwnDatatype) {
+  for (const std::int64_t size : {eager_bytes, rendezvous_bytes}) {
+    for (const Sample& layout : layouts(size)) {
+      const Data source = make(layout, 1);
+      const Data echo = make(layout, 2);
+      if (rank == 0) {
+        comm.send(source.view(), peer, options());
+        comm.recv(echo.view(), peer, options());
+        echo.expect_received(source.packed());
+        continue;
+      }
+      const Data plain(short_blocks(size), Memory::host, 3);
+      MPI_Datatype column = MPI_DATATYPE_NULL;
+      MPI_Type_vector(static_cast<int>(size / 8), 1, 3, MPI_DOUBLE, &column);
+      MPI_Type_commit(&column);
+      MPI_Recv(plain.buffer().data(), 1, column, peer, 0, raw, MPI_STATUS_IGNORE);
+      plain.expect_received(source.packed());
+      MPI_Send(plain.buffer().data(), 1, column, peer, 0, raw);
+      MPI_Type_free(&column);
+    }
+  }
+}
+
+TEST_P(Messages, WildcardsReportTheSenderAndTag) {
+  for (const std::int64_t size : {eager_bytes, rendezvous_bytes}) {
+    const Bytes message = random_bytes(size, 1);
+    const Data destination = make(long_blocks(size), 2);
+    if (rank == 1) {
+      send_bytes(message, 42);
+    } else {
+      EXPECT_EQ(comm.recv(destination.view(), any_source, options(any_tag)), (Status{1, 42, size}));
+      destination.expect_received(message);
+    }
+  }
+}
+
+TEST_P(Messages, ShortMessageWritesOnlyWhatArrived) {
+  const Data destination = make(twin::vector(3, 2, 4, twin::basic(Basic::int32)), 2);
+  const std::array<std::int32_t, 3> values{1, 2, 3};
+  if (rank == 0) {
+    MPI_Send(values.data(), 3, MPI_INT32_T, peer, 0, raw);
+  } else {
+    EXPECT_EQ(comm.recv(destination.view(), peer, options()).bytes, 12);
+    destination.expect_received(std::as_bytes(std::span(values)));
+  }
+}
+
+TEST_P(Messages, ShortMessageMayEndInsideAnElement) {
+  for (const Sample& layout : layouts(rendezvous_bytes)) {
+    for (const std::int64_t size : {0, 1, 13, 131, 70001}) {
+      SCOPED_TRACE(testing::Message() << size << " bytes into " << layout.type);
+      const Bytes message = random_bytes(size, 1);
+      const Data destination = make(layout, 2);
+      if (rank == 0) {
+        send_bytes(message);
+        continue;
+      }
+      EXPECT_EQ(comm.recv(destination.view(), peer, options()).bytes, size);
+      destination.expect_received(message);
+    }
+  }
+}
+
+TEST_P(Messages, EmptyViewsNeedNoBuffer) {
+  const View nothing(nullptr, contiguous(0, float64), 5, {.memory = GetParam().memory});
+  if (rank == 0) {
+    comm.send(nothing, peer, options(3));
+    EXPECT_EQ(comm.isend(nothing, peer, options(4)).wait(), (Status{peer, 4, 0}));
+  } else {
+    EXPECT_EQ(comm.recv(nothing, peer, options(3)), (Status{peer, 3, 0}));
+    EXPECT_EQ(comm.irecv(nothing, peer, options(4)).wait(), (Status{peer, 4, 0}));
+  }
+}
+
+TEST_P(Messages, LongMessageIsTruncatedAndStaysInsideTheView) {
+  std::vector<Sample> destinations = layouts(eager_bytes);
+  for (const Sample& large : layouts(rendezvous_bytes)) destinations.push_back(large);
+  destinations.push_back(dense(0));
+  MessageOptions checked = options(5);
+  checked.checked = true;
+  for (const Sample& layout : destinations) {
+    for (const std::int64_t excess : {1, 200000}) {
+      SCOPED_TRACE(testing::Message() << excess << " bytes too many for " << layout.type);
+      if (rank == 0) {
+        for (int i = 0; i < 2; ++i) send_bytes(random_bytes(layout.type.size() + excess, 1), 5);
+        continue;
+      }
+      const Data data = make(layout, 2);
+      const std::string size = std::to_string(layout.type.size()) + " bytes";
+      expect_error([&] { return comm.recv(data.view(), any_source, options(5)); },
+                   ErrorCode::truncated, {"recv", "rank 0", "tag 5", size.c_str()});
+      // Open MPI can overrun device memory that it is given in a nonblocking receive.
+      Request request = comm.irecv(data.view(), peer, GetParam().cuda_aware ? checked : options(5));
+      for (int i = 0; i < 2; ++i) {
+        expect_error([&] { return request.wait(); }, ErrorCode::truncated, {"irecv", size.c_str()});
+      }
+      data.expect_gaps_untouched();
+    }
+  }
+}
+
+TEST_P(Messages, SendrecvSwapsWithoutDeadlock) {
+  const Sample layout = long_blocks(rendezvous_bytes);
+  const Data destination = make(short_blocks(rendezvous_bytes), 2);
+  EXPECT_EQ(comm.sendrecv(make(layout, rank).view(), peer, destination.view(), peer, options(9)),
+            (Status{peer, 9, rendezvous_bytes}));
+  destination.expect_received(make(layout, peer).packed());
+}
+
+TEST_P(Messages, SendrecvWithItself) {
+  const Data source = make(long_blocks(rendezvous_bytes), 1);
+  const Data destination = make(dense(rendezvous_bytes), 2);
+  comm.sendrecv(source.view(), rank, destination.view(), rank, options());
+  destination.expect_received(source.packed());
+}
+
+TEST_P(Messages, SendrecvReplacesOneView) {
+  for (const Sample& layout : layouts(4 * rendezvous_bytes)) {
+    const Data data = make(layout, rank);
+    comm.sendrecv(data.view(), peer, data.view(), peer, options());
+    data.expect_received(make(layout, peer).packed());
+  }
+}
+
+TEST_P(Messages, SendrecvBetweenInterleavedColumns) {
+  const std::array<std::int32_t, 4> rows{10 + rank, 0, 20 + rank, 0};
+  const std::array<std::int32_t, 4> expected{10 + rank, 10 + peer, 20 + rank, 20 + peer};
+  const Buffer buffer(std::as_bytes(std::span(rows)), GetParam().memory);
+  const Type column = vector(2, 1, 2, int32);
+  comm.sendrecv(View(buffer.data(), column), peer, View(buffer.data() + 4, column), peer,
+                {.checked = true, .route = GetParam().route});
+  EXPECT_THAT(buffer.read(), testing::ElementsAreArray(std::as_bytes(std::span(expected))));
+}
+
+TEST_P(Messages, ShiftWithOpenEnds) {
+  const Data source = make(short_blocks(eager_bytes), 1);
+  const Data destination = make(long_blocks(eager_bytes), 2);
+  const Status status = comm.sendrecv(source.view(), rank == 0 ? 1 : no_peer, destination.view(),
+                                      rank == 1 ? 0 : no_peer, options());
+  EXPECT_EQ(status, rank == 0 ? Status{} : (Status{0, 0, eager_bytes}));
+  destination.expect_received(rank == 0 ? Bytes() : source.packed());
+}
+
+TEST_P(Messages, NoPeerMovesNothing) {
+  const Data data = make(short_blocks(eager_bytes), 1);
+  const Status nothing{no_peer, any_tag, 0};
+  comm.send(data.view(), no_peer, options());
+  EXPECT_EQ(comm.recv(data.view(), no_peer, options()), nothing);
+  EXPECT_EQ(comm.isend(data.view(), no_peer, options()).test(), nothing);
+  EXPECT_EQ(comm.irecv(data.view(), no_peer, options()).test(), nothing);
+  data.expect_untouched();
+}
+
+DTPACK_ON_EVERY_PATH(Messages);
+
+}  // namespace
+}  // namespace dtpack::test

@@ -1,0 +1,97 @@
+// Transfers in flight: their order, what they own, and what dropping them does.
+#include "fixture.hpp"
+
+namespace dtpack::test {
+namespace {
+
+class Requests : public OnPath {};
+
+TEST_P(Requests, MatchInTheOrderPostedWhateverTheOrderWaited) {
+  std::vector<Data> sources;
+  std::vector<Data> destinations;
+  std::vector<Request> requests;
+  for (int i = 0; i < 6; ++i) {
+    const std::int64_t size = i % 2 == 0 ? rendezvous_bytes : eager_bytes;
+    sources.push_back(make(i < 3 ? short_blocks(size) : dense(size), i));
+    destinations.push_back(make(i % 3 == 0 ? dense(size) : long_blocks(size), 10 + i));
+    requests.push_back(comm.irecv(destinations.back().view(), peer, options()));
+    requests.push_back(comm.isend(sources.back().view(), peer, options()));
+  }
+  for (std::size_t i = requests.size(); i-- > 0;) {
+    EXPECT_EQ(requests[i].wait(), (Status{peer, 0, sources[i / 2].view().size()}));
+  }
+  for (int i = 0; i < 6; ++i) destinations[i].expect_received(sources[i].packed());
+}
+
+TEST_P(Requests, PollingCompletesAReceive) {
+  const Bytes message = random_bytes(rendezvous_bytes - 3, 1);
+  const Data destination = make(short_blocks(rendezvous_bytes), 2);
+  if (rank == 0) {
+    barrier();
+    send_bytes(message, 8);
+    return;
+  }
+  Request request = comm.irecv(destination.view(), any_source, options(any_tag));
+  EXPECT_FALSE(request.test());
+  barrier();
+  while (!request.test()) {
+  }
+  destination.expect_received(message);
+  EXPECT_EQ(request.wait(), (Status{peer, 8, rendezvous_bytes - 3}));
+}
+
+TEST_P(Requests, OutliveTheirTypeAndComm) {
+  const Sample layout = twin::indexed({900, 5000, 7}, {6000, 0, 5500}, twin::basic(Basic::int64));
+  const Data data = make(layout, rank);
+  Request request;
+  {
+    const Comm brief(raw, {.cuda_aware = GetParam().cuda_aware});
+    const View view(data.buffer().data(), Type::parse(layout.type.to_string()));
+    request = rank == 0 ? brief.isend(view, peer, options()) : brief.irecv(view, peer, options());
+  }
+  barrier();
+  request.wait();
+  data.expect_received(make(layout, 0).packed());
+}
+
+TEST_P(Requests, DroppedReceiveIsCancelled) {
+  const Bytes message = random_bytes(rendezvous_bytes, 1);
+  const Data dropped = make(short_blocks(rendezvous_bytes), 2);
+  const Data kept = make(short_blocks(rendezvous_bytes), 3);
+  if (rank == 1) static_cast<void>(comm.irecv(dropped.view(), peer, options()));
+  barrier();
+  if (rank == 0) return send_bytes(message);
+  comm.recv(kept.view(), peer, options());
+  kept.expect_received(message);
+  dropped.expect_untouched();
+}
+
+TEST_P(Requests, DroppedReceiveThatHasItsMessageCompletes) {
+  const Bytes message = random_bytes(rendezvous_bytes, 1);
+  const Data destination = make(short_blocks(rendezvous_bytes), 2);
+  if (rank == 0) {
+    send_bytes(message);
+    return barrier();
+  }
+  Request request = comm.irecv(destination.view(), peer, options());
+  barrier();
+  request = Request();
+  destination.expect_received(message);
+}
+
+TEST_P(Requests, DroppedSendsArriveIntact) {
+  // Each send takes the staging buffer that the one before has given back.
+  for (int i = 0; i < 4; ++i) {
+    const Data source = make(short_blocks(rendezvous_bytes), i);
+    if (rank == 0) {
+      static_cast<void>(comm.isend(source.view(), peer, options()));
+    } else {
+      EXPECT_TRUE(receive_bytes() == source.packed());
+    }
+  }
+}
+
+DTPACK_ON_EVERY_PATH(Requests);
+
+}  // namespace
+}  // namespace dtpack::test

@@ -1,0 +1,44 @@
+# cmake -DMPIEXEC=... -DPROGRAM=... [-DARGUMENTS=...] -P run_two_ranks.cmake
+# Each MPI ignores the settings that are meant for another.
+
+set(ENV{GTEST_COLOR} no)
+
+# As root, on few cores, and through shared memory only.
+set(ENV{OMPI_ALLOW_RUN_AS_ROOT} 1)
+set(ENV{OMPI_ALLOW_RUN_AS_ROOT_CONFIRM} 1)
+set(ENV{OMPI_MCA_rmaps_base_oversubscribe} 1)
+set(ENV{OMPI_MCA_hwloc_base_binding_policy} none)
+set(ENV{PRTE_MCA_rmaps_default_mapping_policy} :oversubscribe)
+set(ENV{OMPI_MCA_mpi_yield_when_idle} 1)
+set(ENV{OMPI_MCA_pml} ob1)
+set(ENV{OMPI_MCA_btl} ^tcp,openib,ofi,uct,usnic)
+set(ENV{UCX_TLS} self,sm)
+set(ENV{FI_PROVIDER} shm)
+
+# conda-forge's Open MPI turns its CUDA support off. Without a driver this changes nothing.
+set(ENV{OMPI_MCA_opal_cuda_support} 1)
+
+# Debian's Open MPI 4 would listen on every interface, and Open MPI 5 refuses this setting.
+execute_process(COMMAND ${MPIEXEC} --version OUTPUT_VARIABLE version ERROR_VARIABLE version)
+if(version MATCHES "\\((Open MPI|OpenRTE)\\) 4")
+  set(ENV{OMPI_MCA_oob_tcp_if_include} lo)
+elseif(version MATCHES "HYDRA")
+  set(launcher_options -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1)
+endif()
+
+execute_process(COMMAND ${MPIEXEC} ${launcher_options} -n 2 ${PROGRAM} ${ARGUMENTS}
+  RESULT_VARIABLE result OUTPUT_VARIABLE output ERROR_VARIABLE output
+  ECHO_OUTPUT_VARIABLE ECHO_ERROR_VARIABLE TIMEOUT 570)
+
+if(NOT result EQUAL 0)
+  message(FATAL_ERROR "mpiexec ended with: ${result}")
+endif()
+# Some launchers report success when a rank has died of a signal.
+foreach(rank 0 1)
+  if(NOT output MATCHES "rank ${rank} of 2 passed")
+    message(FATAL_ERROR "rank ${rank} did not report success")
+  endif()
+endforeach()
+if(output MATCHES "leaked handle")
+  message(FATAL_ERROR "MPI reports datatypes that were never freed")
+endif()
