@@ -9,7 +9,9 @@
 namespace dtpack::detail {
 
 /// Throws an Error whose message is `parts`, streamed one after another.
+/// They come by value, so that a check on a hot path need not keep its numbers in memory.
 template <class... Parts>
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code, Parts... parts) {
   std::ostringstream message;
   (message << ... << parts);

@@ -16,7 +16,7 @@ struct Position {
 };
 
 template <class... Parts>
-[[noreturn]] void fail_at(Position position, ErrorCode code, Parts... parts) {
+[[noreturn]] void fail_at(Position position, ErrorCode code, const Parts&... parts) {
   fail(code, "line ", position.line, ", column ", position.column, ": ", parts...);
 }
 
