@@ -1,0 +1,101 @@
+// What allocates and what does not. It replaces operator new, so it is a program of its own.
+#include <cstdlib>
+#include <new>
+
+#include "device/scratch.hpp"
+#include "dtpack/dtpack.hpp"
+#include "support/buffer.hpp"
+#include "support/expect.hpp"
+
+namespace {
+std::int64_t allocated_bytes = 0;
+}  // namespace
+
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  allocated_bytes += static_cast<std::int64_t>(bytes);
+  if (void* block = std::malloc(bytes)) return block;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(bytes);
+}
+[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
+[[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept {
+  std::free(block);
+}
+
+namespace dtpack::test {
+namespace {
+
+template <class Work>
+std::int64_t bytes_allocated_by(const Work& work) {
+  const std::int64_t before = allocated_bytes;
+  work();
+  return allocated_bytes - before;
+}
+
+TEST(Allocation, MakingAndMovingATensorViewAllocatesNothing) {
+  Bytes data(1 << 16);
+  Bytes packed(1 << 16);
+  prepare(View(data.data(), float32));
+  EXPECT_EQ(bytes_allocated_by([&] {
+              const View view = tensor(data.data(), float32, {4, 30, 2, 20}, {2000, 1, 1000, 32});
+              pack(view, packed);
+              unpack(packed, view, {.window = {5, 9999}});
+            }),
+            0);
+}
+
+TEST(Allocation, APreparedTypeMovesWithoutAllocating) {
+  Bytes data(1 << 16);
+  Bytes packed(1 << 16);
+  const Type type = structure({1, 1}, {0, 8000},
+                              {vector(500, 1, 2, int32), indexed({1, 2, 5}, {0, 9, 20}, int8)});
+  EXPECT_GT(bytes_allocated_by([&] { prepare(View(data.data(), type)); }), 0);
+  EXPECT_EQ(bytes_allocated_by([&] { unpack(packed, View(data.data(), type, 3)); }), 0);
+}
+
+TEST(Allocation, ARegularPlanTakesConstantMemory) {
+  std::byte data{};
+  const auto cost = [&](std::int64_t count) {
+    return bytes_allocated_by([&] { prepare(View(&data, vector(count, 1, 2, int8))); });
+  };
+  cost(2);
+  EXPECT_EQ(cost(1'000'000'000), cost(1000));
+  EXPECT_LT(cost(1'000'000'000), 4096);
+}
+
+class CountingAllocator final : public Allocator {
+ public:
+  void* allocate(std::size_t bytes, Memory /*memory*/) override {
+    if (bytes > (1U << 20)) return nullptr;
+    ++calls;
+    ++live;
+    return std::malloc(bytes);
+  }
+  void deallocate(void* block, std::size_t /*bytes*/, Memory /*memory*/) noexcept override {
+    --live;
+    std::free(block);
+  }
+
+  int calls = 0;
+  int live = 0;
+};
+
+TEST(Allocation, ScratchComesFromTheCallersAllocatorAndIsReused) {
+  const auto allocator = std::make_shared<CountingAllocator>();
+  set_allocator(allocator);
+  for (std::size_t bytes = 99'000; bytes < 99'100; ++bytes) {
+    const device::Scratch scratch(bytes, Memory::host);
+    scratch.data()[bytes - 1] = std::byte{1};
+  }
+  EXPECT_EQ(allocator->calls, 1);
+  EXPECT_EQ(allocator->live, 1);
+  expect_error([] { return device::Scratch(1U << 21, Memory::host); }, ErrorCode::out_of_memory,
+               {"2097152 bytes of host memory"});
+  set_allocator(nullptr);
+  EXPECT_EQ(allocator->live, 0);
+}
+
+}  // namespace
+}  // namespace dtpack::test
