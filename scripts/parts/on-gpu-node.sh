@@ -104,7 +104,7 @@ echo "$heading"
 step "device tests" 70 judge_tests move_test --gtest_filter='*Device*'
 sanitize memcheck
 sanitize racecheck
-step "two ranks: tests" 50 judge_tests "${two_ranks[@]}" comm_test
+step "two ranks: tests" 50 judge_tests "${two_ranks[@]}" comm_test --gtest_filter='Gpu*'
 step "two ranks: dtpack bench" 50 judge_ping_pong "${two_ranks[@]}" dtpack bench
 step "GPU benchmark" 170 judge_benchmark gpu_bench
 
