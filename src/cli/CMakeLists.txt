@@ -21,6 +21,8 @@ endif()
 
 add_library(dtpack_commands OBJECT bench.cpp layouts.cpp main.cpp)
 target_link_libraries(dtpack_commands PRIVATE dtpack_internal CLI11::CLI11)
+# Optimising CLI11 takes longer than compiling any of dtpack, and gains nothing.
+set_source_files_properties(bench.cpp main.cpp PROPERTIES COMPILE_OPTIONS -Og)
 set_source_files_properties(main.cpp PROPERTIES
   COMPILE_DEFINITIONS DTPACK_VERSION="${PROJECT_VERSION}")
 
