@@ -15,13 +15,21 @@
 
 namespace {
 
-/// MPI leaks what it allocates as it starts and ends, in plug-ins that are unloaded before a
-/// suppression could name them. What the tests and dtpack allocate is still checked.
-class IgnoreLeaks {
+/// MPI leaks much of what it allocates as it starts.
+void start_mpi(int& argc, char**& argv) {
 #ifdef __SANITIZE_ADDRESS__
-  __lsan::ScopedDisabler disabler_;
+  const __lsan::ScopedDisabler ignore_leaks;
 #endif
-};
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+}
+
+/// Now rather than at exit, while the plug-ins that the suppressions name are still loaded.
+void check_for_leaks() {
+#ifdef __SANITIZE_ADDRESS__
+  __lsan_do_leak_check();
+#endif
+}
 
 class FailurePrinter : public testing::EmptyTestEventListener {
   void OnTestStart(const testing::TestInfo& test) override { test_ = &test; }
@@ -53,10 +61,7 @@ bool finalize_with_live_objects() {
   std::array<int, 2> destination{};
   const dt::View view(source.data(), dt::vector(2, 1, 2, dt::int32));
   self.sendrecv(view, 0, destination, 0, {.route = dt::Route::datatype});
-  {
-    [[maybe_unused]] const IgnoreLeaks ignore_leaks;
-    MPI_Finalize();
-  }
+  MPI_Finalize();
   return is_refused([&] { self.send(view, 0); }) &&
          is_refused([&] { return dt::to_mpi(dt::int32); });
 }
@@ -66,19 +71,17 @@ bool finalize_with_live_objects() {
 #ifdef __SANITIZE_ADDRESS__
 // What MPI's own threads allocate.
 extern "C" const char* __lsan_default_suppressions() {
-  return "leak:libevent\nleak:libpmix\nleak:libopen-pal\nleak:libopen-rte\nleak:libhwloc\n";
+  return "leak:libevent\nleak:pmix\nleak:libopen-rte\n";
 }
 extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }
+// The leak checker misjudges the thread-local storage of MPI's plug-ins, and crashes on it.
+extern "C" const char* __asan_default_options() { return "intercept_tls_get_addr=0"; }
 #endif
 
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   const bool refused_before_init = is_refused([] { return dtpack::Comm(MPI_COMM_WORLD); });
-  {
-    [[maybe_unused]] const IgnoreLeaks ignore_leaks;
-    int provided = 0;
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
-  }
+  start_mpi(argc, argv);
   const dtpack::Comm world(MPI_COMM_WORLD);
   if (world.size() != 2 && !GTEST_FLAG_GET(list_tests)) {
     std::cerr << "these tests need 2 ranks, not " << world.size() << '\n';
@@ -93,6 +96,7 @@ int main(int argc, char** argv) {
   }
 
   const bool tests_passed = RUN_ALL_TESTS() == 0;
+  check_for_leaks();
   const bool refused_after_finalize = finalize_with_live_objects();
   if (!refused_before_init || !refused_after_finalize) {
     std::cerr << "a call outside MPI's lifetime was not refused\n";

@@ -15,9 +15,6 @@ set(ENV{OMPI_MCA_btl} ^tcp,openib,ofi,uct,usnic)
 set(ENV{UCX_TLS} self,sm)
 set(ENV{FI_PROVIDER} shm)
 
-# conda-forge's Open MPI turns its CUDA support off. Without a driver this changes nothing.
-set(ENV{OMPI_MCA_opal_cuda_support} 1)
-
 # Debian's Open MPI 4 would listen on every interface, and Open MPI 5 refuses this setting.
 execute_process(COMMAND ${MPIEXEC} --version OUTPUT_VARIABLE version ERROR_VARIABLE version)
 if(version MATCHES "\\((Open MPI|OpenRTE)\\) 4")
