@@ -10,7 +10,7 @@ target_compile_features(dtpack PUBLIC cxx_std_20)
 target_include_directories(dtpack PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(dtpack PRIVATE dtpack_internal hwy::hwy Threads::Threads)
 
-foreach(layer type plan host device move comm cli)
+foreach(layer type plan host device move external32 explain comm cli)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer}/CMakeLists.txt)
     add_subdirectory(${layer})
   endif()

@@ -13,7 +13,7 @@ if(DTPACK_HAS_CUDA)
   target_include_directories(dtpack_test_base SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 
-foreach(part model support type plan inspect move comm cli)
+foreach(part model support type plan inspect move external32 explain comm cli)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()
