@@ -3,6 +3,8 @@
 
 #include "dtpack/constructors.hpp"
 #include "dtpack/error.hpp"
+#include "dtpack/explain.hpp"
+#include "dtpack/external32.hpp"
 #include "dtpack/inspect.hpp"
 #include "dtpack/memory.hpp"
 #include "dtpack/move.hpp"

@@ -1,4 +1,4 @@
-target_sources(dtpack_core PRIVATE memory_block.cpp scratch.cpp)
+target_sources(dtpack_core PRIVATE memory_block.cpp scratch.cpp strategy.cpp transpose_job.cpp)
 
 if(NOT DTPACK_HAS_CUDA)
   target_sources(dtpack_core PRIVATE without_cuda.cpp)
@@ -10,7 +10,6 @@ target_sources(dtpack_core PRIVATE
   runtime.cpp
   table_cache.cpp
   transfer.cpp
-  transpose_job.cpp
 )
 target_include_directories(dtpack_core SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(dtpack PRIVATE CUDA::cudart_static)

@@ -1,14 +1,13 @@
-// Chooses the kernel for a transfer, and launches it.
+// Launches the kernel that is chosen for a transfer.
 #include "device/transfer.hpp"
 
-#include <limits>
 #include <mutex>
 #include <set>
 
 #include "device/cuda_check.hpp"
 #include "device/runtime.hpp"
+#include "device/strategy.hpp"
 #include "device/table_cache.hpp"
-#include "device/transpose_job.hpp"
 #include "kernels/launchers.hpp"
 
 namespace dtpack::device {
@@ -50,24 +49,31 @@ cudaError_t launch_nest(const Nest& nest, const Ends& ends, const DevicePlan& pl
   return kernels::launch_nest(job, options);
 }
 
+cudaError_t launch_transpose(const Nest& nest, kernels::TransposeJob& job, const DevicePlan& plan,
+                             const LaunchOptions& options) {
+  for (std::uint32_t d = 0; d < job.rank; ++d) {
+    if (nest.axes[d].table != nullptr)
+      job.axes[d].axis = plan.translate<std::uint64_t>(nest.axes[d]);
+  }
+  return kernels::launch_transpose(job, options);
+}
+
 cudaError_t launch(const Nest& nest, const Ends& ends, const DevicePlan& plan,
                    LaunchOptions options, const Tuning& tuning) {
-  if (nest.leaf.runs != nullptr) return launch_runs(nest, ends, plan, options, tuning);
-  if (const auto job = transpose_job(nest, ends, plan, tuning)) {
-    options.word_bytes = static_cast<std::uint32_t>(nest.leaf.bytes);
-    return kernels::launch_transpose(*job, options);
+  Choice choice = choose_strategy(nest, ends, tuning);
+  options.word_bytes = choice.word_bytes;
+  options.realigns = choice.realigns;
+  switch (choice.strategy) {
+    case Strategy::small_nest:
+      return launch_nest<kernels::SmallNest>(nest, ends, plan, options);
+    case Strategy::general_nest:
+      return launch_nest<kernels::GeneralNest>(nest, ends, plan, options);
+    case Strategy::transpose:
+      return launch_transpose(nest, *choice.transpose, plan, options);
+    case Strategy::runs:
+      break;
   }
-  // A wide access is legal only if it divides both addresses and every offset and length.
-  const std::uint64_t bits = alignment_bits(nest) | ends.memory | ends.packed | ends.begin |
-                             ends.end | kernels::vector_bytes;
-  options.word_bytes = 1U << std::countr_zero(bits);
-  options.realigns = options.word_bytes < kernels::vector_bytes &&
-                     nest.bytes / block_count(nest) >= tuning.realign_min_block_bytes;
-  const bool is_small = nest.axes.size() <= kernels::SmallNest::capacity &&
-                        nest.bytes <= std::numeric_limits<std::int32_t>::max() &&
-                        !tuning.always_general;
-  return is_small ? launch_nest<kernels::SmallNest>(nest, ends, plan, options)
-                  : launch_nest<kernels::GeneralNest>(nest, ends, plan, options);
+  return launch_runs(nest, ends, plan, options, tuning);
 }
 
 void load_kernels() {

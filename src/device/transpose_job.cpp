@@ -49,7 +49,7 @@ void allow_vectors(TransposeJob& job, const Nest& nest) {
 }
 
 /// The nest's axes, with the two sides counted in tiles.
-void add_axes(TransposeJob& job, const Nest& nest, const DevicePlan& plan) {
+void add_axes(TransposeJob& job, const Nest& nest) {
   job.rank = static_cast<std::uint32_t>(nest.axes.size());
   std::int64_t packed_stride = nest.leaf.bytes;
   for (std::uint32_t d = job.rank; d-- > 0;) {
@@ -63,7 +63,7 @@ void add_axes(TransposeJob& job, const Nest& nest, const DevicePlan& plan) {
     axis.count = detail::divide_up(axis.count, length);
     if (axis.count == 1) length = 0;  // No stride is taken, and a whole tile's might overflow.
     axis.stride_bytes *= length;
-    job.axes[d] = {plan.translate<std::uint64_t>(axis),
+    job.axes[d] = {{kernels::make_divisor<std::uint64_t>(axis.count), axis.stride_bytes, {}},
                    static_cast<std::uint64_t>(packed_stride * length)};
     packed_stride *= nest.axes[d].count;
   }
@@ -95,7 +95,7 @@ TileSide side_along(const Nest& nest, std::size_t d) {
 }  // namespace
 
 std::optional<TransposeJob> transpose_job(const Nest& nest, const kernels::Ends& ends,
-                                          const DevicePlan& plan, const Tuning& tuning) {
+                                          const Tuning& tuning) {
   const auto word = static_cast<std::uint64_t>(nest.leaf.bytes);
   if (!nest.leaf.is_block() || word > kernels::vector_bytes || !std::has_single_bit(word) ||
       nest.axes.size() > kernels::transpose_max_rank) {
@@ -112,7 +112,7 @@ std::optional<TransposeJob> transpose_job(const Nest& nest, const kernels::Ends&
   job.inner = side_along(nest, nest.axes.size() - 1);
   shape_tile(job.fast, job.inner, static_cast<std::uint32_t>(word));
   allow_vectors(job, nest);
-  add_axes(job, nest, plan);
+  add_axes(job, nest);
   select_tiles(job);
   const std::uint64_t bytes_per_tile = (ends.end - ends.begin) / (job.end_tile - job.first_tile);
   if (bytes_per_tile < static_cast<std::uint64_t>(tuning.transpose_min_tile_bytes))

@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "device/device_plan.hpp"
 #include "device/tuning.hpp"
 #include "kernels/jobs.hpp"
 #include "plan/plan.hpp"
@@ -10,9 +9,10 @@
 namespace dtpack::device {
 
 /// The job for the tiled kernel, if the nest is a transpose or permute that gains from it.
+/// Its gathers still lack their tables, which depend on the device.
 [[nodiscard]] std::optional<kernels::TransposeJob> transpose_job(const detail::Nest& nest,
                                                                  const kernels::Ends& ends,
-                                                                 const DevicePlan& plan,
+
                                                                  const Tuning& tuning);
 
 }  // namespace dtpack::device
