@@ -19,10 +19,12 @@ if(NOT CLI11_FOUND)
   return()
 endif()
 
-add_library(dtpack_commands OBJECT bench.cpp layouts.cpp main.cpp)
-target_link_libraries(dtpack_commands PRIVATE dtpack_internal CLI11::CLI11)
+set(command_lines bench.cpp describe.cpp info.cpp main.cpp match.cpp)
+add_library(dtpack_commands OBJECT
+  ${command_lines} arguments.cpp byte_map.cpp description.cpp layouts.cpp)
+target_link_libraries(dtpack_commands PRIVATE dtpack_internal CLI11::CLI11 hwy::hwy)
 # Optimising CLI11 takes longer than compiling any of dtpack, and gains nothing.
-set_source_files_properties(bench.cpp main.cpp PROPERTIES COMPILE_OPTIONS -Og)
+set_source_files_properties(${command_lines} PROPERTIES COMPILE_OPTIONS -Og)
 set_source_files_properties(main.cpp PROPERTIES
   COMPILE_DEFINITIONS DTPACK_VERSION="${PROJECT_VERSION}")
 
@@ -36,9 +38,9 @@ install(TARGETS dtpack_program)
 
 if(TARGET dtpack::mpi)
   # Apart from the rest, which then compiles the same for every MPI.
-  add_library(dtpack_two_ranks OBJECT ping_pong.cpp two_ranks.cpp)
+  add_library(dtpack_two_ranks OBJECT mpi_info.cpp ping_pong.cpp two_ranks.cpp)
   target_link_libraries(dtpack_two_ranks PRIVATE dtpack_internal MPI::MPI_CXX)
   target_link_libraries(dtpack_program PRIVATE dtpack_two_ranks dtpack::mpi)
 else()
-  target_sources(dtpack_program PRIVATE two_ranks_absent.cpp)
+  target_sources(dtpack_program PRIVATE mpi_info_absent.cpp two_ranks_absent.cpp)
 endif()

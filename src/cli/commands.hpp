@@ -14,5 +14,8 @@ struct Command {
 };
 
 [[nodiscard]] Command add_bench(CLI::App& program);
+[[nodiscard]] Command add_describe(CLI::App& program);
+[[nodiscard]] Command add_info(CLI::App& program);
+[[nodiscard]] Command add_match(CLI::App& program);
 
 }  // namespace dtpack::cli

@@ -10,7 +10,8 @@ ExitCode run(int argc, char** argv) {
   program.set_version_flag("--version", "dtpack " DTPACK_VERSION);
   program.footer("Exit codes: 0 success, 1 failure, 2 bad usage, 3 not in this build or machine.");
   program.require_subcommand(0, 1);
-  const std::array commands{add_bench(program)};
+  const std::array commands{add_describe(program), add_match(program), add_info(program),
+                            add_bench(program)};
   try {
     program.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
