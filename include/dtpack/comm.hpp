@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 
+#include "dtpack/explain.hpp"
 #include "dtpack/memory.hpp"
 #include "dtpack/view.hpp"
 
@@ -105,6 +106,9 @@ class Comm {
   /// The views may interleave or be the same view, but must not otherwise share bytes.
   Status sendrecv(const View& source, int to, const View& destination, int from,
                   const MessageOptions& options = {}) const;
+
+  /// How `send` and `recv` would move `view`: its plan, its route, and any staging. It is local.
+  [[nodiscard]] Explanation explain(const View& view, const MessageOptions& options = {}) const;
 
  private:
   std::shared_ptr<const detail::Transport> transport_;

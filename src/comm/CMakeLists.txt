@@ -16,6 +16,7 @@ add_library(dtpack_mpi_objects OBJECT
   mpi/payload.cpp
   mpi/policy.cpp
   mpi/predefined.cpp
+  mpi/routing.cpp
   mpi/transfer.cpp
   mpi/transport.cpp
   mpi/wire.cpp

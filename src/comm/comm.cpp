@@ -47,4 +47,8 @@ Status Comm::sendrecv(const View& source, int to, const View& destination, int f
   return transport_->sendrecv(source, to, destination, from, in_place, options);
 }
 
+Explanation Comm::explain(const View& view, const MessageOptions& options) const {
+  return transport_->explain(view, options);
+}
+
 }  // namespace dtpack

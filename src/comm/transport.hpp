@@ -37,6 +37,9 @@ class Transport {
   [[nodiscard]] virtual Status sendrecv(const View& source, int to, const View& destination,
                                         int from, bool in_place,
                                         const MessageOptions& options) const = 0;
+
+  [[nodiscard]] virtual Explanation explain(const View& view,
+                                            const MessageOptions& options) const = 0;
 };
 
 }  // namespace dtpack::detail

@@ -1,6 +1,6 @@
 #include "comm/mpi/payload.hpp"
 
-#include "comm/mpi/policy.hpp"
+#include "comm/mpi/routing.hpp"
 #include "move/view_access.hpp"
 #include "type/fail.hpp"
 
@@ -22,39 +22,22 @@ Payload::Payload(std::string_view call, const View& view, const MessageOptions& 
   }
   require_no_capture();
   if (view.size() == 0) return;
-  if (is_device_view && options.route == Route::datatype) {
-    fail(ErrorCode::unsupported, call,
-         ": the datatype route is for host memory, and the view is on", " device ", device_);
-  }
   on_device_ = is_device_view && cuda_aware;
-  const bool mpi_reaches_view = on_device_ || !is_device_view;
-  if (!mpi_reaches_view || !try_in_place(options.route)) stage();
+  const Routing routing = choose_routing(call, view, options.route, cuda_aware);
+  if (routing.way == Routing::Way::staged) {
+    stage(routing.staging_memory);
+  } else if (routing.way == Routing::Way::datatype) {
+    wire_ = datatype_wire(view, detail::ViewLayout(view).nest());
+    contiguous_ = false;
+  } else {
+    wire_ = dense_wire(ViewAccess::lowest_pointer(view), size());
+  }
 }
 
-bool Payload::try_in_place(Route route) {
-  if (route == Route::packed) return false;
-  if (detail::is_dense(view_)) {
-    wire_ = dense_wire(ViewAccess::lowest_pointer(view_), size());
-    return true;
-  }
-  const bool forced = route == Route::datatype;
-  if (on_device_ || (!forced && size() < policy.datatype_min_bytes)) return false;
-  const detail::ViewLayout layout(view_);
-  if (!forced && !prefers_datatype(layout.nest())) return false;
-  if (has_negative_stride(layout.nest())) {
-    if (!forced) return false;
-    fail(ErrorCode::unsupported, call_, ": the datatype route takes no negative strides");
-  }
-  wire_ = datatype_wire(view_, layout.nest());
-  contiguous_ = false;
-  return true;
-}
-
-void Payload::stage() {
+void Payload::stage(Memory memory) {
   // A plan that cannot be compiled must fail now, not after its message has been taken.
   static_cast<void>(detail::plan_of(detail::node_of(ViewAccess::element(view_))));
   const device::DeviceGuard guard(device_);
-  const Memory memory = on_device_ ? Memory::device : device_ >= 0 ? Memory::pinned : Memory::host;
   staging_.emplace(static_cast<std::size_t>(size()), memory);
   wire_ = dense_wire(staging_->data(), size());
 }

@@ -36,9 +36,7 @@ class Payload {
   [[nodiscard]] const Wire& wire() const { return wire_; }
 
  private:
-  /// Hands the view itself to MPI, if `route` allows that.
-  bool try_in_place(Route route);
-  void stage();
+  void stage(Memory memory);
   [[nodiscard]] View staged_bytes(std::int64_t size) const;
   [[nodiscard]] MoveOptions move_options(std::int64_t size) const;
   void wait_for_stream() const;

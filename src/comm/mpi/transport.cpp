@@ -5,6 +5,7 @@
 
 #include "comm/mpi/errors.hpp"
 #include "comm/mpi/policy.hpp"
+#include "comm/mpi/routing.hpp"
 #include "comm/mpi/transfer.hpp"
 #include "dtpack/mpi.hpp"
 #include "move/validate.hpp"
@@ -108,6 +109,11 @@ class MpiTransport final : public detail::Transport {
     const Status status = receive(incoming, inward);
     sending.wait();
     return status;
+  }
+
+  [[nodiscard]] Explanation explain(const View& view,
+                                    const MessageOptions& options) const override {
+    return explain_message(view, options.route, cuda_aware_);
   }
 
  private:
