@@ -16,15 +16,17 @@ status=0
 
 export OPAL_PREFIX=$here PRTE_PREFIX=$here PMIX_PREFIX=$here
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+export HOME=${HOME:-$here}  # Open MPI does not start without one.
 export GTEST_COLOR=no
 export PATH=$here/bin:$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 
 card=$(timeout 10 nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader \
   2>/dev/null) || card=
 
-# conda-forge's build has CUDA turned off until it is asked for. smcuda starts only with a GPU.
+# conda-forge's build has CUDA turned off until it is asked for. Shared memory is chosen by
+# ruling out the rest, since asking for smcuda by name is an error where there is no driver.
 two_ranks=(mpirun -n 2 --map-by :oversubscribe --mca opal_cuda_support 1
-  --mca pml ob1 --mca btl "self,sm${card:+cuda}")
+  --mca pml ob1 --mca btl '^tcp,ofi,uct,usnic')
 
 # record NAME VERDICT
 record() {
@@ -46,7 +48,7 @@ judge_tests() {
   local passed skipped
   passed=$(cases PASSED)
   skipped=$(cases SKIPPED)
-  local counts="${passed:-0} cases passed, ${skipped:-0} skipped"
+  local counts="cases: ${passed:-0} passed, ${skipped:-0} skipped"
   if ((passed + skipped == 0)); then
     echo "FAILED: no case ran"
   elif [[ ! $card ]] || grep -q '^no GPU' "$log"; then
@@ -80,7 +82,8 @@ step() {
     124 | 137) verdict="FAILED: stopped at its limit of $limit s" ;;
     *) verdict="FAILED: exit code $?" ;;
   esac
-  printf '\n===== %s (%d s): %s\n' "$name" $((SECONDS - start)) "$*" | cat - "$log" >>"$report"
+  printf '\n===== %s (%d s): %s\n' "$name" $((SECONDS - start)) "$*" >>"$report"
+  tr -d '\0' <"$log" >>"$report"  # Open MPI's error messages hold null bytes.
   record "$name" "$verdict"
 }
 
