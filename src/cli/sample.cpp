@@ -92,7 +92,11 @@ Bytes Sample::packed_pattern() const {
   Bytes packed(type_.size());
   std::byte* next = packed.data();
   const auto append = [&](std::int64_t offset, std::int64_t length) {
-    for (std::int64_t i = 0; i < length; ++i) *next++ = period[(offset + i) % pattern_period];
+    for (std::int64_t phase = offset % pattern_period; length > 0; phase = 0) {
+      const std::int64_t piece = std::min(length, pattern_period - phase);
+      next = std::copy_n(period + phase, piece, next);
+      length -= piece;
+    }
   };
   walk_typemap(type_, append, origin_);
   return packed;
