@@ -36,7 +36,7 @@ match($0, /\[ +(OK|SKIPPED|FAILED) +\] [A-Za-z_][^ ,]*/) {
   }
   # A crash or a time-out fails a program in which no case has failed.
   if (worst == 0 || (verdict == failed && worst != failed)) count(verdict)
-  if (verdict == failed) failures[FILENAME] = failures[FILENAME] " " test
+  if (verdict == failed) failures[FILENAME] = failures[FILENAME] "  " test
 }
 
 END {
@@ -44,7 +44,7 @@ END {
   for (i = 1; i < ARGC; i++) {
     report = folder = ARGV[i]
     gsub(/^.*\/|\.xml$/, "", folder)
-    printf "%-10s passed %5d   failed %3d   skipped %4d  %s\n", folder, by_report[report, passed],
+    printf "%-10s passed %5d   failed %3d   skipped %4d%s\n", folder, by_report[report, passed],
       by_report[report, failed], by_report[report, skipped], failures[report]
   }
   printf "%d passed, %d failed, %d skipped\n", total[passed], total[failed], total[skipped]
