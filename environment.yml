@@ -26,6 +26,3 @@ dependencies:
   - clang-format 19.*
   - clang-tools 19.*
   - shellcheck
-variables:
-  # conda-forge's Open MPI is CUDA-aware only when asked. Without a GPU this does no harm.
-  OMPI_MCA_opal_cuda_support: "1"
