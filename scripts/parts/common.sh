@@ -91,8 +91,10 @@ configure() {
   has_command ccache && cache=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache
     "-DCMAKE_CUDA_COMPILER_LAUNCHER=env;CCACHE_DEPEND=1;ccache")
   say "Configuring $folder"
-  output=$(CMAKE_GENERATOR=Ninja cmake -S . -B "$folder" --no-warn-unused-cli "${cache[@]}" "$@") ||
+  if ! output=$(CMAKE_GENERATOR=Ninja cmake -S . -B "$folder" "${cache[@]}" "$@" 2>&1); then
+    echo "$output" >&2
     die "CMake could not configure $folder; environment.yml lists the versions needed"
+  fi
   sed -n 's/^-- dtpack: /   /p' <<<"$output" >&2
 }
 
