@@ -24,5 +24,7 @@ add_library(dtpack_internal INTERFACE)
 target_include_directories(dtpack_internal INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 target_compile_options(dtpack_internal INTERFACE
-  $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+  $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>
+  # Without fused multiply-add, every CPU and the GPU round alike.
+  $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
 target_link_libraries(dtpack_internal INTERFACE dtpack_warnings)

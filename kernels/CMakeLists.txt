@@ -1,7 +1,9 @@
-set(sources nest.cu runs.cu transpose.cu)
+set(sources index_checks.cu nest.cu pieces.cu runs.cu transpose.cu)
 
 add_library(dtpack_kernels OBJECT ${sources})
 target_link_libraries(dtpack_kernels PRIVATE dtpack_internal)
+# Without fused multiply-add, the device rounds as the host does.
+target_compile_options(dtpack_kernels PRIVATE -fmad=false)
 target_sources(dtpack PRIVATE $<TARGET_OBJECTS:dtpack_kernels>)
 
 # The tests compile the same files again, as C++ against the emulator.

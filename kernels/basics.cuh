@@ -18,13 +18,18 @@ template <class T, std::uint32_t size>
 using Registers = T[size];  // NOLINT(*-c-arrays): std::array is not for device code
 
 template <class T>
+DTPACK_DEVICE T* pointer_to(Address address) {
+  return reinterpret_cast<T*>(address);  // NOLINT(*-no-int-to-ptr)
+}
+
+template <class T>
 DTPACK_DEVICE T load(Address address) {
-  return ld<T>(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
+  return ld<T>(pointer_to<T>(address));
 }
 
 template <class T>
 DTPACK_DEVICE void store(Address address, T value) {
-  st<T>(reinterpret_cast<void*>(address), value);  // NOLINT(*-no-int-to-ptr)
+  st<T>(pointer_to<T>(address), value);
 }
 
 template <class T>
@@ -35,6 +40,19 @@ DTPACK_DEVICE T smaller(T a, T b) {
 template <class T>
 DTPACK_DEVICE T larger(T a, T b) {
   return a < b ? b : a;
+}
+
+/// The last of `count` ascending keys that is at most `value`. The first one is.
+template <class KeyAt>
+DTPACK_DEVICE std::uint32_t last_at_most(std::uint32_t count, std::uint64_t value, const KeyAt& key_at) {
+  std::uint32_t low = 0;
+  for (std::uint32_t high = count - 1; low < high;) {
+    const std::uint32_t middle = (low + high + 1) / 2;
+    const bool is_past = key_at(middle) > value;
+    low = is_past ? low : middle;
+    high = is_past ? middle - 1 : high;
+  }
+  return low;
 }
 
 /// Leaves the quotient in `dividend`, and returns the remainder.

@@ -10,7 +10,7 @@ namespace {
 
 template <class Mover, bool packs, class Nest>
 DTPACK_KERNEL(block_threads)
-move_nest(DTPACK_GRID_CONSTANT const NestJob<Nest> job) {
+move_nest(DTPACK_GRID_CONSTANT(NestJob<Nest>) job) {
   using Index = typename Nest::Index;
   constexpr std::uint64_t tile_bytes = Mover::tile_bytes;
   for (std::uint64_t begin = job.ends.begin + block_index() * tile_bytes; begin < job.ends.end;
@@ -22,8 +22,8 @@ move_nest(DTPACK_GRID_CONSTANT const NestJob<Nest> job) {
 
 template <class Nest>
 struct Variant {
-  void (*pack)(NestJob<Nest>);
-  void (*unpack)(NestJob<Nest>);
+  Kernel<NestJob<Nest>> pack;
+  Kernel<NestJob<Nest>> unpack;
   std::uint32_t tile_bytes;
   std::uint32_t shared_bytes;
 };

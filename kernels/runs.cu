@@ -23,17 +23,6 @@ DTPACK_DEVICE std::uint64_t first_tile_of(const RunsJob& job, std::uint32_t run)
   return load<std::uint64_t>(job.first_tiles + run * sizeof(std::uint64_t));
 }
 
-DTPACK_DEVICE std::uint32_t run_of_tile(const RunsJob& job, std::uint64_t tile) {
-  std::uint32_t low = 0;
-  for (std::uint32_t high = job.run_count - 1; low < high;) {
-    const std::uint32_t middle = (low + high + 1) / 2;
-    const bool is_past = first_tile_of(job, middle) > tile;
-    low = is_past ? low : middle;
-    high = is_past ? middle - 1 : high;
-  }
-  return low;
-}
-
 /// The job's ends as one repetition of one run sees them.
 DTPACK_DEVICE Ends ends_of(const RunsJob& job, const StoredRun& run, std::uint64_t repetition) {
   const std::uint64_t repetition_start = repetition * job.repetitions.leaf.bytes.value;
@@ -48,12 +37,12 @@ DTPACK_DEVICE Ends ends_of(const RunsJob& job, const StoredRun& run, std::uint64
 
 template <bool packs>
 DTPACK_KERNEL(block_threads)
-move_runs(DTPACK_GRID_CONSTANT const RunsJob job) {
+move_runs(DTPACK_GRID_CONSTANT(RunsJob) job) {
   for (std::uint64_t tile = job.first_tile + block_index(); tile < job.end_tile;
        tile += grid_blocks()) {
     std::uint64_t repetition = tile;
     const std::uint64_t tile_in_runs = divide(repetition, job.tiles_per_repetition);
-    const std::uint32_t index = run_of_tile(job, tile_in_runs);
+    const std::uint32_t index = last_at_most(job.run_count, tile_in_runs, [&](std::uint32_t i) { return first_tile_of(job, i); });
     const auto run = load<StoredRun>(job.runs + index * sizeof(StoredRun));
     const Ends ends = ends_of(job, run, repetition);
     const std::uint64_t tile_start = (tile_in_runs - first_tile_of(job, index)) * run_tile_bytes;

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 namespace dtpack::kernels {
 
@@ -23,12 +24,18 @@ struct LaunchShape {
 #else
 
 #define DTPACK_DEVICE __device__ __forceinline__
+/// For long or rarely run code, which is then compiled once however many places call it.
+#define DTPACK_OUTLINED inline __device__ __noinline__
 #define DTPACK_KERNEL(max_threads) __global__ __launch_bounds__(max_threads) void
-#define DTPACK_GRID_CONSTANT __grid_constant__
+/// The type of a kernel parameter that is read in place, never copied for each thread.
+#define DTPACK_GRID_CONSTANT(Args) __grid_constant__ const Args
 #define DTPACK_UNROLL _Pragma("unroll")
 #define DTPACK_NO_UNROLL _Pragma("unroll 1")
 
 namespace dtpack::kernels {
+
+template <class Args>
+using Kernel = void (*)(Args);
 
 DTPACK_DEVICE std::uint32_t thread_index() { return threadIdx.x; }
 DTPACK_DEVICE std::uint32_t block_index() { return blockIdx.x; }
@@ -47,6 +54,42 @@ template <class T>
 DTPACK_DEVICE void st(void* address, T value) {
   __builtin_assume(__isGlobal(address));
   *static_cast<T*>(address) = value;
+}
+
+/// Loads from global memory or from the kernel's own arguments.
+template <class T>
+DTPACK_DEVICE T ld_anywhere(const void* address) {
+  return *static_cast<const T*>(address);
+}
+
+/// For float, double, and unsigned integers of 32 and 64 bits.
+template <class T>
+DTPACK_DEVICE void atomic_add(T* address, T value) {
+  if constexpr (std::is_same_v<T, std::uint64_t>) {
+    atomicAdd(reinterpret_cast<unsigned long long*>(address), value);
+  } else {
+    atomicAdd(address, value);
+  }
+}
+
+/// For unsigned integers. Returns what was there, which is `expected` if it stored `wanted`.
+template <class T>
+DTPACK_DEVICE T atomic_compare_swap(T* address, T expected, T wanted) {
+  if constexpr (sizeof(T) == 8) {
+    return atomicCAS(reinterpret_cast<unsigned long long*>(address), expected, wanted);
+  } else if constexpr (sizeof(T) > 1) {
+    return atomicCAS(address, expected, wanted);
+  } else {
+    // There is none for a byte, so it swaps the word around it, with the other bytes as they are.
+    const auto skew = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(address) % 4);
+    auto* const word = reinterpret_cast<unsigned*>(address - skew);
+    const unsigned shift = 8 * skew;
+    for (unsigned seen = unsigned{expected} << shift;;) {
+      const unsigned assumed = seen;
+      seen = atomicCAS(word, assumed, assumed ^ (unsigned(expected ^ wanted) << shift));
+      if (seen == assumed || static_cast<T>(seen >> shift) != expected) return static_cast<T>(seen >> shift);
+    }
+  }
 }
 
 /// The block's shared memory, aligned to 16 bytes.

@@ -129,7 +129,7 @@ DTPACK_DEVICE void move_side(const TransposeJob& job, const TileCorner& corner) 
 
 template <class Word, bool packs>
 DTPACK_KERNEL(block_threads)
-transpose(DTPACK_GRID_CONSTANT const TransposeJob job) {
+transpose(DTPACK_GRID_CONSTANT(TransposeJob) job) {
   for (std::uint64_t tile = job.first_tile + block_index(); tile < job.end_tile;
        tile += grid_blocks()) {
     const TileCorner corner = find_corner(job, tile);
@@ -142,7 +142,7 @@ transpose(DTPACK_GRID_CONSTANT const TransposeJob job) {
 
 /// By word size.
 template <bool packs>
-std::array<void (*)(TransposeJob), 5> variants() {
+std::array<Kernel<TransposeJob>, 5> variants() {
   return {transpose<std::uint8_t, packs>, transpose<std::uint16_t, packs>,
           transpose<std::uint32_t, packs>, transpose<std::uint64_t, packs>,
           transpose<Vector, packs>};

@@ -1,6 +1,7 @@
 // The core API, which needs no CUDA, MPI or DLPack header.
 #pragma once
 
+#include "dtpack/batch.hpp"
 #include "dtpack/constructors.hpp"
 #include "dtpack/error.hpp"
 #include "dtpack/explain.hpp"

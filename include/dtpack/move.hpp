@@ -1,18 +1,22 @@
 // A move runs on the GPU if either side is device or managed memory, or if either is pinned and a
-// stream is given. It is then queued on the stream, and both buffers must stay alive until the
-// stream has passed it; the views and their types may go at once. Otherwise it runs on the calling
-// thread. A refused move writes nothing.
+// stream is given. It is then queued on the stream, and the memory must stay alive until the stream
+// has passed it; the views and their types may go at once. Otherwise it runs on the calling thread.
+// A refused move writes nothing.
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
+#include <optional>
+#include <span>
 
 #include "dtpack/memory.hpp"
+#include "dtpack/op.hpp"
 #include "dtpack/view.hpp"
 
 namespace dtpack {
 
-/// A part of a view's packed bytes. It may split an element.
+/// A part of a move's packed bytes. It may split an element, except with an op or a conversion.
 struct ByteRange {
   static constexpr std::int64_t to_end = std::numeric_limits<std::int64_t>::max();
 
@@ -22,9 +26,18 @@ struct ByteRange {
 
 struct MoveOptions {
   Stream stream{};
-  /// Moves only these bytes. The packed buffer then holds just them, from its start.
+  /// Moves only these bytes. A packed buffer then holds just them, from its start. In `copy` and
+  /// `accumulate` they are bytes of the source.
   ByteRange window{};
-  /// Runs the exact, costly overlap checks. `DTPACK_CHECK=1` turns this on for every call.
+  /// For `unpack`: combines the packed elements into the destination.
+  Op op = Op::replace;
+  /// For `pack` and `unpack`: the packed buffer holds this floating-point type, converted.
+  std::optional<Type> wire_type{};
+  /// For `copy` and `accumulate`: the two sides may have different floating-point types.
+  bool convert = false;
+  /// Applies the op atomically to each element, so the destination may overlap itself.
+  bool atomic = false;
+  /// Runs the exact, costly checks. `DTPACK_CHECK=1` turns this on for every call.
   bool checked = false;
 };
 
@@ -35,6 +48,25 @@ std::int64_t pack(const View& source, const View& packed, const MoveOptions& opt
 /// The reverse of `pack`. It writes only the bytes of the destination's typemap.
 /// @returns the number of bytes read.
 std::int64_t unpack(const View& packed, const View& destination, const MoveOptions& options = {});
+
+/// A list argument: `{a, b}`, or a vector, array or span of views. It borrows the list.
+class Views : public std::span<const View> {
+ public:
+  using std::span<const View>::span;
+  Views(std::span<const View> views) : std::span<const View>(views) {}
+  Views(std::initializer_list<View> views) : std::span<const View>(views.begin(), views.size()) {}
+};
+
+/// Moves several views together; their packed bytes follow one another without padding.
+std::int64_t pack(Views sources, const View& packed, const MoveOptions& options = {});
+std::int64_t unpack(const View& packed, Views destinations, const MoveOptions& options = {});
+
+/// Moves each element of `source` to the same place in the typemap of `destination`.
+/// Their signatures must be equal.
+void copy(const View& source, const View& destination, const MoveOptions& options = {});
+
+/// Combines each element of `origin` into the one at the same place in the typemap of `target`.
+void accumulate(const View& origin, const View& target, Op op, const MoveOptions& options = {});
 
 /// Does the work of a first use now: compiles the plan and, unless the view is in pageable memory,
 /// uploads its tables and loads the kernels. Later moves of views of that type on that device

@@ -9,6 +9,7 @@
 #include <ranges>
 #include <span>
 #include <type_traits>
+#include <variant>
 #include <vector>
 
 #include "dtpack/integers.hpp"
@@ -19,6 +20,7 @@ namespace dtpack {
 
 namespace detail {
 
+struct Selection;
 struct ViewAccess;
 
 /// The basic type of a C++ type, if it has one.
@@ -92,7 +94,7 @@ class View {
   [[nodiscard]] std::int64_t size() const noexcept { return size_; }
   /// Never `Memory::detect`.
   [[nodiscard]] Memory memory() const noexcept { return memory_; }
-  /// The whole layout as one type, with displacements from `data()`.
+  /// The whole layout as one type, with displacements from `data()`. A view with run-time indices has none.
   [[nodiscard]] Type type() const;
 
  private:
@@ -116,6 +118,7 @@ class View {
   std::size_t rank_ = 0;
   std::array<Dimension, inline_rank> dimensions_{};
   std::shared_ptr<const std::vector<Dimension>> many_dimensions_;
+  std::shared_ptr<const detail::Selection> selection_;
   int device_ = -1;
   Memory memory_ = Memory::host;
   bool known_dense_ = false;
@@ -125,6 +128,20 @@ class View {
 /// PyTorch, and may be negative or zero. Its packed order is logical row-major.
 [[nodiscard]] View tensor(Pointer data, const Type& element, Integers shape, Integers strides,
                           const ViewOptions& options = {});
+
+struct IndexOptions {
+  /// How many of the indices are in use, if not all. It lives where they do and is read when they
+  /// are. The packed layout stays that of all the indices, and the places of the others are skipped.
+  std::variant<const std::int32_t*, const std::int64_t*> count{};
+  /// A kernel stores 1 here when an index or the count is out of range. It lives with the indices.
+  std::int32_t* status = nullptr;
+};
+
+/// The slices of `view` along `dimension` that `indices` name, in their order. A type and count has
+/// one dimension. The indices are a dense array of int32 or int64, which each move reads anew.
+/// The host refuses an index out of range; a kernel packs zeros for it and unpacks nothing.
+[[nodiscard]] View indexed(const View& view, const View& indices, std::int64_t dimension = 0,
+                           const IndexOptions& options = {});
 
 /// `size` raw bytes, such as a packed buffer.
 [[nodiscard]] inline View bytes(Pointer data, std::int64_t size, const ViewOptions& options = {}) {

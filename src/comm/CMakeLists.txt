@@ -3,7 +3,6 @@ if(NOT DTPACK_HAS_MPI)
 endif()
 
 add_library(dtpack_mpi_objects OBJECT
-  aliasing.cpp
   comm.cpp
   request.cpp
   mpi/builder.cpp

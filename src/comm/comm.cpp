@@ -1,6 +1,6 @@
 #include "dtpack/comm.hpp"
 
-#include "comm/aliasing.hpp"
+#include "move/aliasing.hpp"
 #include "comm/mpi/transport.hpp"
 #include "move/validate.hpp"
 

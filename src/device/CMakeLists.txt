@@ -6,7 +6,11 @@ if(NOT DTPACK_HAS_CUDA)
 endif()
 
 target_sources(dtpack_core PRIVATE
+  capture.cpp
   device_plan.cpp
+  indices.cpp
+  pieces.cpp
+  table_memory.cpp
   runtime.cpp
   table_cache.cpp
   transfer.cpp

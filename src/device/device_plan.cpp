@@ -1,10 +1,7 @@
 #include "device/device_plan.hpp"
 
 #include <bit>
-#include <memory>
 #include <span>
-
-#include "device/cuda_check.hpp"
 
 namespace dtpack::device {
 namespace {
@@ -18,12 +15,12 @@ std::size_t padded(std::size_t bytes) {
 
 /// An entry of the directory covers between one and two mean lengths.
 std::uint32_t directory_shift(const detail::Segments& segments) {
-  const auto mean_length = static_cast<std::uint64_t>(segments.starts.highest() / segments.count());
+  const auto mean_length = static_cast<std::uint64_t>(segments.starts.back() / segments.count());
   return static_cast<std::uint32_t>(std::bit_width(mean_length));
 }
 
 std::size_t directory_size(const detail::Segments& segments) {
-  return ((segments.starts.highest() - 1) >> directory_shift(segments)) + 2;
+  return ((segments.starts.back() - 1) >> directory_shift(segments)) + 2;
 }
 
 std::vector<std::uint32_t> make_directory(const detail::Segments& segments) {
@@ -58,20 +55,16 @@ std::size_t device_bytes(const detail::Plan& plan) {
   return bytes;
 }
 
-struct DestroyStream {
-  void operator()(cudaStream_t stream) const { static_cast<void>(cudaStreamDestroy(stream)); }
-};
-
 }  // namespace
 
 /// Lays arrays out one after another, and copies them to the device together.
 class DevicePlan::Uploader {
  public:
-  explicit Uploader(const MemoryBlock& memory) : memory_(memory) { image_.reserve(memory.size()); }
+  explicit Uploader(const TableMemory& memory) : memory_(memory) {}
 
   /// Where the next array will lie on the device.
   [[nodiscard]] Address next() const {
-    return reinterpret_cast<Address>(memory_.data()) + image_.size();
+    return memory_.address() + image_.size();
   }
 
   template <class Array>
@@ -83,23 +76,14 @@ class DevicePlan::Uploader {
     return address;
   }
 
-  /// Copies on a stream of its own, so that it waits for none of the caller's work.
-  void finish() const {
-    cudaStream_t created = nullptr;
-    check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
-    const std::unique_ptr<CUstream_st, DestroyStream> stream(created);
-    check(cudaMemcpyAsync(memory_.data(), image_.data(), image_.size(), cudaMemcpyHostToDevice,
-                          created),
-          "cudaMemcpyAsync");
-    check(cudaStreamSynchronize(created), "cudaStreamSynchronize");
-  }
+  void finish() const { memory_.fill(image_); }
 
  private:
-  const MemoryBlock& memory_;
+  const TableMemory& memory_;
   std::vector<std::byte> image_;
 };
 
-DevicePlan::DevicePlan(const detail::Plan& plan) : memory_(device_bytes(plan), Memory::device) {
+DevicePlan::DevicePlan(const detail::Plan& plan) : memory_(device_bytes(plan)) {
   Uploader uploader(memory_);
   const auto upload_table = [&](const detail::Table& table) {
     tables_[&table] = uploader.add(table.storage());
@@ -149,7 +133,7 @@ kernels::Segments DevicePlan::translate(const detail::Segments& segments) const 
 
 void DevicePlan::translate(const detail::Runs& runs, kernels::RunsJob& job) const {
   const auto tile_of = [&](std::uint64_t position) {
-    const auto repetition_bytes = static_cast<std::uint64_t>(runs.starts.highest());
+    const auto repetition_bytes = static_cast<std::uint64_t>(runs.starts.back());
     const auto in_runs = static_cast<std::int64_t>(position % repetition_bytes);
     const std::int64_t run = runs.starts.floor_index(in_runs);
     return position / repetition_bytes * first_tiles_.back() + first_tiles_[run] +

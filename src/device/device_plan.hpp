@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "device/memory_block.hpp"
+#include "device/table_memory.hpp"
 #include "kernels/jobs.hpp"
 #include "plan/plan.hpp"
 
@@ -17,8 +17,6 @@ class DevicePlan {
   DevicePlan() = default;
   /// Uploads to the current device and waits, so that the tables serve any stream.
   explicit DevicePlan(const detail::Plan& plan);
-
-  [[nodiscard]] const MemoryBlock& memory() const { return memory_; }
 
   template <class Index>
   [[nodiscard]] kernels::Axis<Index> translate(const detail::Axis& axis) const {
@@ -42,15 +40,16 @@ class DevicePlan {
 
   /// Fills in the job's runs, and its tiles for the window that it holds.
   void translate(const detail::Runs& runs, kernels::RunsJob& job) const;
+  [[nodiscard]] kernels::Address runs_address() const { return runs_address_; }
+  [[nodiscard]] kernels::Segments translate(const detail::Segments& segments) const;
 
  private:
   class Uploader;
 
   [[nodiscard]] kernels::Table translate(const detail::Table& table) const;
-  [[nodiscard]] kernels::Segments translate(const detail::Segments& segments) const;
   void upload(const detail::Runs& runs, Uploader& uploader);
 
-  MemoryBlock memory_;
+  TableMemory memory_;
 
   std::unordered_map<const detail::Table*, kernels::Address> tables_;
   std::unordered_map<const detail::Segments*, kernels::Address> directories_;

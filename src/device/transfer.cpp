@@ -82,7 +82,7 @@ void load_kernels() {
   const int device = current_device();
   const std::lock_guard lock(mutex);
   if (loaded_devices->contains(device)) return;
-  for (const auto preload : {kernels::preload_nest_kernels, kernels::preload_runs_kernels,
+  for (const auto preload : {kernels::preload_nest_kernels, kernels::preload_pieces_kernels, kernels::preload_runs_kernels,
                              kernels::preload_transpose_kernels}) {
     check(preload(), "loading dtpack's kernels");
   }
@@ -102,7 +102,7 @@ void enqueue(const detail::Transfer& transfer, const detail::Node& type,
 
 void prepare(const detail::Node& type) {
   load_kernels();
-  upload_tables(type);
+  uploaded_plan(type);
 }
 
 }  // namespace dtpack::device

@@ -1,5 +1,8 @@
 target_sources(dtpack_core PRIVATE
+  combiner.cpp
+  dense_arithmetic.cpp
   gather.cpp
+  pieces.cpp
   segments.cpp
   shuffle.cpp
   strategies.cpp

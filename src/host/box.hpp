@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <span>
 
+#include "host/combiner.hpp"
 #include "host/kernels.hpp"
 #include "host/tuning.hpp"
+#include "host/walk.hpp"
 
 namespace dtpack::host {
 
@@ -14,19 +16,7 @@ struct Context {
   Direction direction;
   bool streaming;
   const Tuning& tuning;
-};
-
-/// A stretch of an axis, with its stride in the packed bytes too, so that axes can be reordered.
-struct Step {
-  std::int64_t count;
-  std::int64_t memory_stride;
-  std::int64_t packed_stride;
-  const detail::Table* table;
-  std::int64_t first_entry;
-
-  [[nodiscard]] std::int64_t memory_offset(std::int64_t index) const {
-    return table != nullptr ? (*table)[first_entry + index] : index * memory_stride;
-  }
+  const Combiner* combiner;  ///< For an unpack with an op.
 };
 
 /// Whole repetitions of a leaf: the part of a transfer that one strategy moves.
@@ -59,7 +49,8 @@ class Line {
  public:
   Line() = default;
   Line(const Context& context, const Step& step, std::int64_t bytes)
-      : step_(step), bytes_(bytes), packs_(context.direction == Direction::pack) {
+      : step_(step), bytes_(bytes), packs_(context.direction == Direction::pack), combiner_(context.combiner) {
+    if (combiner_ != nullptr) return;
     if (step.table != nullptr) {
       gather_ = gather_kernel(context.direction, *step.table, bytes, context.streaming);
       return;
@@ -72,6 +63,7 @@ class Line {
 
   /// Moves `count` blocks from index `first` on. The pointers are those of index 0.
   void move(std::byte* memory, std::byte* packed, std::int64_t first, std::int64_t count) const {
+    if (combiner_ != nullptr) return combiner_->line(combiner_->dense, memory, packed, step_, first, count, bytes_);
     packed += first * step_.packed_stride;
     if (gather_ != nullptr) {
       return gather_(memory, packed, *step_.table, step_.first_entry + first, count,
@@ -93,8 +85,27 @@ class Line {
   Step step_{};
   std::int64_t bytes_ = 0;
   bool packs_ = false;
+  const Combiner* combiner_ = nullptr;
   StridedKernel strided_ = nullptr;
   GatherKernel gather_ = nullptr;
+};
+
+/// Moves segments, with a kernel that is chosen once.
+class SegmentsMover {
+ public:
+  SegmentsMover(const Context& context, const detail::Segments& segments)
+      : segments_(segments), combiner_(context.combiner), kernel_(segments_kernel(context.direction, segments, context.streaming)) {}
+
+  /// `packed` is where segment `first` goes.
+  void move(std::byte* memory, std::byte* packed, std::int64_t first, std::int64_t end) const {
+    if (combiner_ == nullptr) return kernel_(memory, packed, segments_, first, end);
+    combiner_->segments(combiner_->dense, memory, packed, segments_, first, end);
+  }
+
+ private:
+  const detail::Segments& segments_;
+  const Combiner* combiner_;
+  SegmentsKernel kernel_;
 };
 
 }  // namespace dtpack::host

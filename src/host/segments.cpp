@@ -1,4 +1,6 @@
-// Blocks of differing lengths, visited in an order that makes the branch on the length predictable.
+// Blocks of differing lengths.
+#include "host/walk.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "host/segments.cpp"
 #include <hwy/foreach_target.h>
@@ -30,23 +32,9 @@ struct AnyMove {
 template <Direction direction, class Offset, bool streaming>
 void move_segments(std::byte* memory, std::byte* packed, const detail::Segments& segments,
                    std::int64_t first, std::int64_t end) {
-  constexpr std::int64_t group_size = detail::Segments::group_size;
-  const Offset* const offsets = segments.offsets.entries<Offset>();
-  const Offset* const starts = segments.starts.entries<Offset>();
-  const std::uint8_t* const order = segments.order.data();
-  const std::int64_t first_start = starts[first];
-  const auto move_one = [=](std::int64_t i) HWY_ATTR {
-    move_block<direction, AnyMove<streaming>>(
-        memory + offsets[i], packed + (starts[i] - first_start), starts[i + 1] - starts[i]);
-  };
-  for (std::int64_t group = first / group_size * group_size; group < end; group += group_size) {
-    const std::int64_t group_end = std::min(group + group_size, segments.count());
-    if (group >= first && group_end <= end) {
-      for (std::int64_t i = group; i < group_end; ++i) move_one(group + order[i]);
-    } else {
-      for (std::int64_t i = std::max(group, first); i < std::min(group_end, end); ++i) move_one(i);
-    }
-  }
+  for_each_segment<Offset>(segments, first, end, [=](std::int64_t offset, std::int64_t start, std::int64_t bytes) HWY_ATTR {
+    move_block<direction, AnyMove<streaming>>(memory + offset, packed + start, bytes);
+  });
 }
 
 template <Direction direction>

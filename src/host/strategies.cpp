@@ -61,6 +61,43 @@ void move_plain_tiles(const Context& context, std::span<const Step> outer, const
   });
 }
 
+/// Turns each tile of the packed side as memory has it, so that the op runs on whole vectors.
+void combine_transposed(const Combiner& combiner, TransposeKernel transpose, std::int64_t bytes,
+                        std::byte* memory, const std::byte* packed, const Matrix& matrix) {
+  constexpr std::int64_t line_bytes = 512;
+  constexpr std::int64_t tile_columns = tile_bytes / line_bytes;
+  const std::int64_t tile_rows = line_bytes / bytes;
+  alignas(cache_line_bytes) std::array<std::byte, tile_bytes> turned;  // NOLINT(*-member-init)
+  // The kernel needs tiles no smaller than the matrix allows, so the last ones start early.
+  const std::int64_t rows = std::min(tile_rows, matrix.rows);
+  const std::int64_t columns = std::min(tile_columns, matrix.columns);
+  for (std::int64_t left = 0; left < matrix.columns; left += columns) {
+    const std::int64_t column = std::min(left, matrix.columns - columns);
+    for (std::int64_t top = 0; top < matrix.rows; top += rows) {
+      const std::int64_t row = std::min(top, matrix.rows - rows);
+      transpose(turned.data(), packed + row * matrix.from_row_stride + column * bytes,
+                {rows, columns, matrix.from_row_stride, line_bytes});
+      for (std::int64_t c = left; c < column + columns; ++c) {
+        combiner.dense(memory + c * matrix.to_column_stride + top * bytes,
+                       turned.data() + (c - column) * line_bytes + (top - row) * bytes,
+                       (row + rows - top) * bytes / combiner.element_bytes);
+      }
+    }
+  }
+}
+
+/// The same for a line that runs backwards in memory.
+void combine_reversed(const Combiner& combiner, StridedKernel reverse, std::int64_t bytes,
+                      std::byte* memory, const std::byte* packed, std::int64_t count) {
+  alignas(cache_line_bytes) std::array<std::byte, 2048> turned;  // NOLINT(*-member-init)
+  const std::int64_t most = std::ssize(turned) / bytes;
+  for (std::int64_t end = count; end > 0; end -= most) {
+    const std::int64_t blocks = std::min(most, end);
+    reverse(turned.data(), packed + (end - 1) * bytes, blocks, bytes, -bytes, bytes);
+    combiner.dense(memory - (end - 1) * bytes, turned.data(), blocks * bytes / combiner.element_bytes);
+  }
+}
+
 }  // namespace
 
 Choice choose_strategy(const Nest& nest, std::int64_t outer_count, const Tuning& tuning) {
@@ -73,11 +110,16 @@ Choice choose_strategy(const Nest& nest, std::int64_t outer_count, const Tuning&
 }
 
 void move_lines(const Context& context, const Box& box) {
-  const Line line(context, box.steps.back(), box.leaf.bytes);
-  const std::int64_t count = box.steps.back().count;
-  for_each_position(
-      box.steps.first(box.steps.size() - 1), box.memory, box.packed,
-      [&](std::byte* memory, std::byte* packed) { line.move(memory, packed, 0, count); });
+  const Step& step = box.steps.back();
+  const std::int64_t bytes = box.leaf.bytes;
+  const bool combines_reversed = context.combiner != nullptr && step.memory_stride == -bytes &&
+                                 step.count >= context.tuning.shuffle_min_count;
+  const StridedKernel reverse = combines_reversed ? shuffle_kernel(bytes, bytes, -bytes) : nullptr;
+  const Line line(context, step, bytes);
+  for_each_position(box.steps.first(box.steps.size() - 1), box.memory, box.packed, [&](std::byte* memory, std::byte* packed) {
+    if (reverse == nullptr) return line.move(memory, packed, 0, step.count);
+    combine_reversed(*context.combiner, reverse, bytes, memory, packed, step.count);
+  });
 }
 
 void move_tiles(const Context& context, const Box& box, std::size_t fast_axis) {
@@ -99,6 +141,9 @@ void move_tiles(const Context& context, const Box& box, std::size_t fast_axis) {
   if (kernel == nullptr) return move_plain_tiles(context, outer, fast, inner, forwards);
   for_each_position(outer, forwards.memory, forwards.packed,
                     [&](std::byte* memory, std::byte* packed) {
+                      if (context.combiner != nullptr) {
+                        return combine_transposed(*context.combiner, kernel, box.leaf.bytes, memory, packed, matrix);
+                      }
                       kernel(packs ? packed : memory, packs ? memory : packed, matrix);
                     });
 }
@@ -138,9 +183,9 @@ void move_fields(const Context& context, const Box& box, std::size_t axis, const
 
 void move_segments(const Context& context, const Box& box) {
   const detail::Segments& segments = *box.leaf.segments;
-  const SegmentsKernel kernel = segments_kernel(context.direction, segments, context.streaming);
+  const SegmentsMover mover(context, segments);
   for_each_position(box.steps, box.memory, box.packed, [&](std::byte* memory, std::byte* packed) {
-    kernel(memory, packed, segments, 0, segments.count());
+    mover.move(memory, packed, 0, segments.count());
   });
 }
 

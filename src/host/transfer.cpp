@@ -17,6 +17,7 @@ void move_range(const Context& context, const Nest& nest, std::byte* memory, std
                 std::int64_t begin, std::int64_t end);
 
 void move_block(const Context& context, std::byte* memory, std::byte* packed, std::int64_t bytes) {
+  if (const Combiner* combiner = context.combiner) return combiner->dense(memory, packed, bytes / combiner->element_bytes);
   const bool packs = context.direction == Direction::pack;
   strided_kernel(bytes, context.streaming)(packs ? packed : memory, packs ? memory : packed, 1, 0,
                                            0, bytes);
@@ -106,8 +107,7 @@ void move_segments_range(const Context& context, const detail::Segments& segment
                    packed + (start(segment) + from - begin), to - from);
       },
       [&](std::int64_t first, std::int64_t past) {
-        segments_kernel(context.direction, segments, context.streaming)(
-            memory, packed + (start(first) - begin), segments, first, past);
+        SegmentsMover(context, segments).move(memory, packed + (start(first) - begin), first, past);
       });
 }
 
@@ -142,7 +142,7 @@ void move_range(const Context& context, const Nest& nest, std::byte* memory, std
 void run(const detail::Transfer& transfer, const Tuning& tuning) {
   const Nest& nest = transfer.nest;
   const std::int64_t bytes = transfer.end - transfer.begin;
-  const Context context{transfer.direction, bytes >= tuning.streaming_min_bytes, tuning};
+  const Context context{transfer.direction, bytes >= tuning.streaming_min_bytes, tuning, nullptr};
   if (nest.axes.size() == 1 && nest.leaf.is_block() && bytes == nest.bytes) {
     // Most small moves are one line, and for them the general walk would be most of the cost.
     const detail::Axis& axis = nest.axes[0];
@@ -152,6 +152,10 @@ void run(const detail::Transfer& transfer, const Tuning& tuning) {
     move_range(context, nest, transfer.memory, transfer.packed, transfer.begin, transfer.end);
   }
   if (context.streaming) hwy::FlushStream();
+}
+
+void combine(const detail::Transfer& transfer, const Combiner& combiner) {
+  move_range({transfer.direction, false, default_tuning, &combiner}, transfer.nest, transfer.memory, transfer.packed, transfer.begin, transfer.end);
 }
 
 }  // namespace dtpack::host

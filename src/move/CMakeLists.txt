@@ -1,1 +1,14 @@
-target_sources(dtpack_core PRIVATE executor.cpp pack.cpp tensor.cpp validate.cpp view.cpp)
+target_sources(dtpack_core PRIVATE
+  aliasing.cpp
+  batch.cpp
+  copy.cpp
+  executor.cpp
+  general.cpp
+  indices.cpp
+  pack.cpp
+  packed_list.cpp
+  tensor.cpp
+  typing.cpp
+  validate.cpp
+  view.cpp
+)

@@ -1,48 +1,39 @@
 #include "move/executor.hpp"
 
-#include "move/view_access.hpp"
 #include "type/fail.hpp"
 
 namespace dtpack::detail {
 namespace {
 
 const char* describe(Memory memory) {
-  switch (memory) {
-    case Memory::pinned:
-      return "pinned memory, with a stream";
-    case Memory::device:
-      return "device memory";
-    case Memory::managed:
-      return "managed memory";
-    default:
-      return "pageable host memory";
-  }
+  if (memory == Memory::pinned) return "pinned memory, with a stream,";
+  return memory == Memory::managed ? "managed memory" : "device memory";
 }
 
 }  // namespace
 
-int holding_device(const View& view) {
-  return view.memory() == Memory::device ? ViewAccess::location(view).device : -1;
+void Executor::add_reachable(Witness witness) {
+  if (witness.location.memory == Memory::pinned && !has_stream_) return;
+  const int chosen = holding_device(for_kernel_.location);
+  const int gpu = holding_device(witness.location);
+  if (chosen < 0) {
+    for_kernel_ = witness;
+  } else if (gpu >= 0 && gpu != chosen) {
+    on_other_gpu_ = witness;
+  }
 }
 
-std::optional<int> choose_device(std::string_view call, const View& source, const View& destination,
-                                 Stream stream) {
-  const auto needs_kernel = [&](const View& view) {
-    return is_device_memory(view.memory()) || (view.memory() == Memory::pinned && stream.given());
-  };
-  if (!needs_kernel(source) && !needs_kernel(destination)) return std::nullopt;
-  if (source.memory() == Memory::host || destination.memory() == Memory::host) {
-    fail(ErrorCode::wrong_memory, call, ": the source is ", describe(source.memory()),
-         " and the destination is ", describe(destination.memory()),
-         "; a kernel cannot reach pageable memory, so pin it (cudaMallocHost, cudaHostRegister)");
+int Executor::choose_gpu(std::string_view call) const {
+  if (pageable_ != nullptr) {
+    fail(ErrorCode::wrong_memory, call, ": the ", for_kernel_.role, " is ", describe(for_kernel_.location.memory),
+         " but the ", pageable_,
+         " is pageable host memory, which a kernel cannot reach; pin it (cudaMallocHost, cudaHostRegister)");
   }
-  const int from = holding_device(source);
-  const int to = holding_device(destination);
-  if (from >= 0 && to >= 0 && from != to) {
-    fail(ErrorCode::wrong_memory, call, ": the source is on GPU ", from,
-         " but the destination is on GPU ", to);
+  if (on_other_gpu_.role != nullptr) {
+    fail(ErrorCode::wrong_memory, call, ": the ", for_kernel_.role, " is on GPU ", for_kernel_.location.device,
+         " but the ", on_other_gpu_.role, " is on GPU ", on_other_gpu_.location.device);
   }
-  return from >= 0 ? from : to;
+  return holding_device(for_kernel_.location);
 }
 
 }  // namespace dtpack::detail

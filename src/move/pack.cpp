@@ -1,7 +1,9 @@
 #include "device/transfer.hpp"
 #include "dtpack/move.hpp"
 #include "host/transfer.hpp"
+#include "move/aliasing.hpp"
 #include "move/executor.hpp"
+#include "move/general.hpp"
 #include "move/validate.hpp"
 #include "move/view_access.hpp"
 
@@ -9,21 +11,13 @@ namespace dtpack {
 namespace detail {
 namespace {
 
-void require_packed_buffer(std::string_view call, const View& packed, std::int64_t bytes) {
-  if (packed.size() < bytes) {
-    fail(ErrorCode::out_of_range, call, ": the packed buffer holds ", packed.size(),
-         " bytes, but the move needs ", bytes);
-  }
-  if (!is_dense(packed)) {
-    fail(ErrorCode::invalid_argument, call, ": the packed buffer, of ", packed.size(),
-         " bytes, is not one contiguous block in order");
-  }
-}
-
 template <Direction direction>
 std::int64_t move_bytes(const View& view, const View& packed, const MoveOptions& options) {
   constexpr bool packs = direction == Direction::pack;
   constexpr std::string_view call = packs ? "pack" : "unpack";
+  if (options.op != Op::replace || options.wire_type || options.convert || options.atomic || ViewAccess::selection(view) != nullptr) {
+    return move_packed(direction, ViewList({&view, 1}), packed, options);
+  }
   const View& source = packs ? view : packed;
   const View& destination = packs ? packed : view;
   const bool checked = options.checked || checked_by_environment();
@@ -32,7 +26,10 @@ std::int64_t move_bytes(const View& view, const View& packed, const MoveOptions&
   if (window.length == 0) return 0;
   require_packed_buffer(call, packed, window.length);
   require_destination(call, destination, checked);
-  const std::optional<int> gpu = choose_device(call, source, destination, options.stream);
+  Executor executor(options.stream);
+  executor.add("source", source);
+  executor.add("destination", destination);
+  const std::optional<int> gpu = executor.choose(call);
 
   const ViewLayout layout(view);
   const Nest& nest = layout.nest();
@@ -44,13 +41,15 @@ std::int64_t move_bytes(const View& view, const View& packed, const MoveOptions&
                           window.offset + window.length};
   const bool is_in_place = nest.is_dense() && transfer.memory + window.offset == transfer.packed;
   if (is_in_place) return window.length;
-  require_separate(call, transfer, view, checked);
+  const std::uintptr_t packed_start = ViewAccess::lowest_address(packed);
+  if (meet(ViewAccess::bounds(view), {packed_start, packed_start + window.length})) {
+    const View used = bytes(transfer.packed, window.length, {.memory = packed.memory()});
+    require_disjoint(call, packs ? view : used, packs ? used : view, checked);
+  }
 
   if (gpu) {
     const device::DeviceGuard guard(*gpu);
-    if (checked && device::is_capturing(options.stream)) {
-      fail(ErrorCode::capture, call, ": checked mode cannot be captured in a CUDA graph");
-    }
+    if (checked) require_no_capture(call, options.stream);
     device::enqueue(transfer, node_of(ViewAccess::element(view)), ViewAccess::bounds(view),
                     options.stream);
   } else {
@@ -70,11 +69,19 @@ std::int64_t unpack(const View& packed, const View& destination, const MoveOptio
   return detail::move_bytes<detail::Direction::unpack>(destination, packed, options);
 }
 
+std::int64_t pack(Views sources, const View& packed, const MoveOptions& options) {
+  return move_packed(detail::Direction::pack, detail::ViewList(sources), packed, options);
+}
+
+std::int64_t unpack(const View& packed, Views destinations, const MoveOptions& options) {
+  return move_packed(detail::Direction::unpack, detail::ViewList(destinations), packed, options);
+}
+
 void prepare(const View& view) {
   const detail::Node& element = detail::node_of(detail::ViewAccess::element(view));
   detail::examine_type(element);
   if (view.memory() == Memory::host) return;
-  const device::DeviceGuard guard(detail::holding_device(view));
+  const device::DeviceGuard guard(detail::holding_device(detail::ViewAccess::location(view)));
   device::prepare(element);
 }
 

@@ -3,22 +3,21 @@
 #include <cstdlib>
 
 #include "move/view_access.hpp"
-#include "plan/blocks.hpp"
 #include "plan/overlap.hpp"
 #include "type/require.hpp"
 
 namespace dtpack::detail {
 namespace {
 
-/// How many blocks are compared with the packed buffer outside checked mode.
-constexpr std::int64_t blocks_to_compare = 4096;
+/// No object lies in the first page, so a layout that reaches it has a null pointer by mistake.
+constexpr std::intptr_t lowest_valid_address = 4096;
 
 struct OverlapProof {
   bool found;
 };
 
 bool cheap_test_finds_overlap(const View& view, std::int64_t true_extent) {
-  if (view.size() > true_extent) return true;
+  if (view.size() > true_extent && ViewAccess::selection(view) == nullptr) return true;
   const Node& element = node_of(ViewAccess::element(view));
   if (examine_type(element)) return true;
   return view.size() > element.summary.size && loops_prove_overlap(ViewLayout(view).nest());
@@ -41,46 +40,45 @@ bool examine_type(const Node& node) {
   return node.attachments.get<OverlapProof>(examine).found;
 }
 
+void require_addressable(std::string_view call, const View& view) {
+  const auto lowest = static_cast<std::intptr_t>(ViewAccess::lowest_address(view));
+  if (view.size() == 0 || view.data() != nullptr || lowest >= lowest_valid_address) return;
+  fail(ErrorCode::invalid_argument, call, ": the pointer is null, but the layout holds ", view.size(),
+       " bytes and its displacements, from ", lowest, ", are not addresses");
+}
+
+void require_writable(std::string_view call, const View& view) {
+  if (view.writable()) return;
+  fail(ErrorCode::wrong_memory, call, ": the destination was made from a pointer to const");
+}
+
+void require_packed_buffer(std::string_view call, const View& packed, std::int64_t bytes) {
+  if (packed.size() < bytes) {
+    fail(ErrorCode::out_of_range, call, ": the packed buffer holds ", packed.size(),
+         " bytes, but the move needs ", bytes);
+  }
+  if (!is_dense(packed)) {
+    fail(ErrorCode::invalid_argument, call, ": the packed buffer, of ", packed.size(),
+         " bytes, is not one contiguous block in order");
+  }
+}
+
+void require_no_capture(std::string_view call, Stream stream) {
+  if (!device::is_capturing(stream)) return;
+  fail(ErrorCode::capture, call, ": checked mode cannot be captured in a CUDA graph");
+}
+
 void require_destination(std::string_view call, const View& view, bool checked) {
   if (view.size() == 0) return;
-  if (!view.writable()) {
-    fail(ErrorCode::wrong_memory, call, ": the destination was made from a pointer to const");
-  }
+  require_writable(call, view);
   if (ViewAccess::known_dense(view)) return;
   const auto true_extent =
       static_cast<std::int64_t>(ViewAccess::end_address(view) - ViewAccess::lowest_address(view));
   if (cheap_test_finds_overlap(view, true_extent) ||
-      (checked && overlaps(ViewLayout(view).nest()))) {
+      (checked && ViewAccess::selection(view) == nullptr && overlaps(ViewLayout(view).nest()))) {
     fail(ErrorCode::overlap, call, ": the destination overlaps itself (", view.size(),
          " bytes of data in a span of ", true_extent, "); such a layout can only be a source");
   }
-}
-
-void require_separate(std::string_view call, const Transfer& transfer, const View& view,
-                      bool checked) {
-  const auto packed_begin = reinterpret_cast<std::uintptr_t>(transfer.packed);
-  const std::uintptr_t packed_end = packed_begin + (transfer.end - transfer.begin);
-  const auto meets_packed = [&](std::uintptr_t begin, std::uintptr_t end) {
-    return begin < packed_end && packed_begin < end;
-  };
-  const std::uintptr_t lowest = ViewAccess::lowest_address(view);
-  const std::uintptr_t end = ViewAccess::end_address(view);
-  if (!meets_packed(lowest, end)) return;
-
-  // The two ends of the true bounds are always data.
-  bool shared = transfer.end - transfer.begin == view.size() &&
-                (meets_packed(lowest, lowest + 1) || meets_packed(end - 1, end));
-  std::int64_t compared = 0;
-  for_each_block(transfer.nest, transfer.begin, transfer.end,
-                 [&](std::int64_t offset, std::int64_t length) {
-                   const std::uintptr_t block = ViewAccess::address(view, offset);
-                   shared = shared || meets_packed(block, block + length);
-                   return !shared && (checked || ++compared < blocks_to_compare);
-                 });
-  if (!shared) return;
-  fail(ErrorCode::overlap, call, ": the packed buffer, ", transfer.end - transfer.begin,
-       " bytes at offset ", static_cast<std::int64_t>(packed_begin - ViewAccess::address(view, 0)),
-       " of the view, shares bytes with the layout");
 }
 
 ByteRange resolve_window(std::string_view call, ByteRange window, std::int64_t size) {

@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "dtpack/move.hpp"
-#include "plan/transfer.hpp"
 #include "type/node.hpp"
 
 namespace dtpack::detail {
@@ -16,14 +15,20 @@ namespace dtpack::detail {
 /// @returns whether that proves that the type overlaps itself.
 bool examine_type(const Node& node);
 
+/// Refuses a null pointer, unless the displacements are addresses.
+void require_addressable(std::string_view call, const View& view);
+
+void require_writable(std::string_view call, const View& view);
+
+/// Refuses a packed buffer that is not dense, or holds fewer than `bytes`.
+void require_packed_buffer(std::string_view call, const View& packed, std::int64_t bytes);
+
+/// For checked mode, which may synchronise.
+void require_no_capture(std::string_view call, Stream stream);
+
 /// Refuses a view that is read-only or overlaps itself: where a cheap test proves it, or exactly
 /// if `checked`. Messages start with `call`.
 void require_destination(std::string_view call, const View& view, bool checked);
-
-/// Refuses a transfer whose packed buffer shares bytes with the layout, which `view` holds. The two
-/// may interleave. Unless `checked`, it looks at a bounded number of blocks.
-void require_separate(std::string_view call, const Transfer& transfer, const View& view,
-                      bool checked);
 
 /// `window` with its length resolved. Refuses one that reaches outside `size` packed bytes.
 [[nodiscard]] ByteRange resolve_window(std::string_view call, ByteRange window, std::int64_t size);

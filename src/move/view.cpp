@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dtpack/constructors.hpp"
+#include "move/validate.hpp"
 #include "move/view_access.hpp"
 #include "type/require.hpp"
 
@@ -14,20 +15,9 @@ using detail::fail;
 using detail::ViewAccess;
 using Dimension = ViewAccess::Dimension;
 
-/// No object lies in the first page, so a layout that reaches it has a null pointer by mistake.
-constexpr std::uintptr_t lowest_valid_address = 4096;
-
 Dimension repetitions(std::int64_t count, const Type& type) {
   detail::require_non_negative("view", "count", count);
   return {count, type.extent()};
-}
-
-void require_addressable(const View& view) {
-  const auto lowest = static_cast<std::intptr_t>(ViewAccess::lowest_address(view));
-  if (view.data() == nullptr && lowest < static_cast<std::intptr_t>(lowest_valid_address)) {
-    fail(ErrorCode::invalid_argument, "view: the pointer is null, but the layout holds ",
-         view.size(), " bytes and its displacements, from ", lowest, ", are not addresses");
-  }
 }
 
 void require_within(const View& view, std::span<const std::byte> range) {
@@ -84,7 +74,7 @@ void View::set_layout(std::span<const Dimension> dimensions, const ViewOptions& 
   }
   static_cast<void>(checked.subtract(true_ub_, true_lb_));
 
-  require_addressable(*this);
+  detail::require_addressable("view", *this);
   if (options.within) require_within(*this, *options.within);
   if (options.memory == Memory::detect) {
     const device::Location location = device::locate(ViewAccess::lowest_pointer(*this));
@@ -94,6 +84,7 @@ void View::set_layout(std::span<const Dimension> dimensions, const ViewOptions& 
 }
 
 Type View::type() const {
+  if (selection_) fail(ErrorCode::unsupported, "a view with run-time indices has no fixed type");
   Type type = element_;
   const auto dimensions = ViewAccess::dimensions(*this);
   if (size_ == 0) return contiguous(0, type);

@@ -8,6 +8,7 @@
 #include "dtpack/view.hpp"
 #include "plan/compile.hpp"
 #include "plan/layout.hpp"
+#include "plan/selection.hpp"
 #include "plan/transfer.hpp"
 
 namespace dtpack::detail {
@@ -22,6 +23,20 @@ struct ViewAccess {
     return {data, std::move(element), dimensions, options};
   }
 
+  /// `view` through run-time indices. Its true bounds stay those of all that they might select.
+  static View select(View view, Selection selection, std::int64_t size) {
+    view.selection_ = std::make_shared<const Selection>(std::move(selection));
+    view.size_ = size;
+    view.known_dense_ = size == 0;
+    return view;
+  }
+
+  static View rebase(View view, Pointer data) {
+    view.data_ = data;
+    return view;
+  }
+
+  static const Selection* selection(const View& view) { return view.selection_.get(); }
   static const Type& element(const View& view) { return view.element_; }
   static std::span<const Dimension> dimensions(const View& view) {
     return {view.many_dimensions_ ? view.many_dimensions_->data() : view.dimensions_.data(),
@@ -50,8 +65,13 @@ class ViewLayout : public Layout {
  public:
   explicit ViewLayout(const View& view) : Layout(plan_of(node_of(ViewAccess::element(view)))) {
     const auto dimensions = ViewAccess::dimensions(view);
+    const Selection* selection = ViewAccess::selection(view);
     for (std::size_t d = dimensions.size(); d-- > 0;) {
-      repeat(dimensions[d].count, dimensions[d].stride_bytes);
+      if (selection != nullptr && selection->dimension == d) {
+        select(selection->indices);
+      } else {
+        repeat(dimensions[d].count, dimensions[d].stride_bytes);
+      }
     }
   }
 };

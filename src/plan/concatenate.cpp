@@ -12,10 +12,6 @@ namespace {
 /// Up to this many blocks in all, one table of segments beats any number of runs.
 constexpr std::int64_t few_blocks = 128;
 
-bool same_shape(const Nest& a, const Nest& b) {
-  return a.leaf == b.leaf && std::ranges::equal(a.axes, b.axes);
-}
-
 /// How many more turns of `loop`'s outermost axis `other` has the shape of; 0 if none.
 std::int64_t turns_of(const Nest& loop, const Nest& other) {
   if (loop.axes.empty() || loop.axes[0].table != nullptr) return 0;

@@ -41,20 +41,27 @@ class Layout {
   /// Repeats all of it `count` times. The layout must hold data before and after.
   void repeat(std::int64_t count, std::int64_t stride_bytes) {
     if (count == 1) return;
-    std::size_t rank = nest_.axes.size();
-    Axis* const end = axes_.data() + axes_.size();
-    if (nest_.axes.data() != end - rank)
-      std::copy(nest_.axes.begin(), nest_.axes.end(), end - rank);
-    if (!absorb_loop(count, stride_bytes, rank > 0 ? end - rank : nullptr, nest_.leaf)) {
-      *(end - ++rank) = {count, stride_bytes, nullptr};
-    }
-    nest_.axes = {end - rank, rank};
-    nest_.bytes *= count;
+    add_outermost({count, stride_bytes, nullptr});
   }
+
+  /// The same at run-time indices.
+  void select(const Table& indices) { add_outermost({indices.size(), 0, &indices}); }
 
   [[nodiscard]] const Nest& nest() const { return nest_; }
 
  private:
+  void add_outermost(Axis axis) {
+    std::size_t rank = nest_.axes.size();
+    Axis* const end = axes_.data() + axes_.size();
+    if (nest_.axes.data() != end - rank)
+      std::copy(nest_.axes.begin(), nest_.axes.end(), end - rank);
+    if (axis.table != nullptr || !absorb_loop(axis.count, axis.stride_bytes, rank > 0 ? end - rank : nullptr, nest_.leaf)) {
+      *(end - ++rank) = axis;
+    }
+    nest_.axes = {end - rank, rank};
+    nest_.bytes *= axis.count;
+  }
+
   Nest nest_;
   std::array<Axis, max_axes> axes_;  ///< Filled from the back.
 };

@@ -110,14 +110,16 @@ bool plan_proves_overlap(const Plan& plan) {
   return block_count(nest) <= cheap_to_sort ? overlaps(nest) : run_proves_overlap(plan.root);
 }
 
+void require_sortable(std::int64_t blocks) {
+  if (blocks <= max_table_entries) return;
+  fail(ErrorCode::limit, "checked mode would have to sort ", blocks, " blocks to look for overlap; the limit is ", max_table_entries);
+}
+
 bool overlaps(const Nest& nest) {
   if (loops_prove_disjoint(nest)) return false;
   if (loops_prove_overlap(nest)) return true;
   const std::int64_t count = block_count(nest);
-  if (count > max_table_entries) {
-    fail(ErrorCode::limit, "checked mode would have to sort ", count,
-         " blocks to look for overlap; the limit is ", max_table_entries);
-  }
+  require_sortable(count);
   std::vector<std::pair<std::int64_t, std::int64_t>> blocks;
   blocks.reserve(count);
   for_each_block(nest, 0, nest.bytes, [&](std::int64_t offset, std::int64_t length) {

@@ -14,4 +14,7 @@ namespace dtpack::detail {
 /// The exact answer. Unless the loops settle it, it sorts all the blocks.
 [[nodiscard]] bool overlaps(const Nest& nest);
 
+/// Refuses more blocks than an exact check may sort.
+void require_sortable(std::int64_t blocks);
+
 }  // namespace dtpack::detail

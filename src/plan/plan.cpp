@@ -5,13 +5,14 @@
 
 namespace dtpack::detail {
 
+bool same_shape(const Nest& a, const Nest& b) {
+  return a.leaf == b.leaf && std::ranges::equal(a.axes, b.axes);
+}
+
 std::int64_t block_count(const Nest& nest) {
   if (nest.bytes == 0) return 0;
   std::int64_t in_leaf = nest.leaf.segments != nullptr ? nest.leaf.segments->count() : 1;
-  if (nest.leaf.runs != nullptr) {
-    in_leaf = 0;
-    for (const Run& run : nest.leaf.runs->items) in_leaf += block_count(run.nest());
-  }
+  if (nest.leaf.runs != nullptr) in_leaf = nest.leaf.runs->blocks;
   return nest.bytes / nest.leaf.bytes * in_leaf;
 }
 
@@ -21,9 +22,7 @@ std::uint64_t alignment_bits(const Nest& nest) {
   if (const Segments* segments = nest.leaf.segments) {
     bits |= segments->offsets.bits() | segments->starts.bits();
   }
-  if (nest.leaf.runs != nullptr) {
-    for (const Run& run : nest.leaf.runs->items) bits |= run.offset | alignment_bits(run.nest());
-  }
+  if (nest.leaf.runs != nullptr) bits |= nest.leaf.runs->bits;
   return bits;
 }
 

@@ -86,6 +86,8 @@ struct Run {
 struct Runs {
   std::vector<Run> items;
   Table starts;  ///< In the packed bytes, with the total as one more entry.
+  std::int64_t blocks;  ///< These two are kept so that no call has to visit every run.
+  std::uint64_t bits;
 };
 
 struct Plan {
@@ -99,6 +101,9 @@ struct Plan {
     return !gathers.empty() || !segments.empty() || !runs.empty();
   }
 };
+
+/// Whether two nests differ at most in their offsets.
+[[nodiscard]] bool same_shape(const Nest& a, const Nest& b);
 
 /// The number of blocks, before any that touch are merged.
 [[nodiscard]] std::int64_t block_count(const Nest& nest);

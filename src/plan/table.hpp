@@ -7,44 +7,49 @@
 
 namespace dtpack::detail {
 
-/// An immutable list of byte offsets, held in 32 bits each where they fit.
+/// A list of byte offsets, held in 32 bits each where they fit.
 class Table {
  public:
-  /// Holds each of `values` less the first, so a table starts at 0.
+  /// Holds each of `values` less the first, so that it starts at 0.
   explicit Table(std::span<const std::int64_t> values, bool force_wide = false);
+  /// Borrows a caller's indices, which count `scale` bytes and may lie on a device.
+  Table(const void* indices, std::int64_t size, bool is_wide, std::int64_t scale)
+      : entries_(indices), size_(size), scale_(scale), bits_(scale), is_wide_(is_wide) {}
+  Table(Table&&) = default;
+  Table& operator=(Table&&) = default;
 
-  [[nodiscard]] std::int64_t size() const { return std::ssize(narrow_) + std::ssize(wide_); }
-  [[nodiscard]] std::int64_t operator[](std::int64_t index) const {
-    return is_wide() ? wide_[index] : narrow_[index];
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] std::int64_t operator[](std::int64_t index) const { return entry(index) * scale_; }
+  [[nodiscard]] std::int64_t entry(std::int64_t index) const {
+    return is_wide_ ? entries<std::int64_t>()[index] : entries<std::int32_t>()[index];
   }
-  [[nodiscard]] bool is_wide() const { return narrow_.empty(); }
+  [[nodiscard]] std::int64_t back() const { return (*this)[size_ - 1]; }
+
+  [[nodiscard]] bool is_wide() const { return is_wide_; }
   /// `Entry` is int64_t if the table is wide, and int32_t if not.
   template <class Entry>
   [[nodiscard]] const Entry* entries() const {
-    if constexpr (sizeof(Entry) == sizeof(std::int64_t)) {
-      return wide_.data();
-    } else {
-      return narrow_.data();
-    }
+    return static_cast<const Entry*>(entries_);
   }
+  [[nodiscard]] std::int64_t scale() const { return scale_; }
   [[nodiscard]] std::span<const std::byte> storage() const {
-    return is_wide() ? std::as_bytes(std::span(wide_)) : std::as_bytes(std::span(narrow_));
+    return {entries<std::byte>(), static_cast<std::size_t>(size_) * (is_wide_ ? 8 : 4)};
   }
 
-  [[nodiscard]] std::int64_t lowest() const { return lowest_; }
-  [[nodiscard]] std::int64_t highest() const { return highest_; }
-  /// All entries ORed together: the lowest set bit is their common alignment.
+  /// All offsets ORed together: the lowest set bit is their common alignment.
   [[nodiscard]] std::uint64_t bits() const { return bits_; }
 
-  /// In an ascending table, the last entry that is at most `value`.
+  /// In an ascending table of a plan, the last entry that is at most `value`.
   [[nodiscard]] std::int64_t floor_index(std::int64_t value) const;
 
  private:
   std::vector<std::int32_t> narrow_;
   std::vector<std::int64_t> wide_;
-  std::int64_t lowest_ = 0;
-  std::int64_t highest_ = 0;
+  const void* entries_ = nullptr;
+  std::int64_t size_ = 0;
+  std::int64_t scale_ = 1;
   std::uint64_t bits_ = 0;
+  bool is_wide_ = false;
 };
 
 }  // namespace dtpack::detail

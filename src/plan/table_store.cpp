@@ -75,11 +75,15 @@ Run TableStore::runs(std::vector<Run> items) {
   take_room(std::ssize(items), entries_per_run);
   const std::int64_t first_offset = items.front().offset;
   std::vector<std::int64_t> starts{0};
+  std::int64_t blocks = 0;
+  std::uint64_t bits = 0;
   for (Run& item : items) {
     item.offset -= first_offset;
     starts.push_back(starts.back() + item.bytes);
+    blocks += block_count(item.nest());
+    bits |= item.offset | alignment_bits(item.nest());
   }
-  plan_.runs.push_back(std::make_unique<const Runs>(Runs{std::move(items), Table(starts)}));
+  plan_.runs.push_back(std::make_unique<const Runs>(Runs{std::move(items), Table(starts), blocks, bits}));
   return {.offset = first_offset,
           .bytes = starts.back(),
           .leaf = {.bytes = starts.back(), .runs = plan_.runs.back().get()}};

@@ -12,6 +12,8 @@ enum class Direction : std::uint8_t { pack, unpack };
 struct AddressRange {
   std::uintptr_t begin;
   std::uintptr_t end;
+
+  bool operator==(const AddressRange&) const = default;
 };
 
 /// A validated pack or unpack, as both executors take it. Neither writes to the source side.

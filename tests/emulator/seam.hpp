@@ -11,11 +11,13 @@
 #include <cstring>
 #include <functional>
 #include <source_location>
+#include <span>
 #include <type_traits>
 
 #define DTPACK_DEVICE inline
+#define DTPACK_OUTLINED [[gnu::noinline]] inline
 #define DTPACK_KERNEL(max_threads) void
-#define DTPACK_GRID_CONSTANT
+#define DTPACK_GRID_CONSTANT(Args) const Args&
 #define DTPACK_UNROLL
 #define DTPACK_NO_UNROLL
 
@@ -33,12 +35,18 @@ void check_store(const void* address, std::size_t bytes, std::size_t alignment,
 
 void* shared_memory();
 
+/// The running kernel's arguments. Kernels run one at a time, under the emulator's lock.
+inline std::span<const std::byte> running_arguments;
+
 cudaError_t queue_kernel(std::function<void()> thread_body, std::size_t argument_bytes,
                          const kernels::LaunchShape& shape, cudaStream_t stream);
 
 }  // namespace dtpack::emulator
 
 namespace dtpack::kernels {
+
+template <class Args>
+using Kernel = void (*)(DTPACK_GRID_CONSTANT(Args));
 
 std::uint32_t thread_index();
 std::uint32_t block_index();
@@ -60,6 +68,30 @@ void st(void* address, T value, std::source_location where = std::source_locatio
 }
 
 template <class T>
+T ld_anywhere(const void* address, std::source_location where = std::source_location::current()) {
+  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(address) -
+                                reinterpret_cast<std::uintptr_t>(emulator::running_arguments.data());
+  if (offset >= emulator::running_arguments.size() || offset + sizeof(T) > emulator::running_arguments.size()) return ld<T>(address, where);
+  T value;
+  std::memcpy(static_cast<void*>(&value), address, sizeof(T));
+  return value;
+}
+
+// Threads switch only at barriers, so these need nothing more to be atomic.
+
+template <class T>
+void atomic_add(T* address, T value) {
+  st<T>(address, ld<T>(address) + value);
+}
+
+template <class T>
+T atomic_compare_swap(T* address, T expected, T wanted) {
+  const T seen = ld<T>(address);
+  if (seen == expected) st<T>(address, wanted);
+  return seen;
+}
+
+template <class T>
 T* dyn_shared() {
   return static_cast<T*>(emulator::shared_memory());
 }
@@ -77,11 +109,16 @@ inline std::uint32_t funnel_shift_right(std::uint32_t low, std::uint32_t high, s
   return static_cast<std::uint32_t>((std::uint64_t{high} << 32 | low) >> (bits & 31));
 }
 
-template <class Args>
-cudaError_t launch(void (*kernel)(Args), const LaunchShape& shape, cudaStream_t stream,
+/// `Parameter` is `Args`, or DTPACK_GRID_CONSTANT of it, which all threads share.
+template <class Parameter, class Args>
+cudaError_t launch(void (*kernel)(Parameter), const LaunchShape& shape, cudaStream_t stream,
                    const Args& args) {
   static_assert(std::is_trivially_copyable_v<Args>, "CUDA copies arguments byte by byte");
-  return emulator::queue_kernel([kernel, args] { kernel(args); }, sizeof(Args), shape, stream);
+  const auto thread_body = [kernel, args] {
+    emulator::running_arguments = std::as_bytes(std::span(&args, 1));
+    kernel(args);
+  };
+  return emulator::queue_kernel(thread_body, sizeof(Args), shape, stream);
 }
 
 /// Emulated kernels are part of the program, so there is nothing to load.

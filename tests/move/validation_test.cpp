@@ -139,9 +139,9 @@ TEST_F(Validation, CheckedModeRefusesExactlyTheOverlappingLayouts) {
 TEST_F(Validation, TheTwoSidesMayInterleaveButNotShareBytes) {
   const View sparse(data_.data(), vector(3, 1, 10, float64));
   expect_refused([&] { return pack(sparse, bytes(&data_[60], 24)); }, ErrorCode::overlap,
-                 {"offset 60"});
+                 {"share bytes"});
   expect_refused([&] { return unpack(bytes(&data_[4], 24), sparse); }, ErrorCode::overlap,
-                 {"offset 4"});
+                 {"share bytes"});
   EXPECT_EQ(pack(sparse, bytes(&data_[8], 24)), 24);
   EXPECT_TRUE(std::equal(&data_[80], &data_[88], &data_[16]));
   EXPECT_EQ(pack(bytes(data_.data(), 100), bytes(data_.data(), 100)), 100);
@@ -169,7 +169,7 @@ TEST_F(Validation, DeviceMovesRefusePageableMemory) {
     const View view(buffer.data(), column_);
     EXPECT_EQ(view.memory(), memory);
     expect_refused([&] { return pack(view, packed_); }, ErrorCode::wrong_memory,
-                   {"destination is pageable", "cudaMallocHost"});
+                   {"but the destination is pageable", "cudaMallocHost"});
     expect_refused([&] { return unpack(packed_, view); }, ErrorCode::wrong_memory,
                    {"source is pageable"});
     EXPECT_EQ(buffer.read(), data_);

@@ -6,6 +6,8 @@ if(DTPACK_HAS_CUDA)
   # The library's own objects, with its kernels compiled as C++ and the emulator for a runtime.
   set_source_files_properties(${DTPACK_KERNEL_SOURCES} PROPERTIES LANGUAGE CXX)
   add_library(dtpack_emulated STATIC $<TARGET_OBJECTS:dtpack_core> ${DTPACK_KERNEL_SOURCES})
+  list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE thrust_dirs)
+  target_include_directories(dtpack_emulated SYSTEM PRIVATE ${thrust_dirs})
   target_compile_options(dtpack_emulated PRIVATE -fno-strict-aliasing)
   target_link_libraries(dtpack_emulated PUBLIC dtpack_internal dtpack_emulator hwy::hwy Threads::Threads)
 endif()

@@ -28,7 +28,7 @@ struct CopyArgs {
 /// Each thread copies one `T`.
 template <class T>
 DTPACK_KERNEL(1024)
-copy_kernel(DTPACK_GRID_CONSTANT const CopyArgs<T> args) {
+copy_kernel(DTPACK_GRID_CONSTANT(CopyArgs<T>) args) {
   const std::size_t offset = kernels::thread_index() * sizeof(T);
   kernels::st(static_cast<char*>(args.to) + offset,
               kernels::ld<T>(static_cast<const char*>(args.from) + offset));

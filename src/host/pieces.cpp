@@ -1,0 +1,144 @@
+// Moves between two layouts, with ops, conversions and run-time indices. Where the source is not
+// already packed as the destination wants it, it passes through a buffer in the first-level cache.
+#include <algorithm>
+#include <array>
+
+#include "host/combiner.hpp"
+#include "host/transfer.hpp"
+#include "plan/blocks.hpp"
+
+namespace dtpack::host {
+namespace {
+
+using detail::Direction;
+using detail::Operand;
+
+/// One side of a move, from one of its elements on. In a plain move an element is a byte.
+struct Cursor {
+  const Operand& operand;
+  Basic type;
+  std::int64_t element_bytes;
+  std::int64_t position;  ///< In packed bytes.
+
+  [[nodiscard]] Cursor after(std::int64_t elements) const {
+    return {operand, type, element_bytes, position + elements * element_bytes};
+  }
+  [[nodiscard]] bool is_dense() const { return operand.nest.is_dense(); }
+  [[nodiscard]] std::byte* at(std::int64_t offset) const {
+    return reinterpret_cast<std::byte*>(operand.base + offset);  // NOLINT(*-no-int-to-ptr)
+  }
+  [[nodiscard]] std::byte* dense_data() const { return at(operand.nest.offset + position); }
+
+  [[nodiscard]] detail::Transfer transfer(Direction direction, std::byte* packed, std::int64_t count) const {
+    return {direction, operand.nest, at(operand.nest.offset), packed, position, position + count * element_bytes};
+  }
+};
+
+/// Calls `visit(first, count)` for each stretch of the next `count` elements whose index is in use.
+template <class Visit>
+void for_each_in_use(const Cursor& cursor, std::int64_t count, const Visit& visit) {
+  const detail::Selection* selection = cursor.operand.selection;
+  if (selection == nullptr || !selection->count || selection->count->entry(0) == selection->indices.size()) {
+    return visit(0, count);
+  }
+  detail::Nest rows = cursor.operand.nest;
+  while (rows.axes[0].table != &selection->indices) rows = rows.inner();
+  const std::int64_t period = rows.bytes / cursor.element_bytes;
+  const std::int64_t in_use = period / rows.axes[0].count * selection->count->entry(0);
+  const std::int64_t begin = cursor.position / cursor.element_bytes;
+  for (std::int64_t start = begin / period * period - begin; start < count; start += period) {
+    const std::int64_t first = std::max<std::int64_t>(start, 0);
+    const std::int64_t end = std::min(start + in_use, count);
+    if (first < end) visit(first, end - first);
+  }
+}
+
+class Mover {
+ public:
+  Mover(arithmetic::Operation operation, Basic from, Basic to)
+      : overwrites_(operation.op == Op::replace && !operation.atomic) {
+    if (from != to) convert_ = convert_kernel(from, to);
+    if (operation.atomic || operation.op == Op::minloc || operation.op == Op::maxloc) {
+      element_ = element_kernel(to, operation.op);
+    } else if (!overwrites_) {
+      combiner_ = combiner_for(to, operation.op);
+    }
+  }
+
+  void move(const Cursor& from, const Cursor& to, std::int64_t count) const {
+    if (convert_ == nullptr && from.is_dense()) return deliver(from.dense_data(), to, count);
+    if (convert_ == nullptr && overwrites_ && to.is_dense()) {
+      return run(from.transfer(Direction::pack, to.dense_data(), count));
+    }
+    const std::int64_t chunk = relay_bytes / std::max(from.element_bytes, to.element_bytes);
+    for (std::int64_t done = 0; done < count; done += chunk) {
+      relay(from.after(done), to.after(done), std::min(chunk, count - done));
+    }
+  }
+
+ private:
+  void relay(const Cursor& from, const Cursor& to, std::int64_t count) const {
+    // NOLINTBEGIN(*-member-init): written before they are read
+    alignas(cache_line_bytes) std::array<std::byte, relay_bytes> gathered;
+    alignas(cache_line_bytes) std::array<std::byte, relay_bytes> converted;
+    // NOLINTEND(*-member-init)
+    std::byte* packed = from.is_dense() ? from.dense_data() : gathered.data();
+    if (!from.is_dense()) run(from.transfer(Direction::pack, packed, count));
+    if (convert_ != nullptr) {
+      if (overwrites_ && to.is_dense()) return convert_(to.dense_data(), packed, count);
+      convert_(converted.data(), packed, count);
+      packed = converted.data();
+    }
+    deliver(packed, to, count);
+  }
+
+  void deliver(std::byte* packed, const Cursor& to, std::int64_t count) const {
+    const detail::Transfer transfer = to.transfer(Direction::unpack, packed, count);
+    if (overwrites_) return run(transfer);
+    if (element_ == nullptr) return combine(transfer, combiner_);
+    // A pair may lie in two blocks, so each element is found by its first byte.
+    std::int64_t next = 0;
+    std::int64_t done = 0;
+    for_each_block(transfer.nest, transfer.begin, transfer.end, [&](std::int64_t offset, std::int64_t length) {
+      for (; next < done + length; next += to.element_bytes) element_(to.at(offset + next - done), packed + next);
+      done += length;
+      return true;
+    });
+  }
+
+  bool overwrites_;
+  DenseKernel convert_ = nullptr;
+  ElementKernel element_ = nullptr;
+  Combiner combiner_;
+};
+
+void move_piece(const detail::PiecesMove& move, const detail::Piece& piece) {
+  const std::int64_t begin = std::max<std::int64_t>(move.begin - piece.bytes_before, 0);
+  const std::int64_t end = std::min(move.end - piece.bytes_before, piece.operand.nest.bytes);
+  if (begin >= end) return;
+  const arithmetic::Operation& operation = move.operation;
+  const Basic other_type = operation.converts ? operation.other_type : piece.type;
+  const auto size_of = [&](Basic type) { return operation.is_plain() ? 1 : Type(type).size(); };
+  const Cursor own{piece.operand, piece.type, size_of(piece.type), begin};
+  const std::int64_t other_position =
+      operation.converts ? (piece.elements_before + begin / own.element_bytes) * size_of(other_type)
+                         : piece.bytes_before + begin;
+  const Cursor other{move.other, other_type, size_of(other_type), other_position};
+
+  const Cursor& from = move.pieces_are_source ? own : other;
+  const Cursor& to = move.pieces_are_source ? other : own;
+  const Mover mover(operation, from.type, to.type);
+  for_each_in_use(from, (end - begin) / own.element_bytes, [&](std::int64_t outer, std::int64_t outer_count) {
+    for_each_in_use(to.after(outer), outer_count, [&](std::int64_t inner, std::int64_t count) {
+      mover.move(from.after(outer + inner), to.after(outer + inner), count);
+    });
+  });
+}
+
+}  // namespace
+
+void run(const detail::PiecesMove& move) {
+  move.pieces.for_each([&move](const detail::Piece& piece) { move_piece(move, piece); });
+}
+
+}  // namespace dtpack::host

@@ -1,0 +1,61 @@
+// The orders in which kernels visit blocks.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "plan/plan.hpp"
+
+namespace dtpack::host {
+
+/// A stretch of an axis, with its stride in the packed bytes too, so that axes can be reordered.
+struct Step {
+  std::int64_t count;
+  std::int64_t memory_stride;
+  std::int64_t packed_stride;
+  const detail::Table* table;
+  std::int64_t first_entry;
+
+  [[nodiscard]] std::int64_t memory_offset(std::int64_t index) const {
+    return table != nullptr ? (*table)[first_entry + index] : index * memory_stride;
+  }
+};
+
+/// Calls `body(memory, packed)` for `count` turns of `step` from `first` on.
+template <class Body>
+[[gnu::always_inline]] inline void for_each_turn(const Step& step, std::byte* memory, const std::byte* packed,
+                                                 std::int64_t first, std::int64_t count, const Body& body) {
+  const auto walk = [=, packed_stride = step.packed_stride](const auto& offset_of) {
+#pragma GCC unroll 2
+    for (std::int64_t i = first; i < first + count; ++i) body(memory + offset_of(i), packed + i * packed_stride);
+  };
+  if (step.table == nullptr) return walk([stride = step.memory_stride](std::int64_t i) { return i * stride; });
+  const auto gather = [&](const auto* entries) {
+    walk([entries, scale = step.table->scale()](std::int64_t i) { return entries[i] * scale; });
+  };
+  if (step.table->is_wide()) return gather(step.table->entries<std::int64_t>() + step.first_entry);
+  gather(step.table->entries<std::int32_t>() + step.first_entry);
+}
+
+/// Calls `body(offset, start, bytes)` for the segments [first, end), where `start` counts from that
+/// of the first. Whole groups go in their order by length, so that branches on it are predicted.
+template <class Offset, class Body>
+[[gnu::always_inline]] inline void for_each_segment(const detail::Segments& segments, std::int64_t first,
+                                                    std::int64_t end, const Body& body) {
+  constexpr std::int64_t group_size = detail::Segments::group_size;
+  const auto* const offsets = segments.offsets.entries<Offset>();
+  const auto* const starts = segments.starts.entries<Offset>();
+  const std::uint8_t* const order = segments.order.data();
+  const std::int64_t first_start = starts[first];
+  for (std::int64_t group = first / group_size * group_size; group < end; group += group_size) {
+    const std::int64_t group_end = std::min(group + group_size, segments.count());
+    const bool is_whole = group >= first && group_end <= end;
+    for (std::int64_t slot = std::max(group, first); slot < std::min(group_end, end); ++slot) {
+      const std::int64_t i = is_whole ? group + order[slot] : slot;
+      body(offsets[i], starts[i] - first_start, starts[i + 1] - starts[i]);
+    }
+  }
+}
+
+}  // namespace dtpack::host

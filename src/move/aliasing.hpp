@@ -1,0 +1,26 @@
+// What views that are in use together may share. They may always interleave.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "move/view_access.hpp"
+
+namespace dtpack::detail {
+
+/// Whether both views name the same bytes in the same order.
+[[nodiscard]] bool is_same_view(const View& a, const View& b);
+
+[[nodiscard]] inline bool meet(AddressRange a, AddressRange b) { return a.begin < b.end && b.begin < a.end; }
+
+/// True only if two views that hold data share a byte. It takes a bounded time, and knows nothing
+/// of views with run-time indices.
+[[nodiscard]] bool share_bytes_at_a_glance(const View& a, const View& b);
+
+/// The exact answer for destinations, none of which has run-time indices. It sorts their blocks.
+[[nodiscard]] bool any_share_bytes(std::span<const View> destinations);
+
+/// Refuses views that share a byte: where a glance proves it, or exactly if `checked`.
+void require_disjoint(std::string_view call, const View& source, const View& destination, bool checked);
+
+}  // namespace dtpack::detail

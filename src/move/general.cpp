@@ -1,0 +1,43 @@
+#include "move/general.hpp"
+
+#include "host/transfer.hpp"
+#include "move/indices.hpp"
+#include "move/typing.hpp"
+#include "move/validate.hpp"
+
+namespace dtpack::detail {
+
+void Call::require_source(const View& view) const {
+  require_valid_indices(name, view, {gpu.has_value(), checked, false, stream});
+}
+
+void Call::require_target(const View& view, const arithmetic::Operation& operation) const {
+  if (operation.op != Op::replace || operation.atomic) {
+    const Basic type = single_type(name, "destination", view);
+    require_op(name, operation.op, type, gpu.has_value());
+    if (operation.atomic) require_atomics(name, view, type);
+  }
+  if (operation.atomic) {
+    require_writable(name, view);
+  } else {
+    require_destination(name, view, checked);
+  }
+  require_valid_indices(name, view, {gpu.has_value(), checked, !operation.atomic, stream});
+}
+
+void Call::run(const PiecesMove& move, const device::SharedPieces& stored) const {
+  if (gpu) {
+    device::enqueue(move, stored, stream);
+  } else {
+    host::run(move);
+  }
+}
+
+void require_whole_elements(std::string_view call, std::int64_t position, Basic type) {
+  const std::int64_t size = Type(type).size();
+  if (position % size == 0) return;
+  fail(ErrorCode::invalid_argument, call, ": the window ends ", position % size, " bytes into an element of ", name(type),
+       "; with an op, a conversion or atomics it must hold whole elements");
+}
+
+}  // namespace dtpack::detail
