@@ -1,3 +1,3 @@
 # The executable that links this supplies dtpack itself, with or without the emulator.
-add_library(dtpack_test_model STATIC model.cpp random_types.cpp twin.cpp)
+add_library(dtpack_test_model STATIC arithmetic.cpp model.cpp random_types.cpp twin.cpp)
 target_link_libraries(dtpack_test_model PUBLIC dtpack_test_base)

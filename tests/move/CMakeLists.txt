@@ -1,7 +1,15 @@
 set(libraries dtpack_test_model dtpack_test_support hwy::hwy GTest::gtest_main)
 
 # One set of test bodies, for the host, a real GPU and the emulator.
-add_library(move_test_bodies OBJECT layouts_test.cpp sparse_test.cpp tensor_test.cpp validation_test.cpp)
+add_library(move_test_bodies OBJECT
+  accumulate_test.cpp
+  indexed_test.cpp
+  layouts_test.cpp
+  list_test.cpp
+  sparse_test.cpp
+  tensor_test.cpp
+  validation_test.cpp
+)
 target_link_libraries(move_test_bodies PRIVATE dtpack_test_base)
 
 add_executable(move_test paths.cpp)

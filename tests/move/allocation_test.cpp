@@ -55,6 +55,23 @@ TEST(Allocation, APreparedTypeMovesWithoutAllocating) {
   EXPECT_EQ(bytes_allocated_by([&] { unpack(packed, View(data.data(), type, 3)); }), 0);
 }
 
+TEST(Allocation, OpsConversionsIndicesAndListsNeedNoTemporaries) {
+  std::vector<float> floats(1 << 16);
+  std::vector<double> doubles(1 << 16);
+  const std::vector<std::int32_t> indices{5, 1, 9};
+  const View columns = tensor(floats.data(), float32, {200, 100}, {1, 256});
+  const View rows = tensor(doubles.data(), float64, {200, 100}, {256, 2});
+  const View selected = indexed(columns, indices);
+  const Batch batch({columns, selected});
+  prepare(rows);
+  EXPECT_EQ(bytes_allocated_by([&] {
+              accumulate(rows, columns, Op::sum, {.convert = true});
+              pack({columns, selected}, doubles, {.wire_type = float64});
+              pack(batch, doubles, {.wire_type = float64});
+            }),
+            0);
+}
+
 TEST(Allocation, ARegularPlanTakesConstantMemory) {
   std::byte data{};
   const auto cost = [&](std::int64_t count) {

@@ -47,6 +47,55 @@ TEST(EmulatedCost, APreparedMoveOfAnyTypeAndWindowIsOneLaunchAndNothingElse) {
   }
 }
 
+/// The launches of `work`, which must not allocate, copy or synchronise.
+template <class Work>
+std::int64_t launches_of(const Work& work) {
+  emulator::Counts before = counts();
+  work();
+  const std::int64_t launches = counts().launches - before.launches;
+  before.launches += launches;
+  EXPECT_EQ(counts(), before);
+  EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+  return launches;
+}
+
+TEST(EmulatedCost, PreparedCopiesOpsConversionsAndIndicesAreOneLaunchEach) {
+  const Buffer first(Bytes(256), Memory::device);
+  const Buffer second(Bytes(256), Memory::device);
+  const Buffer indices(Bytes(20), Memory::device);
+  const View gathered(first.data(), indexed_block(1, {0, 9, 3, 15, 4}, float32));
+  const View ragged(second.data(), indexed({2, 3}, {9, 0}, float32));
+  const View selected = indexed(View(second.data(), float64, 8), View(indices.data(), int32, 5));
+  for (const View& view : {gathered, ragged, selected}) prepare(view);
+  EXPECT_EQ(launches_of([&] { copy(gathered, ragged); }), 1);
+  EXPECT_EQ(launches_of([&] { accumulate(ragged, gathered, Op::max); }), 1);
+  EXPECT_EQ(launches_of([&] { pack(ragged, bytes(first.data(), 10), {.wire_type = float16}); }), 1);
+  EXPECT_EQ(launches_of([&] { accumulate(gathered, selected, Op::sum, {.convert = true, .atomic = true}); }), 1);
+}
+
+TEST(EmulatedCost, ManyPiecesShareLaunches) {
+  const DeviceBytes memory(1 << 20);
+  const DeviceBytes packed(1 << 20);
+  const View buffer = bytes(packed.data(), 1 << 20);
+  const auto list_of = [&](std::size_t count, const Type& type) { return std::vector(count, View(memory.data(), type)); };
+  const Type region = subarray({8, 8, 8}, {2, 3, 2}, {1, 1, 1}, float64);
+  EXPECT_EQ(launches_of([&] { pack(list_of(std::size_t{26} * 4, region), buffer); }), 1);
+  EXPECT_EQ(launches_of([&] { pack(list_of(300, contiguous(10, float32)), buffer); }), 1);
+  EXPECT_EQ(launches_of([&] { pack(list_of(1000, region), buffer); }), 6);
+  const Batch batch(list_of(1000, region));
+  EXPECT_EQ(launches_of([&] { pack(batch, buffer, {.wire_type = float32}); }), 1);
+}
+
+TEST(EmulatedCost, AlignedElementsAreCombinedInVectors) {
+  const Buffer origin(Bytes(8000), Memory::device);
+  const Buffer target(Bytes(16000), Memory::device);
+  const emulator::Accesses before = accesses();
+  accumulate(View(origin.data(), float32, 2000), View(target.data(), vector(100, 20, 40, float32)), Op::sum);
+  ASSERT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+  EXPECT_EQ(accesses().loads[16] - before.loads[16], 1000);
+  EXPECT_EQ(accesses().stores[16] - before.stores[16], 500);
+}
+
 TEST(EmulatedCost, ARegularPlanNeedsNoUpload) {
   const std::int64_t before = counts().copies;
   accesses_of_pack(subarray({9, 9, 9}, {4, 5, 3}, {1, 2, 3}, float64));

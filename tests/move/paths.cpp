@@ -66,6 +66,11 @@ std::vector<Path> memory_paths() {
            .packed_memory = Memory::device}};
 }
 
+std::vector<Path> without_tuning(std::vector<Path> paths) {
+  std::erase_if(paths, [](const Path& path) { return path.host_tuning.has_value(); });
+  return paths;
+}
+
 void move_on(const Path& path, Direction direction, const View& view, const View& packed,
              ByteRange window) {
   if (!path.host_tuning && !path.device_tuning) {
@@ -155,5 +160,7 @@ INSTANTIATE_TEST_SUITE_P(DeviceKernels, MoveTest, ::testing::ValuesIn(kernel_pat
                          ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(DeviceMemories, MoveTest, ::testing::ValuesIn(memory_paths()),
                          ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Host, ElementTest, ::testing::ValuesIn(without_tuning(host_paths())), ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(DeviceKernels, ElementTest, ::testing::Values(on_device("chosen", std::nullopt, true)), ::testing::PrintToStringParamName());
 
 }  // namespace dtpack::test

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <random>
 #include <string>
@@ -50,6 +51,21 @@ class MoveTest : public ::testing::TestWithParam<Path> {
   [[nodiscard]] std::int64_t between(std::int64_t low, std::int64_t high) {
     return std::uniform_int_distribution<std::int64_t>(low, high)(random_);
   }
+};
+
+/// For tests of the public API alone: on each SIMD target, and on the device.
+class ElementTest : public MoveTest {
+ protected:
+  [[nodiscard]] static Memory memory() { return GetParam().layout_memory; }
+
+  /// Well aligned, as often as not.
+  [[nodiscard]] Placement somewhere() { return {.at_end = between(0, 1) == 0, .margin = between(0, 1) * between(0, 16)}; }
+
+  /// A buffer that lives until the test ends, so that queued work may read it.
+  const Buffer& hold(const Bytes& contents) { return held_.emplace_back(contents, memory()); }
+
+ private:
+  std::deque<Buffer> held_;
 };
 
 }  // namespace dtpack::test

@@ -3,6 +3,7 @@
 
 #include "dtpack/dtpack.hpp"
 #include "model/model.hpp"
+#include "move/held.hpp"
 #include "support/cuda.hpp"
 #include "support/expect.hpp"
 
@@ -85,6 +86,26 @@ TEST_F(DeviceStream, AGraphOutlivesItsTypeAndReadsTheDataOfEachReplay) {
   ASSERT_EQ(cudaMemsetAsync(memory_->data(), 7, 64, stream()), cudaSuccess);
   graph.launch(stream());
   EXPECT_EQ(packed_->read(), Bytes(expected_.size(), std::byte{7}));
+}
+
+TEST_F(DeviceStream, AGraphOutlivesItsBatchAndFollowsNewIndices) {
+  const Array<std::int32_t> data({1, 2, 3, 4, 5}, Memory::device);
+  const Array<std::int32_t> indices({4, 0}, Memory::device);
+  const Array<std::int32_t> sums({0, 0, 0, 0, 0}, Memory::device);
+  const Array<std::int32_t> staging({0, 0, 0, 0, 0}, Memory::device);
+  const View staged = staging.view();
+  const View total = sums.view();
+  std::optional<Batch> batch = Batch({View(data.data(), indexed_block(1, {1, 3, 2}, int32)), indexed(data.view(), indices.view())});
+  const Graph graph(stream(), [&] {
+    pack(*batch, staged, {.stream = stream()});
+    accumulate(staged, total, Op::sum, {.stream = stream()});
+  });
+  batch.reset();
+  release_cached_memory();
+  graph.launch(stream());
+  ASSERT_EQ(cudaMemsetAsync(indices.data(), 0, 4, stream()), cudaSuccess);
+  graph.launch(stream());
+  EXPECT_THAT(sums.read(), ::testing::ElementsAre(4, 8, 6, 6, 2));
 }
 
 TEST_F(DeviceStream, CaptureRefusesUnpreparedAndCheckedMovesAndGoesOn) {
