@@ -6,10 +6,11 @@ target_link_libraries(dtpack_race PUBLIC dtpack_internal benchmark::benchmark)
 if(DTPACK_HAS_MPI)
   # The loops get every advantage that a user's own build could give them.
   set_source_files_properties(plain_loops.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
-  add_executable(host_bench host_bench.cpp native_datatype.cpp plain_loops.cpp)
+  add_executable(host_bench host_accumulate.cpp host_bench.cpp host_indices.cpp host_pack.cpp
+    native_datatype.cpp plain_loops.cpp)
   target_link_libraries(host_bench PRIVATE dtpack_race dtpack_workloads dtpack_runtime MPI::MPI_CXX)
   # As a test it shows that the workloads, the loops and the native datatypes still agree.
-  add_test(NAME host_bench COMMAND host_bench --benchmark_filter=/unpack)
+  add_test(NAME host_bench COMMAND host_bench "--benchmark_filter=/(unpack|sum|scatter)")
   set_tests_properties(host_bench PROPERTIES
     TIMEOUT 300 ENVIRONMENT "OMPI_MCA_btl=self;OMPI_MCA_ess_singleton_isolated=1")
 else()
@@ -17,7 +18,7 @@ else()
 endif()
 
 if(DTPACK_HAS_CUDA)
-  add_executable(gpu_bench gpu_bench.cpp gpu_setup.cpp)
+  add_executable(gpu_bench gpu_bench.cpp gpu_setup.cpp gpu_variants.cpp)
   target_link_libraries(gpu_bench PRIVATE dtpack_race dtpack_workloads dtpack_runtime)
   add_test(NAME gpu_bench COMMAND gpu_bench --benchmark_filter=/as_is)
   set_tests_properties(gpu_bench PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "no GPU")

@@ -8,6 +8,7 @@
 #include "cli/workloads.hpp"
 #include "device/cuda_check.hpp"
 #include "gpu_setup.hpp"
+#include "gpu_variants.hpp"
 #include "race.hpp"
 
 namespace dtpack::bench {
@@ -63,6 +64,8 @@ class SetupCache {
     return *setup_;
   }
 
+  void clear() { setup_.reset(); }
+
  private:
   std::pair<std::string_view, bool> key_;
   std::unique_ptr<GpuSetup> setup_;
@@ -83,12 +86,18 @@ bool run_benchmarks() {
       }
     }
   }
+  for (const Variant& variant : variants()) {
+    races.add(variant.name + "/variant", [&races, &setups, variant](benchmark::State& state) {
+      setups.clear();
+      const VariantSetup setup = variant.make(grown_payload_bytes);
+      races.run(state, setup.payload_bytes, {on_gpu("dtpack", setup.move), on_gpu("copy", setup.copy_payload)});
+    });
+  }
   benchmark::AddCustomContext("GPU", cli::gpu::name());
-  benchmark::RunSpecifiedBenchmarks();
-  races.print_table("/as_is");
-  races.print_table("/grown");
+  const bool ran = benchmark::RunSpecifiedBenchmarks() > 0;
+  for (const char* part : {"/as_is", "/grown", "/variant"}) races.print_table(part);
   races.print_failures();
-  return races.succeeded();
+  return ran && !races.failed();
 }
 
 }  // namespace

@@ -37,6 +37,17 @@ struct Unpack {
   }
 };
 
+struct Add {
+  const std::byte* packed;
+
+  template <class T>
+  void operator()(T* __restrict block, Index count) {
+    const T* __restrict const addends = reinterpret_cast<const T*>(packed);
+    for (Index i = 0; i < count; ++i) block[i] += addends[i];
+    packed += count * sizeof(T);
+  }
+};
+
 template <class T>
 T* as(std::byte* data) {
   return reinterpret_cast<T*>(data);
@@ -133,7 +144,7 @@ template <class Blocks, class Operation>
 
 template <class Blocks>
 constexpr PlainLoop loop(std::string_view workload, Blocks /*blocks*/) {
-  return {workload, run<Blocks, Pack>, run<Blocks, Unpack>};
+  return {workload, run<Blocks, Pack>, run<Blocks, Unpack>, run<Blocks, Add>};
 }
 
 constexpr std::array loops{

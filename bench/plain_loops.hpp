@@ -12,6 +12,7 @@ struct PlainLoop {
   std::string_view workload;
   Function pack;
   Function unpack;
+  Function add;  ///< Sums the packed elements into the data.
 };
 
 [[nodiscard]] const PlainLoop& plain_loop(std::string_view workload);

@@ -30,8 +30,7 @@ class Races {
   /// Prints the races whose name holds `part`: GB/s, dtpack's ratio to the others, and means.
   void print_table(const std::string& part = "") const;
 
-  /// Whether some race was run, and none failed.
-  [[nodiscard]] bool succeeded() const { return !results_.empty() && failures_.empty(); }
+  [[nodiscard]] bool failed() const { return !failures_.empty(); }
   void print_failures() const;
 
  private:

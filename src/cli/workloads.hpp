@@ -1,6 +1,7 @@
 // The layouts that dtpack's speed is judged on: patterns from simulation codes and deep learning.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -28,6 +29,20 @@ struct Workload {
 [[nodiscard]] std::vector<std::int32_t> chosen_atoms(std::int64_t scale = 1);
 [[nodiscard]] std::vector<std::int32_t> chosen_mesh_nodes(std::int64_t scale = 1);
 [[nodiscard]] std::vector<std::int32_t> chosen_pages(std::int64_t scale = 1);
+
+/// A gather workload as rows of an array, for run-time indices.
+struct IndexedWorkload {
+  std::string_view name;
+  std::int64_t row_bytes;
+  std::int64_t rows;  ///< At scale 1.
+  std::vector<std::int32_t> (*choose)(std::int64_t scale);
+};
+
+inline constexpr std::array indexed_workloads{
+    IndexedWorkload{"mesh_scalar", 4, 200'000, chosen_mesh_nodes},
+    IndexedWorkload{"mesh_vec3", 12, 200'000, chosen_mesh_nodes},
+    IndexedWorkload{"paged_kv", 4096, 8192, chosen_pages},
+};
 
 struct Runs {
   std::vector<std::int32_t> starts;
