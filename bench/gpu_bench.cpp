@@ -90,7 +90,8 @@ bool run_benchmarks() {
     races.add(variant.name + "/variant", [&races, &setups, variant](benchmark::State& state) {
       setups.clear();
       const VariantSetup setup = variant.make(grown_payload_bytes);
-      races.run(state, setup.payload_bytes, {on_gpu("dtpack", setup.move), on_gpu("copy", setup.copy_payload)});
+      races.run(state, setup.payload_bytes,
+                {on_gpu("dtpack", setup.move), on_gpu("copy", setup.copy_payload)});
     });
   }
   benchmark::AddCustomContext("GPU", cli::gpu::name());

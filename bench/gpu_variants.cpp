@@ -31,7 +31,8 @@ template <class T>
 std::shared_ptr<cli::Sample> to_device(const std::vector<T>& values) {
   const auto size = static_cast<std::int64_t>(values.size() * sizeof(T));
   auto sample = std::make_shared<cli::Sample>(contiguous(size, byte), Memory::device);
-  device::check(cudaMemcpy(sample->base(), values.data(), size, cudaMemcpyHostToDevice), "cudaMemcpy");
+  device::check(cudaMemcpy(sample->base(), values.data(), size, cudaMemcpyHostToDevice),
+                "cudaMemcpy");
   return sample;
 }
 
@@ -48,13 +49,18 @@ VariantSetup set_up(const Case& each) {
   const auto from = to_device(source);
   const auto to = to_device(expected);
   const auto indices = to_device(each.indices);
-  const std::function<void()> move = each.bind({from->base(), to->base(), reinterpret_cast<std::int32_t*>(indices->base())});
+  const std::function<void()> move =
+      each.bind({from->base(), to->base(), reinterpret_cast<std::int32_t*>(indices->base())});
   move();
-  each.bind({reinterpret_cast<std::byte*>(source.data()), reinterpret_cast<std::byte*>(expected.data()), each.indices.data()})();
+  each.bind({reinterpret_cast<std::byte*>(source.data()),
+             reinterpret_cast<std::byte*>(expected.data()), each.indices.data()})();
   const auto bytes = std::as_bytes(std::span(expected));
-  if (!to->holds_only({bytes.begin(), bytes.end()})) throw std::runtime_error("the device and the host give different bytes");
-  return {each.payload_bytes, [move, indices] { move(); }, [from, to, size = each.payload_bytes] {
-            device::check(cudaMemcpyAsync(to->base(), from->base(), size, cudaMemcpyDeviceToDevice), "cudaMemcpyAsync");
+  if (!to->holds_only({bytes.begin(), bytes.end()}))
+    throw std::runtime_error("the device and the host give different bytes");
+  return {each.payload_bytes, [move, indices] { move(); },
+          [from, to, size = each.payload_bytes] {
+            device::check(cudaMemcpyAsync(to->base(), from->base(), size, cudaMemcpyDeviceToDevice),
+                          "cudaMemcpyAsync");
           }};
 }
 
@@ -65,33 +71,41 @@ Type rows_of(std::int64_t payload_bytes, std::int64_t length) {
 
 Case unpacking(const Type& type, const MoveOptions& options) {
   return {type.size(), type.size(), type.extent(), [=](Buffers at) {
-            return [from = bytes(at.source, type.size()), to = View(at.destination, type), options] { unpack(from, to, options); };
+            return [from = bytes(at.source, type.size()), to = View(at.destination, type),
+                    options] { unpack(from, to, options); };
           }};
 }
 
 Case narrowing(const Type& type) {
   return {type.size(), type.extent(), type.size(), [=](Buffers at) {
-            return [from = View(at.source, type), to = bytes(at.destination, type.size())] { pack(from, to, {.wire_type = bfloat16}); };
+            return [from = View(at.source, type), to = bytes(at.destination, type.size())] {
+              pack(from, to, {.wire_type = bfloat16});
+            };
           }};
 }
 
 Case copying(const Type& from_type, const Type& to_type) {
   return {from_type.size(), from_type.extent(), to_type.extent(), [=](Buffers at) {
-            return [from = View(at.source, from_type), to = View(at.destination, to_type)] { copy(from, to); };
+            return [from = View(at.source, from_type), to = View(at.destination, to_type)] {
+              copy(from, to);
+            };
           }};
 }
 
 /// Packs through indices, or with `scatters` adds atomically through them.
 Case selecting(const cli::IndexedWorkload& workload, std::int64_t payload_bytes, bool scatters) {
   // The array has that size, and a quarter of its rows are chosen.
-  const std::int64_t scale = std::max<std::int64_t>(payload_bytes / workload.row_bytes / workload.rows, 1);
+  const std::int64_t scale =
+      std::max<std::int64_t>(payload_bytes / workload.row_bytes / workload.rows, 1);
   std::vector<std::int32_t> indices = workload.choose(scale);
   const std::int64_t count = std::ssize(indices);
   const std::int64_t rows = workload.rows * scale;
   const std::int64_t size = count * workload.row_bytes;
   const std::int64_t span = rows * workload.row_bytes;
-  const auto bind = [=, row = contiguous(workload.row_bytes / 4, float32)](Buffers at) -> std::function<void()> {
-    const View view = indexed(View(scatters ? at.destination : at.source, row, rows), View(at.indices, int32, count));
+  const auto bind =
+      [=, row = contiguous(workload.row_bytes / 4, float32)](Buffers at) -> std::function<void()> {
+    const View view = indexed(View(scatters ? at.destination : at.source, row, rows),
+                              View(at.indices, int32, count));
     const View packed = bytes(scatters ? at.source : at.destination, size);
     if (scatters) return [=] { unpack(packed, view, {.op = Op::sum, .atomic = true}); };
     return [=] { pack(view, packed); };
@@ -134,14 +148,20 @@ std::vector<Variant> variants() {
   };
   for (const std::int64_t length : {1, 512}) {
     const std::string rows = "_x" + std::to_string(length);
-    add("sum" + rows, [=](std::int64_t bytes) { return unpacking(rows_of(bytes, length), {.op = Op::sum}); });
+    add("sum" + rows,
+        [=](std::int64_t bytes) { return unpacking(rows_of(bytes, length), {.op = Op::sum}); });
     add("narrow" + rows, [=](std::int64_t bytes) { return narrowing(rows_of(bytes, length)); });
-    add("widen_sum" + rows, [=](std::int64_t bytes) { return unpacking(rows_of(bytes, length), {.op = Op::sum, .wire_type = bfloat16}); });
-    add("copy" + rows, [=](std::int64_t bytes) { return copying(rows_of(bytes, length), rows_of(bytes, 64)); });
+    add("widen_sum" + rows, [=](std::int64_t bytes) {
+      return unpacking(rows_of(bytes, length), {.op = Op::sum, .wire_type = bfloat16});
+    });
+    add("copy" + rows,
+        [=](std::int64_t bytes) { return copying(rows_of(bytes, length), rows_of(bytes, 64)); });
   }
   for (const cli::IndexedWorkload& workload : cli::indexed_workloads) {
-    add(std::string(workload.name) + "_select", [=](std::int64_t bytes) { return selecting(workload, bytes, false); });
-    add(std::string(workload.name) + "_add", [=](std::int64_t bytes) { return selecting(workload, bytes, true); });
+    add(std::string(workload.name) + "_select",
+        [=](std::int64_t bytes) { return selecting(workload, bytes, false); });
+    add(std::string(workload.name) + "_add",
+        [=](std::int64_t bytes) { return selecting(workload, bytes, true); });
   }
   add("halo_list", [](std::int64_t) { return halo(false); });
   add("halo_batch", [](std::int64_t) { return halo(true); });

@@ -38,8 +38,10 @@ void measure(Races& races, benchmark::State& state, const cli::Workload& workloa
   std::byte* const sums = temporary.base();
   const NativeDatatype datatype(type);
 
-  const Contender ours = on_cpu("dtpack", [from = origin.view(), to = target.view()] { accumulate(from, to, Op::sum); });
-  const Contender loop = on_cpu("loop", [=, add = plain_loop(workload.name).add] { add(data, addends); });
+  const Contender ours = on_cpu(
+      "dtpack", [from = origin.view(), to = target.view()] { accumulate(from, to, Op::sum); });
+  const Contender loop =
+      on_cpu("loop", [=, add = plain_loop(workload.name).add] { add(data, addends); });
   const Contender mpi = on_cpu("MPI", [=, handle = datatype.handle()] {
     int position = 0;
     MPI_Pack(data, 1, handle, sums, size, &position, MPI_COMM_SELF);
@@ -58,9 +60,8 @@ void add_accumulate_races(Races& races) {
     const std::optional<Basic> basic = workload.type().basic();
     if (basic != Basic::float32 && basic != Basic::float64) continue;
     races.add(std::string(workload.name) + "/sum",
-              [&races, workload, run = basic == Basic::float32 ? measure<float> : measure<double>](benchmark::State& state) {
-                run(races, state, workload);
-              });
+              [&races, workload, run = basic == Basic::float32 ? measure<float> : measure<double>](
+                  benchmark::State& state) { run(races, state, workload); });
   }
 }
 

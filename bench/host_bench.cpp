@@ -10,8 +10,8 @@
 
 namespace dtpack::bench {
 
-void verify(const cli::Sample& destination, const std::function<void()>& reset, const Contender& loop,
-            std::initializer_list<Contender> others) {
+void verify(const cli::Sample& destination, const std::function<void()>& reset,
+            const Contender& loop, std::initializer_list<Contender> others) {
   const auto outcome_of = [&](const Contender& contender) {
     reset();
     contender.time(1);

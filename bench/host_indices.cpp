@@ -10,7 +10,8 @@
 namespace dtpack::bench {
 namespace {
 
-void measure(Races& races, benchmark::State& state, const cli::IndexedWorkload& workload, bool packs) {
+void measure(Races& races, benchmark::State& state, const cli::IndexedWorkload& workload,
+             bool packs) {
   const std::vector<std::int32_t> indices = workload.choose(1);
   const Type row = contiguous(workload.row_bytes, byte);
   cli::Sample data(contiguous(workload.rows, row), Memory::host);
@@ -19,8 +20,10 @@ void measure(Races& races, benchmark::State& state, const cli::IndexedWorkload& 
   const View buffer = bytes(packed.base(), view.size());
   const PlainLoop& plain = plain_loop(workload.name);
 
-  const Contender ours = on_cpu("dtpack", [&] { packs ? pack(view, buffer) : unpack(buffer, view); });
-  const Contender loop = on_cpu("loop", [&] { (packs ? plain.pack : plain.unpack)(data.base(), packed.base()); });
+  const Contender ours =
+      on_cpu("dtpack", [&] { packs ? pack(view, buffer) : unpack(buffer, view); });
+  const Contender loop =
+      on_cpu("loop", [&] { (packs ? plain.pack : plain.unpack)(data.base(), packed.base()); });
   cli::Sample& destination = packs ? packed : data;
   (packs ? data : packed).fill_with_pattern();
   verify(destination, [&] { destination.blank(); }, loop, {ours});
@@ -33,7 +36,9 @@ void add_index_races(Races& races) {
   for (const cli::IndexedWorkload& workload : cli::indexed_workloads) {
     for (const bool packs : {true, false}) {
       races.add(std::string(workload.name) + (packs ? "/select" : "/scatter"),
-                [&races, workload, packs](benchmark::State& state) { measure(races, state, workload, packs); });
+                [&races, workload, packs](benchmark::State& state) {
+                  measure(races, state, workload, packs);
+                });
     }
   }
 }

@@ -67,7 +67,8 @@ void measure(Races& races, benchmark::State& state, const cli::Workload& workloa
   Setup setup(workload);
   const Operation operation = make_operation(setup);
   operation.source.fill_with_pattern();
-  verify(operation.destination, [&] { operation.destination.blank(); }, operation.loop, {operation.ours, operation.mpi});
+  verify(operation.destination, [&] { operation.destination.blank(); }, operation.loop,
+         {operation.ours, operation.mpi});
   const Contender copy =
       on_cpu("memcpy", [to = operation.destination.storage(), from = operation.source.storage(),
                         size = setup.size] { std::memcpy(to.data(), from.data(), size); });

@@ -28,7 +28,7 @@ Contender on_cpu(const char* name, Job job) {
 
 /// Throws unless each of `others` leaves all of `destination`, so gaps and margins too, as the
 /// plain `loop` does. `reset` fills it before each.
-void verify(const cli::Sample& destination, const std::function<void()>& reset, const Contender& loop,
-            std::initializer_list<Contender> others);
+void verify(const cli::Sample& destination, const std::function<void()>& reset,
+            const Contender& loop, std::initializer_list<Contender> others);
 
 }  // namespace dtpack::bench

@@ -44,7 +44,8 @@ DTPACK_DEVICE T larger(T a, T b) {
 
 /// The last of `count` ascending keys that is at most `value`. The first one is.
 template <class KeyAt>
-DTPACK_DEVICE std::uint32_t last_at_most(std::uint32_t count, std::uint64_t value, const KeyAt& key_at) {
+DTPACK_DEVICE std::uint32_t last_at_most(std::uint32_t count, std::uint64_t value,
+                                         const KeyAt& key_at) {
   std::uint32_t low = 0;
   for (std::uint32_t high = count - 1; low < high;) {
     const std::uint32_t middle = (low + high + 1) / 2;

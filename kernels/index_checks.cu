@@ -25,7 +25,8 @@ auto with_thrust(cudaStream_t stream, const Work& work) {
 
 }  // namespace
 
-std::int64_t sort_indices(Table indices, std::int64_t count, std::int64_t* sorted, cudaStream_t stream) {
+std::int64_t sort_indices(Table indices, std::int64_t count, std::int64_t* sorted,
+                          cudaStream_t stream) {
   return with_thrust(stream, [&](auto policy) {
     // NOLINTBEGIN(*-no-int-to-ptr)
     if (indices.is_wide) {
@@ -35,7 +36,10 @@ std::int64_t sort_indices(Table indices, std::int64_t count, std::int64_t* sorte
     }
     // NOLINTEND(*-no-int-to-ptr)
     thrust::sort(policy, sorted, sorted + count);
-    return thrust::mismatch(policy, sorted + 1, sorted + count, sorted, ::cuda::std::not_equal_to<>()).first - sorted;
+    return thrust::mismatch(policy, sorted + 1, sorted + count, sorted,
+                            ::cuda::std::not_equal_to<>())
+               .first -
+           sorted;
   });
 }
 

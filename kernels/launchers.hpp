@@ -30,12 +30,14 @@ cudaError_t launch_runs(const RunsJob& job, const LaunchOptions& options);
 /// The word is the element.
 cudaError_t launch_transpose(const TransposeJob& job, const LaunchOptions& options);
 /// `words` must fit in a LargePiecesJob.
-cudaError_t launch_pieces(const PiecesHeader& header, std::span<const std::uint64_t> words, cudaStream_t stream);
+cudaError_t launch_pieces(const PiecesHeader& header, std::span<const std::uint64_t> words,
+                          cudaStream_t stream);
 
 /// Sorts `count` indices, at least one, into `sorted` in device memory, and waits for that.
 /// @returns the first position in it that repeats the one before, or `count`.
 /// @throws std::exception if Thrust fails.
-std::int64_t sort_indices(Table indices, std::int64_t count, std::int64_t* sorted, cudaStream_t stream);
+std::int64_t sort_indices(Table indices, std::int64_t count, std::int64_t* sorted,
+                          cudaStream_t stream);
 
 // These load kernels on the current device.
 cudaError_t preload_nest_kernels();

@@ -1,5 +1,6 @@
 // The job of the general kernel. It moves between a list of layouts, the pieces, and one other
-// side: a packed buffer or another layout. Records vary in length, so that many fit in the arguments.
+// side: a packed buffer or another layout. Records vary in length, so that many fit in the
+// arguments.
 #pragma once
 
 #include <cstdint>
@@ -55,7 +56,7 @@ struct PiecesHeader {
   std::uint32_t pointers_word;
   std::uint32_t pieces_word;  ///< Where in the table the PieceRecords are.
   Address stored_table;       ///< If 0, the job's words are the table.
-  std::uint64_t begin;  ///< The window, in bytes of the pieces.
+  std::uint64_t begin;        ///< The window, in bytes of the pieces.
   std::uint64_t end;
   std::uint64_t first_tile;
   std::uint64_t end_tile;

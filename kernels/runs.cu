@@ -42,7 +42,8 @@ move_runs(DTPACK_GRID_CONSTANT(RunsJob) job) {
        tile += grid_blocks()) {
     std::uint64_t repetition = tile;
     const std::uint64_t tile_in_runs = divide(repetition, job.tiles_per_repetition);
-    const std::uint32_t index = last_at_most(job.run_count, tile_in_runs, [&](std::uint32_t i) { return first_tile_of(job, i); });
+    const std::uint32_t index = last_at_most(
+        job.run_count, tile_in_runs, [&](std::uint32_t i) { return first_tile_of(job, i); });
     const auto run = load<StoredRun>(job.runs + index * sizeof(StoredRun));
     const Ends ends = ends_of(job, run, repetition);
     const std::uint64_t tile_start = (tile_in_runs - first_tile_of(job, index)) * run_tile_bytes;

@@ -87,7 +87,8 @@ DTPACK_DEVICE T atomic_compare_swap(T* address, T expected, T wanted) {
     for (unsigned seen = unsigned{expected} << shift;;) {
       const unsigned assumed = seen;
       seen = atomicCAS(word, assumed, assumed ^ (unsigned(expected ^ wanted) << shift));
-      if (seen == assumed || static_cast<T>(seen >> shift) != expected) return static_cast<T>(seen >> shift);
+      if (seen == assumed || static_cast<T>(seen >> shift) != expected)
+        return static_cast<T>(seen >> shift);
     }
   }
 }

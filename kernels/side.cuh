@@ -35,9 +35,10 @@ class Reader {
 
 DTPACK_OUTLINED std::int64_t offset_in_runs(RunList list, std::uint64_t position) {
   const auto run_at = [&](std::uint32_t index) { return list.runs + index * sizeof(StoredRun); };
-  const std::uint32_t index = last_at_most(static_cast<std::uint32_t>(list.count), position, [&](std::uint32_t run) {
-    return load<std::uint64_t>(run_at(run) + offsetof(StoredRun, packed_offset));
-  });
+  const std::uint32_t index =
+      last_at_most(static_cast<std::uint32_t>(list.count), position, [&](std::uint32_t run) {
+        return load<std::uint64_t>(run_at(run) + offsetof(StoredRun, packed_offset));
+      });
   const auto run = load<StoredRun>(run_at(index));
   return run.offset + locate(run.nest, position - run.packed_offset).offset;
 }
@@ -50,17 +51,21 @@ class Side {
   }
 
   /// Its lowest set bit is the widest unit that is contiguous and aligned in all of [begin, end).
-  [[nodiscard]] DTPACK_DEVICE std::uint32_t alignment_bits(std::uint64_t begin, std::uint64_t end) const {
-    return static_cast<std::uint32_t>(is_dense() ? (record_.start + begin) | (end - begin)
-                                                 : record_.alignment_bits | record_.start | begin | end);
+  [[nodiscard]] DTPACK_DEVICE std::uint32_t alignment_bits(std::uint64_t begin,
+                                                           std::uint64_t end) const {
+    return static_cast<std::uint32_t>(is_dense()
+                                          ? (record_.start + begin) | (end - begin)
+                                          : record_.alignment_bits | record_.start | begin | end);
   }
 
   /// The positions are used up.
   template <std::uint32_t count>
-  DTPACK_DEVICE void locate(Registers<std::uint64_t, count>& positions, Registers<Slot, count>& slots) const {
+  DTPACK_DEVICE void locate(Registers<std::uint64_t, count>& positions,
+                            Registers<Slot, count>& slots) const {
     if (is_dense()) {
       DTPACK_UNROLL
-      for (std::uint32_t k = 0; k < count; ++k) slots[k] = {record_.start + positions[k], Presence::present};
+      for (std::uint32_t k = 0; k < count; ++k)
+        slots[k] = {record_.start + positions[k], Presence::present};
       return;
     }
     const Reader after_leaf = locate_in_leaf(positions, slots);
@@ -73,7 +78,8 @@ class Side {
         continue;
       }
       DTPACK_UNROLL
-      for (std::uint32_t k = 0; k < count; ++k) slots[k].address += offset_along(axis, divide(positions[k], axis.count));
+      for (std::uint32_t k = 0; k < count; ++k)
+        slots[k].address += offset_along(axis, divide(positions[k], axis.count));
     }
   }
 
@@ -84,7 +90,8 @@ class Side {
 
   /// Returns where the records after the leaf's are.
   template <std::uint32_t count>
-  DTPACK_DEVICE Reader locate_in_leaf(Registers<std::uint64_t, count>& positions, Registers<Slot, count>& slots) const {
+  DTPACK_DEVICE Reader locate_in_leaf(Registers<std::uint64_t, count>& positions,
+                                      Registers<Slot, count>& slots) const {
     Reader next = axes_.after<Axis<std::uint64_t>>(record_.rank);
     Registers<Place<std::uint64_t>, count> places;
     DTPACK_UNROLL
@@ -98,17 +105,20 @@ class Side {
     }
     if (record_.has_runs) {
       DTPACK_UNROLL
-      for (std::uint32_t k = 0; k < count; ++k) places[k].offset = offset_in_runs(next.at<RunList>(), places[k].before);
+      for (std::uint32_t k = 0; k < count; ++k)
+        places[k].offset = offset_in_runs(next.at<RunList>(), places[k].before);
       next = next.after<RunList>();
     }
     DTPACK_UNROLL
-    for (std::uint32_t k = 0; k < count; ++k) slots[k] = {record_.start + places[k].offset, Presence::present};
+    for (std::uint32_t k = 0; k < count; ++k)
+      slots[k] = {record_.start + places[k].offset, Presence::present};
     return next;
   }
 
   template <std::uint32_t count>
   static DTPACK_DEVICE void select(const Axis<std::uint64_t>& axis, const IndexList& indices,
-                                   Registers<std::uint64_t, count>& positions, Registers<Slot, count>& slots) {
+                                   Registers<std::uint64_t, count>& positions,
+                                   Registers<Slot, count>& slots) {
     const auto capacity = static_cast<std::int64_t>(axis.count.value);
     const std::int64_t in_use = indices.count.entries != 0 ? entry(indices.count, 0) : capacity;
     bool is_faulty = in_use < 0 || in_use > capacity;

@@ -17,8 +17,8 @@ struct alignas(vector_bytes) Unit {
 };
 
 struct ElementSize {
-  std::uint32_t bytes;        ///< Packed.
-  std::uint32_t value_bytes;  ///< For a pair, else 0.
+  std::uint32_t bytes;         ///< Packed.
+  std::uint32_t value_bytes;   ///< For a pair, else 0.
   std::uint32_t index_offset;  ///< For a pair in a layout.
 };
 
@@ -27,7 +27,8 @@ DTPACK_OUTLINED ElementSize size_of(Basic basic) {
   arithmetic::visit_portable(basic, [&](auto element) {
     using T = typename decltype(element)::Type;
     if constexpr (element.group == arithmetic::Group::pair) {
-      size = {sizeof(typename T::Value) + sizeof(typename T::Index), sizeof(typename T::Value), offsetof(T, index)};
+      size = {sizeof(typename T::Value) + sizeof(typename T::Index), sizeof(typename T::Value),
+              offsetof(T, index)};
     } else {
       size.bytes = sizeof(T);
     }
@@ -82,7 +83,8 @@ struct UnitShape {
   [[nodiscard]] DTPACK_DEVICE Unit read(Address address) const {
     if (is_aligned) return load_aligned(address, bytes);
     if (value_bytes == 0) return load_unaligned(address, bytes);
-    return {load_unaligned(address, value_bytes).low, load_unaligned(address + index_offset, bytes - value_bytes).low};
+    return {load_unaligned(address, value_bytes).low,
+            load_unaligned(address + index_offset, bytes - value_bytes).low};
   }
 
   DTPACK_DEVICE void write(Address address, Unit unit) const {
@@ -141,8 +143,10 @@ DTPACK_OUTLINED Unit convert_unit(Basic from_type, Basic to_type, Unit unit) {
     using From = typename decltype(from)::Type;
     arithmetic::visit_convertible(to_type, [&](auto to) {
       using To = typename decltype(to)::Type;
-      constexpr std::uint32_t count = vector_bytes / (sizeof(To) > sizeof(From) ? sizeof(To) : sizeof(From));
-      unit = map_lanes<To, From, count>(unit, unit, [](From value, From) { return arithmetic::convert<To>(value); });
+      constexpr std::uint32_t count =
+          vector_bytes / (sizeof(To) > sizeof(From) ? sizeof(To) : sizeof(From));
+      unit = map_lanes<To, From, count>(
+          unit, unit, [](From value, From) { return arithmetic::convert<To>(value); });
     });
   });
   return unit;
@@ -180,7 +184,8 @@ DTPACK_DEVICE bool try_native_sum(Address address, Basic type, std::uint32_t byt
 }
 
 /// For one aligned integer or real element of at most 8 bytes.
-DTPACK_OUTLINED void combine_atomically(Address address, Basic type, std::uint32_t bytes, Op op, Unit origin) {
+DTPACK_OUTLINED void combine_atomically(Address address, Basic type, std::uint32_t bytes, Op op,
+                                        Unit origin) {
   if (op == Op::replace) return store_aligned(address, bytes, origin);
   if (op == Op::sum && try_native_sum(address, type, bytes, origin)) return;
   if (bytes == 1) return combine_by_swapping<std::uint8_t>(address, type, op, origin);

@@ -94,7 +94,8 @@ class View {
   [[nodiscard]] std::int64_t size() const noexcept { return size_; }
   /// Never `Memory::detect`.
   [[nodiscard]] Memory memory() const noexcept { return memory_; }
-  /// The whole layout as one type, with displacements from `data()`. A view with run-time indices has none.
+  /// The whole layout as one type, with displacements from `data()`. A view with run-time indices
+  /// has none.
   [[nodiscard]] Type type() const;
 
  private:
@@ -131,7 +132,8 @@ class View {
 
 struct IndexOptions {
   /// How many of the indices are in use, if not all. It lives where they do and is read when they
-  /// are. The packed layout stays that of all the indices, and the places of the others are skipped.
+  /// are. The packed layout stays that of all the indices, and the places of the others are
+  /// skipped.
   std::variant<const std::int32_t*, const std::int64_t*> count{};
   /// A kernel stores 1 here when an index or the count is out of range. It lives with the indices.
   std::int32_t* status = nullptr;

@@ -7,7 +7,8 @@
 namespace dtpack::arithmetic {
 
 template <class T>
-inline constexpr bool is_integer = std::is_integral_v<T> || std::is_same_v<T, Int128> || std::is_same_v<T, UInt128>;
+inline constexpr bool is_integer =
+    std::is_integral_v<T> || std::is_same_v<T, Int128> || std::is_same_v<T, UInt128>;
 
 template <class Real>
 DTPACK_PORTABLE bool is_nan(Real value) {
@@ -44,7 +45,8 @@ DTPACK_PORTABLE T combine_integers(T a, T b) {
   if constexpr (op == Op::band) return static_cast<T>(x & y);
   if constexpr (op == Op::bor) return static_cast<T>(x | y);
   if constexpr (op == Op::bxor) return static_cast<T>(x ^ y);
-  if constexpr (op == Op::land) return static_cast<T>(static_cast<int>(x != 0) & static_cast<int>(y != 0));
+  if constexpr (op == Op::land)
+    return static_cast<T>(static_cast<int>(x != 0) & static_cast<int>(y != 0));
   if constexpr (op == Op::lor) return static_cast<T>((x | y) != 0);
   if constexpr (op == Op::lxor) return static_cast<T>((x != 0) != (y != 0));
 }
@@ -54,7 +56,7 @@ DTPACK_PORTABLE T combine(T target, T origin) {
   if constexpr (is_small_float<T>) {
     return convert<T>(combine<op>(widen(target), widen(origin)));
   } else if constexpr (op == Op::min || op == Op::max) {
-    return extreme<op == Op::min>(target, origin);
+    return extreme < op == Op::min > (target, origin);
   } else if constexpr (is_integer<T>) {
     return combine_integers<op>(target, origin);
   } else {
@@ -71,14 +73,15 @@ DTPACK_PORTABLE Complex<Part> combine(Complex<Part> a, Complex<Part> b) {
   } else if constexpr (op == Op::sum) {
     return {a.real + b.real, a.imaginary + b.imaginary};
   } else {
-    return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
+    return {a.real * b.real - a.imaginary * b.imaginary,
+            a.real * b.imaginary + a.imaginary * b.real};
   }
 }
 
 /// The index goes with the value that wins. A tie, or two NaNs, takes the lower index.
 template <Op op, class Value, class Index>
 DTPACK_PORTABLE Pair<Value, Index> combine(Pair<Value, Index> a, Pair<Value, Index> b) {
-  const Value value = extreme<op == Op::minloc>(a.value, b.value);
+  const Value value = extreme < op == Op::minloc > (a.value, b.value);
   const bool a_wins = a.value == value || is_nan(a.value);
   const bool b_wins = b.value == value || is_nan(b.value);
   if (a_wins && b_wins) return {value, extreme<true>(a.index, b.index)};

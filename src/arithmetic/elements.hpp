@@ -16,9 +16,11 @@ __extension__ using UInt128 = unsigned __int128;
 
 /// The unsigned integer of `bytes`.
 template <std::size_t bytes>
-using Unsigned = std::conditional_t<bytes == 1, std::uint8_t,
+using Unsigned = std::conditional_t<
+    bytes == 1, std::uint8_t,
     std::conditional_t<bytes == 2, std::uint16_t,
-    std::conditional_t<bytes == 4, std::uint32_t, std::conditional_t<bytes == 8, std::uint64_t, UInt128>>>>;
+                       std::conditional_t<bytes == 4, std::uint32_t,
+                                          std::conditional_t<bytes == 8, std::uint64_t, UInt128>>>>;
 
 template <class Part>
 struct Complex {
@@ -44,7 +46,8 @@ struct Element {
 };
 
 template <class T, Group group>
-inline constexpr bool has_atomics = (group == Group::integer || group == Group::real) && sizeof(T) <= 8;
+inline constexpr bool has_atomics =
+    (group == Group::integer || group == Group::real) && sizeof(T) <= 8;
 
 template <Op op_value>
 struct OpTag {

@@ -46,16 +46,20 @@ inline constexpr std::uint32_t float_infinity = 0x7f80'0000;
 /// The difference of the two exponent biases, in a float's exponent field.
 inline constexpr std::uint32_t float16_rebias = (127 - 15) << 23;
 
-DTPACK_PORTABLE float widen(BFloat16 value) { return bits_as<float>(std::uint32_t{value.bits} << 16); }
+DTPACK_PORTABLE float widen(BFloat16 value) {
+  return bits_as<float>(std::uint32_t{value.bits} << 16);
+}
 
 DTPACK_PORTABLE float widen(Float16 value) {
 #ifdef __CUDA_ARCH__
   return __half2float(__ushort_as_half(value.bits));
 #else
   const std::uint32_t magnitude = value.bits & 0x7fffU;
-  const std::uint32_t normal = (magnitude << 13) + select(magnitude >= 0x7c00, 2 * float16_rebias, float16_rebias);
+  const std::uint32_t normal =
+      (magnitude << 13) + select(magnitude >= 0x7c00, 2 * float16_rebias, float16_rebias);
   const float subnormal = static_cast<float>(static_cast<std::int32_t>(magnitude)) * 0x1p-24F;
-  return bits_as<float>((value.bits & 0x8000U) << 16 | select(magnitude < 0x400, bits_as<std::uint32_t>(subnormal), normal));
+  return bits_as<float>((value.bits & 0x8000U) << 16 |
+                        select(magnitude < 0x400, bits_as<std::uint32_t>(subnormal), normal));
 #endif
 }
 
@@ -81,8 +85,10 @@ DTPACK_PORTABLE Float16 to_float16(float value) {
   const auto bits = bits_as<std::uint32_t>(value);
   const std::uint32_t magnitude = bits & ~float_sign;
   // Floats next to 0.5 are one float16 subnormal apart, so the addition does the rounding.
-  const std::uint32_t subnormal = bits_as<std::uint32_t>(bits_as<float>(magnitude) + 0.5F) - bits_as<std::uint32_t>(0.5F);
-  std::uint32_t result = select(magnitude < bits_as<std::uint32_t>(0x1p-14F), subnormal, round_off(magnitude - float16_rebias, 13));
+  const std::uint32_t subnormal =
+      bits_as<std::uint32_t>(bits_as<float>(magnitude) + 0.5F) - bits_as<std::uint32_t>(0.5F);
+  std::uint32_t result = select(magnitude < bits_as<std::uint32_t>(0x1p-14F), subnormal,
+                                round_off(magnitude - float16_rebias, 13));
   result = select(magnitude >= bits_as<std::uint32_t>(0x1p16F), 0x7c00, result);
   result = select(magnitude > float_infinity, 0x7e00, result);
   return {static_cast<std::uint16_t>((bits & float_sign) >> 16 | result)};
@@ -96,7 +102,8 @@ DTPACK_PORTABLE float round_to_odd(double value) {
   const auto back = static_cast<double>(nearest);
   const bool went_outward = value > 0 ? back > value : back < value;
   const bool is_inexact = back > value || back < value;
-  return bits_as<float>((bits_as<std::uint32_t>(nearest) - (went_outward ? 1U : 0U)) | (is_inexact ? 1U : 0U));
+  return bits_as<float>((bits_as<std::uint32_t>(nearest) - (went_outward ? 1U : 0U)) |
+                        (is_inexact ? 1U : 0U));
 }
 
 /// Between any two of double, float, Float16 and BFloat16, with one rounding at most.

@@ -1,7 +1,7 @@
 #include "dtpack/comm.hpp"
 
-#include "move/aliasing.hpp"
 #include "comm/mpi/transport.hpp"
+#include "move/aliasing.hpp"
 #include "move/validate.hpp"
 
 namespace dtpack {

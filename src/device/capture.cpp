@@ -5,7 +5,8 @@
 namespace dtpack::device {
 
 Capture::Capture(Stream stream) {
-  check(cudaStreamGetCaptureInfo(stream.handle(), &status_, nullptr, &graph_), "cudaStreamGetCaptureInfo");
+  check(cudaStreamGetCaptureInfo(stream.handle(), &status_, nullptr, &graph_),
+        "cudaStreamGetCaptureInfo");
 }
 
 void Capture::keep_alive(const std::shared_ptr<const void>& object) const {
@@ -13,7 +14,9 @@ void Capture::keep_alive(const std::shared_ptr<const void>& object) const {
   using Reference = std::shared_ptr<const void>;
   auto reference = std::make_unique<Reference>(object);
   cudaUserObject_t owner = nullptr;
-  check(cudaUserObjectCreate(&owner, reference.get(), [](void* held) { delete static_cast<Reference*>(held); }, 1, cudaUserObjectNoDestructorSync),
+  check(cudaUserObjectCreate(
+            &owner, reference.get(), [](void* held) { delete static_cast<Reference*>(held); }, 1,
+            cudaUserObjectNoDestructorSync),
         "cudaUserObjectCreate");
   [[maybe_unused]] const Reference* const held_by_owner = reference.release();
   const cudaError_t status = cudaGraphRetainUserObject(graph_, owner, 1, cudaGraphUserObjectMove);
@@ -25,6 +28,8 @@ RelaxedCapture::RelaxedCapture() {
   check(cudaThreadExchangeStreamCaptureMode(&mode_), "cudaThreadExchangeStreamCaptureMode");
 }
 
-RelaxedCapture::~RelaxedCapture() { static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+RelaxedCapture::~RelaxedCapture() {
+  static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_));
+}
 
 }  // namespace dtpack::device

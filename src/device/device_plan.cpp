@@ -63,9 +63,7 @@ class DevicePlan::Uploader {
   explicit Uploader(const TableMemory& memory) : memory_(memory) {}
 
   /// Where the next array will lie on the device.
-  [[nodiscard]] Address next() const {
-    return memory_.address() + image_.size();
-  }
+  [[nodiscard]] Address next() const { return memory_.address() + image_.size(); }
 
   template <class Array>
   Address add(const Array& array) {

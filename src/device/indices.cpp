@@ -11,24 +11,30 @@ namespace dtpack::device {
 std::int64_t read_entry(const detail::Table& table, std::int64_t index, Stream stream) {
   const auto read = [&]<class Entry>(const Entry* entries) -> std::int64_t {
     Entry value = 0;
-    check(cudaMemcpyAsync(&value, entries + index, sizeof value, cudaMemcpyDefault, stream.handle()), "cudaMemcpyAsync");
+    check(
+        cudaMemcpyAsync(&value, entries + index, sizeof value, cudaMemcpyDefault, stream.handle()),
+        "cudaMemcpyAsync");
     synchronize(stream);
     return value;
   };
-  return table.is_wide() ? read(table.entries<std::int64_t>()) : read(table.entries<std::int32_t>());
+  return table.is_wide() ? read(table.entries<std::int64_t>())
+                         : read(table.entries<std::int32_t>());
 }
 
-detail::IndexSummary summarize_indices(const detail::Table& indices, std::int64_t count, Stream stream) {
+detail::IndexSummary summarize_indices(const detail::Table& indices, std::int64_t count,
+                                       Stream stream) {
   const Scratch scratch(count * sizeof(std::int64_t), Memory::device);
   std::int64_t repeat = 0;
   try {
-    repeat = kernels::sort_indices({reinterpret_cast<kernels::Address>(indices.storage().data()), indices.is_wide()},
-                                   count, reinterpret_cast<std::int64_t*>(scratch.data()), stream.handle());
+    repeat = kernels::sort_indices(
+        {reinterpret_cast<kernels::Address>(indices.storage().data()), indices.is_wide()}, count,
+        reinterpret_cast<std::int64_t*>(scratch.data()), stream.handle());
   } catch (const std::exception& error) {
     detail::fail(ErrorCode::cuda, "checking the indices failed: ", error.what());
   }
   const detail::Table sorted(scratch.data(), count, true, 1);
-  detail::IndexSummary summary{read_entry(sorted, 0, stream), read_entry(sorted, count - 1, stream)};
+  detail::IndexSummary summary{read_entry(sorted, 0, stream),
+                               read_entry(sorted, count - 1, stream)};
   if (repeat < count) summary.repeated = read_entry(sorted, repeat, stream);
   return summary;
 }

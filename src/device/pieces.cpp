@@ -41,14 +41,17 @@ kernels::Table borrowed(const detail::Table& table) {
   return {reinterpret_cast<Address>(table.storage().data()), table.is_wide()};
 }
 
-std::uint64_t tiles_in(std::int64_t bytes) { return detail::divide_up(bytes, kernels::piece_tile_bytes); }
+std::uint64_t tiles_in(std::int64_t bytes) {
+  return detail::divide_up(bytes, kernels::piece_tile_bytes);
+}
 
 /// Room enough for a piece's records.
 std::size_t words_for(const Piece& piece) {
   const Operand& side = piece.operand;
-  return words_of<PieceRecord> + words_of<kernels::SideRecord> + side.nest.axes.size() * words_of<kernels::Axis<Word>> +
-         (side.nest.leaf.is_block() ? 0 : words_of<kernels::Segments>) +
-         (side.selection != nullptr ? words_of<kernels::IndexList> : 0);
+  return words_of<PieceRecord> + words_of<kernels::SideRecord> +
+         side.nest.axes.size() * words_of<kernels::Axis<Word>> +
+         (side.nest.leaf.is_block() ? 0 : words_of<kernels::Segments>)+(
+             side.selection != nullptr ? words_of<kernels::IndexList> : 0);
 }
 
 /// Fills a buffer with records. The pieces' own wait at its far end until their sides are written.
@@ -78,11 +81,14 @@ class Writer {
     const detail::Nest& nest = side.nest;
     if (nest.is_dense()) return add_dense_side(side);
     add(kernels::SideRecord{side.base + nest.offset, kernels::make_divisor<Word>(nest.leaf.bytes),
-                            static_cast<std::uint32_t>(alignment_bits(nest)), static_cast<std::uint8_t>(nest.axes.size()),
-                            nest.leaf.segments != nullptr, nest.leaf.runs != nullptr, side.selection != nullptr});
+                            static_cast<std::uint32_t>(alignment_bits(nest)),
+                            static_cast<std::uint8_t>(nest.axes.size()),
+                            nest.leaf.segments != nullptr, nest.leaf.runs != nullptr,
+                            side.selection != nullptr});
     const std::size_t selected_axis = add_axes(side, plan);
     if (nest.leaf.segments != nullptr) add(plan.translate(*nest.leaf.segments));
-    if (nest.leaf.runs != nullptr) add(kernels::RunList{plan.runs_address(), nest.leaf.runs->items.size()});
+    if (nest.leaf.runs != nullptr)
+      add(kernels::RunList{plan.runs_address(), nest.leaf.runs->items.size()});
     if (const detail::Selection* selection = side.selection) {
       add(kernels::IndexList{selected_axis, static_cast<Word>(selection->bound),
                              selection->count ? borrowed(*selection->count) : kernels::Table{},
@@ -113,7 +119,9 @@ class Writer {
   }
 
  private:
-  [[nodiscard]] Word* waiting(std::size_t piece) const { return &words_[words_.size() - (piece + 1) * words_of<PieceRecord>]; }
+  [[nodiscard]] Word* waiting(std::size_t piece) const {
+    return &words_[words_.size() - (piece + 1) * words_of<PieceRecord>];
+  }
 
   /// Returns which of them goes through run-time indices.
   std::size_t add_axes(const Operand& side, const DevicePlan& plan) {
@@ -125,7 +133,8 @@ class Writer {
         continue;
       }
       selected = d;
-      add(kernels::Axis<Word>{kernels::make_divisor<Word>(axis.count), axis.table->scale(), borrowed(*axis.table)});
+      add(kernels::Axis<Word>{kernels::make_divisor<Word>(axis.count), axis.table->scale(),
+                              borrowed(*axis.table)});
     }
     return selected;
   }
@@ -168,7 +177,9 @@ class Launch {
 
   /// Passes only the pieces' bases, if they fit.
   [[nodiscard]] bool try_stored(const SharedPieces& stored) {
-    if (!stored || writer_.size() + stored->count > job_capacity || stored->memory->device() != current_device()) return false;
+    if (!stored || writer_.size() + stored->count > job_capacity ||
+        stored->memory->device() != current_device())
+      return false;
     header_.piece_count = stored->count;
     header_.pieces_word = stored->pieces_word;
     header_.stored_table = stored->memory->address();
@@ -188,12 +199,16 @@ class Launch {
     const std::int64_t bytes = piece.operand.nest.bytes;
     const std::int64_t begin = move_.begin - piece.bytes_before;
     const std::int64_t end = move_.end - piece.bytes_before;
-    if (begin >= 0 && begin < bytes) header_.first_tile = tiles_ + begin / kernels::piece_tile_bytes;
+    if (begin >= 0 && begin < bytes)
+      header_.first_tile = tiles_ + begin / kernels::piece_tile_bytes;
     if (end > 0) header_.end_tile = tiles_ + tiles_in(std::min(end, bytes));
     tiles_ += tiles_in(bytes);
   }
 
-  void launch() const { check(kernels::launch_pieces(header_, writer_.written(), stream_.handle()), "launching dtpack's kernel"); }
+  void launch() const {
+    check(kernels::launch_pieces(header_, writer_.written(), stream_.handle()),
+          "launching dtpack's kernel");
+  }
 
   const PiecesMove& move_;
   Stream stream_;
@@ -230,7 +245,8 @@ void enqueue(const PiecesMove& move, const SharedPieces& stored, Stream stream) 
 
     void operator()(const Piece& piece) {
       const std::int64_t bytes = piece.operand.nest.bytes;
-      if (bytes == 0 || piece.bytes_before >= move.end || piece.bytes_before + bytes <= move.begin) return;
+      if (bytes == 0 || piece.bytes_before >= move.end || piece.bytes_before + bytes <= move.begin)
+        return;
       if (!launch->has_room_for(piece)) {
         launch->run();
         launch.emplace(move, stream);

@@ -21,8 +21,10 @@ void enqueue(const detail::PiecesMove& move, const SharedPieces& stored, Stream 
 
 // For checked mode. These read run-time indices in the stream's order, and wait.
 
-[[nodiscard]] std::int64_t read_entry(const detail::Table& table, std::int64_t index, Stream stream);
+[[nodiscard]] std::int64_t read_entry(const detail::Table& table, std::int64_t index,
+                                      Stream stream);
 /// Of the first `count`, at least one.
-[[nodiscard]] detail::IndexSummary summarize_indices(const detail::Table& indices, std::int64_t count, Stream stream);
+[[nodiscard]] detail::IndexSummary summarize_indices(const detail::Table& indices,
+                                                     std::int64_t count, Stream stream);
 
 }  // namespace dtpack::device

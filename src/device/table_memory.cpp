@@ -82,7 +82,9 @@ void TableMemory::fill(std::span<const std::byte> contents) const {
   cudaStream_t created = nullptr;
   check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
   const std::unique_ptr<CUstream_st, DestroyStream> stream(created);
-  check(cudaMemcpyAsync(block_.front().data(), contents.data(), contents.size(), cudaMemcpyHostToDevice, created), "cudaMemcpyAsync");
+  check(cudaMemcpyAsync(block_.front().data(), contents.data(), contents.size(),
+                        cudaMemcpyHostToDevice, created),
+        "cudaMemcpyAsync");
   check(cudaStreamSynchronize(created), "cudaStreamSynchronize");
 }
 

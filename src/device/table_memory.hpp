@@ -20,7 +20,9 @@ class TableMemory {
   TableMemory& operator=(const TableMemory&) = delete;
   ~TableMemory();
 
-  [[nodiscard]] std::uintptr_t address() const { return reinterpret_cast<std::uintptr_t>(block_.front().data()); }
+  [[nodiscard]] std::uintptr_t address() const {
+    return reinterpret_cast<std::uintptr_t>(block_.front().data());
+  }
   [[nodiscard]] int device() const { return block_.front().device(); }
 
   /// Copies `contents` in and waits for that, but for none of the caller's streams.

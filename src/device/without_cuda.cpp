@@ -35,9 +35,17 @@ void prepare(const detail::Node& /*type*/) { refuse(); }
 void release_retired_tables() {}
 
 SharedPieces store_pieces(const detail::PieceList& /*pieces*/) { refuse(); }
-void enqueue(const detail::PiecesMove& /*move*/, const SharedPieces& /*stored*/, Stream /*stream*/) { refuse(); }
-std::int64_t read_entry(const detail::Table& /*table*/, std::int64_t /*index*/, Stream /*stream*/) { refuse(); }
-detail::IndexSummary summarize_indices(const detail::Table& /*indices*/, std::int64_t /*count*/, Stream /*stream*/) { refuse(); }
+void enqueue(const detail::PiecesMove& /*move*/, const SharedPieces& /*stored*/,
+             Stream /*stream*/) {
+  refuse();
+}
+std::int64_t read_entry(const detail::Table& /*table*/, std::int64_t /*index*/, Stream /*stream*/) {
+  refuse();
+}
+detail::IndexSummary summarize_indices(const detail::Table& /*indices*/, std::int64_t /*count*/,
+                                       Stream /*stream*/) {
+  refuse();
+}
 
 }  // namespace device
 }  // namespace dtpack

@@ -53,6 +53,8 @@ std::string host_strategy(const Nest& nest) {
 }
 
 std::string device_strategy(const Nest& nest, const View& view) {
+  if (ViewAccess::selection(view) != nullptr)
+    return "general kernel, with a word size for each tile";
   kernels::Ends ends{};
   ends.memory = ViewAccess::address(view, nest.offset);
   ends.end = static_cast<std::uint64_t>(nest.bytes);

@@ -18,6 +18,10 @@ void print_axis(std::ostream& out, const Axis& axis) {
     out << "loop of " << axis.count << ", stride " << axis.stride_bytes;
     return;
   }
+  if (axis.table->is_borrowed()) {
+    out << axis.count << " run-time indices, stride " << axis.table->scale();
+    return;
+  }
   out << "gather of " << axis.count << ", offsets";
   for (std::int64_t i = 0; i < std::min(axis.count, max_shown); ++i) out << ' ' << axis.offset(i);
   if (axis.count > max_shown) out << " ...";

@@ -3,6 +3,7 @@
 
 #include "external32/on_host.hpp"
 #include "external32/swapped_type.hpp"
+#include "move/aliasing.hpp"
 #include "move/executor.hpp"
 #include "move/validate.hpp"
 #include "move/view_access.hpp"
@@ -29,32 +30,10 @@ Position window_edge(std::string_view call, const View& view, std::int64_t exter
        " splits element ", position.elements, ", which starts at byte ", position.external_bytes);
 }
 
-void require_packed_buffer(std::string_view call, const View& packed, std::int64_t bytes) {
-  if (packed.size() < bytes) {
-    fail(ErrorCode::out_of_range, call, ": the packed buffer holds ", packed.size(),
-         " bytes, but the data takes ", bytes, " in external32");
-  }
-  if (!detail::is_dense(packed)) {
-    fail(ErrorCode::invalid_argument, call, ": the packed buffer, of ", packed.size(),
-         " bytes, is not one contiguous block in order");
-  }
-}
-
-/// The ordinary check takes the packed buffer to be as long as the native window. Here it may be as
-/// short as half of that, so the window is checked from each end.
-void require_separate(const Job& job, bool checked) {
-  const detail::ViewLayout layout(job.view);
-  const std::int64_t length = job.end.external_bytes - job.begin.external_bytes;
-  const auto check_from = [&](std::int64_t begin) {
-    std::byte* const memory = ViewAccess::pointer(job.view, layout.nest().offset);
-    const detail::Transfer part{job.direction, layout.nest(), memory,
-                                job.packed,    begin,         begin + length};
-    detail::require_separate(job.call, part, job.view, checked);
-  };
-  check_from(job.begin.native_bytes);
-  if (job.end.native_bytes - length > job.begin.native_bytes) {
-    check_from(job.end.native_bytes - length);
-  }
+void require_plain(std::string_view call, const View& view, const MoveOptions& options) {
+  if (detail::is_plain(options) && ViewAccess::selection(view) == nullptr) return;
+  fail(ErrorCode::unsupported, call,
+       ": external32 takes no op, conversion, atomics or run-time indices");
 }
 
 /// The view whose ordinary packed bytes are the external32 form of `view`.
@@ -80,6 +59,7 @@ std::int64_t move(Direction direction, const View& view, const View& packed,
   const View& destination = packs ? packed : view;
   const bool checked = options.checked || detail::checked_by_environment();
 
+  require_plain(call, view, options);
   const ByteRange window = detail::resolve_window(call, options.window, external_size(view));
   if (window.length == 0) return 0;
   const Job job{call,
@@ -88,12 +68,11 @@ std::int64_t move(Direction direction, const View& view, const View& packed,
                 ViewAccess::lowest_pointer(packed),
                 window_edge(call, view, window.offset),
                 window_edge(call, view, window.offset + window.length)};
-  require_packed_buffer(call, packed, window.length);
+  detail::require_packed_buffer(call, packed, window.length);
   detail::require_destination(call, destination, checked);
-  const bool on_gpu = detail::choose_device(call, source, destination, options.stream).has_value();
-  require_separate(job, checked);
+  detail::require_disjoint_from_packed(call, direction, view, packed, window.length, checked);
 
-  if (on_gpu) {
+  if (detail::choose_device(call, source, destination, options.stream)) {
     const View swapped = swapped_view(call, view);
     return packs ? pack(swapped, packed, options) : unpack(packed, swapped, options);
   }

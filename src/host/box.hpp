@@ -49,7 +49,10 @@ class Line {
  public:
   Line() = default;
   Line(const Context& context, const Step& step, std::int64_t bytes)
-      : step_(step), bytes_(bytes), packs_(context.direction == Direction::pack), combiner_(context.combiner) {
+      : step_(step),
+        bytes_(bytes),
+        packs_(context.direction == Direction::pack),
+        combiner_(context.combiner) {
     if (combiner_ != nullptr) return;
     if (step.table != nullptr) {
       gather_ = gather_kernel(context.direction, *step.table, bytes, context.streaming);
@@ -63,7 +66,8 @@ class Line {
 
   /// Moves `count` blocks from index `first` on. The pointers are those of index 0.
   void move(std::byte* memory, std::byte* packed, std::int64_t first, std::int64_t count) const {
-    if (combiner_ != nullptr) return combiner_->line(combiner_->dense, memory, packed, step_, first, count, bytes_);
+    if (combiner_ != nullptr)
+      return combiner_->line(combiner_->dense, memory, packed, step_, first, count, bytes_);
     packed += first * step_.packed_stride;
     if (gather_ != nullptr) {
       return gather_(memory, packed, *step_.table, step_.first_entry + first, count,
@@ -94,7 +98,9 @@ class Line {
 class SegmentsMover {
  public:
   SegmentsMover(const Context& context, const detail::Segments& segments)
-      : segments_(segments), combiner_(context.combiner), kernel_(segments_kernel(context.direction, segments, context.streaming)) {}
+      : segments_(segments),
+        combiner_(context.combiner),
+        kernel_(segments_kernel(context.direction, segments, context.streaming)) {}
 
   /// `packed` is where segment `first` goes.
   void move(std::byte* memory, std::byte* packed, std::int64_t first, std::int64_t end) const {

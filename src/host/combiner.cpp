@@ -27,26 +27,32 @@ struct Kernels {
   static void fixed(std::byte* to, const std::byte* from) {
     auto targets = load_element<std::array<T, count>>(to);
     const auto origins = load_element<std::array<T, count>>(from);
-    for (std::int64_t i = 0; i < count; ++i) targets[i] = arithmetic::combine<op>(targets[i], origins[i]);
+    for (std::int64_t i = 0; i < count; ++i)
+      targets[i] = arithmetic::combine<op>(targets[i], origins[i]);
     store_element(to, targets);
   }
 
-  [[gnu::always_inline]] static void block(DenseKernel simd, std::byte* to, const std::byte* from, std::int64_t count) {
+  [[gnu::always_inline]] static void block(DenseKernel simd, std::byte* to, const std::byte* from,
+                                           std::int64_t count) {
     if (count >= dense_min_count) return simd(to, from, count);
     std::int64_t i = 0;
     for (; i + 4 <= count; i += 4) fixed<4>(to + i * size, from + i * size);
     if ((count & 2) != 0) fixed<2>(to + i * size, from + i * size);
-    if ((count & 1) != 0) combine_element<T, op>(to + (count - 1) * size, from + (count - 1) * size);
+    if ((count & 1) != 0)
+      combine_element<T, op>(to + (count - 1) * size, from + (count - 1) * size);
   }
 
   static void line(DenseKernel simd, std::byte* memory, const std::byte* packed, const Step& step,
                    std::int64_t first, std::int64_t count, std::int64_t bytes) {
     if (bytes == size) {
-      return for_each_turn(step, memory, packed, first, count,
-                           [](std::byte* to, const std::byte* from) { combine_element<T, op>(to, from); });
+      return for_each_turn(
+          step, memory, packed, first, count,
+          [](std::byte* to, const std::byte* from) { combine_element<T, op>(to, from); });
     }
     for_each_turn(step, memory, packed, first, count,
-                  [simd, elements = bytes / size](std::byte* to, const std::byte* from) { block(simd, to, from, elements); });
+                  [simd, elements = bytes / size](std::byte* to, const std::byte* from) {
+                    block(simd, to, from, elements);
+                  });
   }
 
   static void segments(DenseKernel simd, std::byte* memory, const std::byte* packed,
@@ -54,7 +60,8 @@ struct Kernels {
     const auto body = [=](std::int64_t offset, std::int64_t start, std::uint64_t bytes) {
       block(simd, memory + offset, packed + start, static_cast<std::int64_t>(bytes / size));
     };
-    if (segments.offsets.is_wide()) return for_each_segment<std::int64_t>(segments, first, end, body);
+    if (segments.offsets.is_wide())
+      return for_each_segment<std::int64_t>(segments, first, end, body);
     for_each_segment<std::int32_t>(segments, first, end, body);
   }
 };
@@ -64,8 +71,9 @@ void combine_pair(std::byte* to, const std::byte* from) {
   using Value = typename T::Value;
   using Index = typename T::Index;
   std::byte* const index = to + offsetof(T, index);
-  const T result = arithmetic::combine<op>(T{load_element<Value>(to), load_element<Index>(index)},
-                                           T{load_element<Value>(from), load_element<Index>(from + sizeof(Value))});
+  const T result = arithmetic::combine<op>(
+      T{load_element<Value>(to), load_element<Index>(index)},
+      T{load_element<Value>(from), load_element<Index>(from + sizeof(Value))});
   store_element(to, result.value);
   store_element(index, result.index);
 }
@@ -78,7 +86,8 @@ void combine_atomically(std::byte* to, const std::byte* from) {
     target.store(load_element<Word>(from), std::memory_order_relaxed);
   } else {
     const auto combined = [origin = load_element<T>(from)](Word word) {
-      return arithmetic::bits_as<Word>(arithmetic::combine<op>(arithmetic::bits_as<T>(word), origin));
+      return arithmetic::bits_as<Word>(
+          arithmetic::combine<op>(arithmetic::bits_as<T>(word), origin));
     };
     Word seen = target.load(std::memory_order_relaxed);
     while (!target.compare_exchange_weak(seen, combined(seen), std::memory_order_relaxed)) {
@@ -106,7 +115,8 @@ ElementKernel element_kernel(Basic type, Op op) {
   ElementKernel kernel = nullptr;
   arithmetic::visit_any(type, [&]<class T, Group group>(arithmetic::Element<T, group>) {
     if constexpr (group == Group::pair) {
-      arithmetic::visit_op<group>(op, [&]<Op known>(arithmetic::OpTag<known>) { kernel = combine_pair<T, known>; });
+      arithmetic::visit_op<group>(
+          op, [&]<Op known>(arithmetic::OpTag<known>) { kernel = combine_pair<T, known>; });
     } else if constexpr (arithmetic::has_atomics<T, group>) {
       kernel = combine_atomically<arithmetic::Unsigned<sizeof(T)>, Op::replace>;
       arithmetic::visit_op<group>(op, [&]<Op known>(arithmetic::OpTag<known>) {

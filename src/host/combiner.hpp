@@ -22,7 +22,8 @@ struct Combiner {
                std::int64_t first, std::int64_t count, std::int64_t bytes) = nullptr;
   /// The segments [first, end). `packed` is where segment `first` is.
   void (*segments)(DenseKernel dense, std::byte* memory, const std::byte* packed,
-                   const detail::Segments& segments, std::int64_t first, std::int64_t end) = nullptr;
+                   const detail::Segments& segments, std::int64_t first,
+                   std::int64_t end) = nullptr;
 };
 
 /// For a type that is not a pair, and an op that it has.

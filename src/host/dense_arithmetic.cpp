@@ -24,7 +24,8 @@ void combine_dense(std::byte* to, const std::byte* from, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
     const T target{load_element<Stored<T>>(to + i * sizeof(T))};
     const T origin{load_element<Stored<T>>(from + i * sizeof(T))};
-    store_element(to + i * sizeof(T), arithmetic::bits_as<Stored<T>>(arithmetic::combine<op>(target, origin)));
+    store_element(to + i * sizeof(T),
+                  arithmetic::bits_as<Stored<T>>(arithmetic::combine<op>(target, origin)));
   }
 }
 
@@ -37,7 +38,8 @@ template <class To, class From>
 void convert_dense(std::byte* to, const std::byte* from, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
     const From value{load_element<Stored<From>>(from + i * sizeof(From))};
-    store_element(to + i * sizeof(To), arithmetic::bits_as<Stored<To>>(arithmetic::convert<To>(value)));
+    store_element(to + i * sizeof(To),
+                  arithmetic::bits_as<Stored<To>>(arithmetic::convert<To>(value)));
   }
 }
 
@@ -76,9 +78,13 @@ namespace dtpack::host {
 HWY_EXPORT(select_combine);
 HWY_EXPORT(select_convert);
 
-DenseKernel simd_combine_kernel(Basic type, Op op) { return HWY_DYNAMIC_DISPATCH(select_combine)(type, op); }
+DenseKernel simd_combine_kernel(Basic type, Op op) {
+  return HWY_DYNAMIC_DISPATCH(select_combine)(type, op);
+}
 
-DenseKernel convert_kernel(Basic from, Basic to) { return HWY_DYNAMIC_DISPATCH(select_convert)(from, to); }
+DenseKernel convert_kernel(Basic from, Basic to) {
+  return HWY_DYNAMIC_DISPATCH(select_convert)(from, to);
+}
 
 }  // namespace dtpack::host
 #endif

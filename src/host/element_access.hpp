@@ -27,7 +27,8 @@ DTPACK_PORTABLE void combine_element(std::byte* to, const std::byte* from) {
 
 /// The sign matters only to min and max, so other ops share the unsigned type's code.
 template <class T, Op op>
-using Representative = std::conditional_t<arithmetic::is_integer<T> && op != Op::min && op != Op::max,
-                                          arithmetic::Unsigned<sizeof(T)>, T>;
+using Representative =
+    std::conditional_t<arithmetic::is_integer<T> && op != Op::min && op != Op::max,
+                       arithmetic::Unsigned<sizeof(T)>, T>;
 
 }  // namespace dtpack::host

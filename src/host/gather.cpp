@@ -25,8 +25,10 @@ struct Gathers {
           std::byte* const slot = packed + i * packed_stride;
           move_block<direction, Move>(memory + offsets[i] * scale, slot, bytes);
           move_block<direction, Move>(memory + offsets[i + 1] * scale, slot + packed_stride, bytes);
-          move_block<direction, Move>(memory + offsets[i + 2] * scale, slot + 2 * packed_stride, bytes);
-          move_block<direction, Move>(memory + offsets[i + 3] * scale, slot + 3 * packed_stride, bytes);
+          move_block<direction, Move>(memory + offsets[i + 2] * scale, slot + 2 * packed_stride,
+                                      bytes);
+          move_block<direction, Move>(memory + offsets[i + 3] * scale, slot + 3 * packed_stride,
+                                      bytes);
         }
       }
       for (; i < count; ++i) {

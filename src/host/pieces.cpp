@@ -29,8 +29,10 @@ struct Cursor {
   }
   [[nodiscard]] std::byte* dense_data() const { return at(operand.nest.offset + position); }
 
-  [[nodiscard]] detail::Transfer transfer(Direction direction, std::byte* packed, std::int64_t count) const {
-    return {direction, operand.nest, at(operand.nest.offset), packed, position, position + count * element_bytes};
+  [[nodiscard]] detail::Transfer transfer(Direction direction, std::byte* packed,
+                                          std::int64_t count) const {
+    return {direction, operand.nest, at(operand.nest.offset),
+            packed,    position,     position + count * element_bytes};
   }
 };
 
@@ -38,7 +40,8 @@ struct Cursor {
 template <class Visit>
 void for_each_in_use(const Cursor& cursor, std::int64_t count, const Visit& visit) {
   const detail::Selection* selection = cursor.operand.selection;
-  if (selection == nullptr || !selection->count || selection->count->entry(0) == selection->indices.size()) {
+  if (selection == nullptr || !selection->count ||
+      selection->count->entry(0) == selection->indices.size()) {
     return visit(0, count);
   }
   detail::Nest rows = cursor.operand.nest;
@@ -99,11 +102,13 @@ class Mover {
     // A pair may lie in two blocks, so each element is found by its first byte.
     std::int64_t next = 0;
     std::int64_t done = 0;
-    for_each_block(transfer.nest, transfer.begin, transfer.end, [&](std::int64_t offset, std::int64_t length) {
-      for (; next < done + length; next += to.element_bytes) element_(to.at(offset + next - done), packed + next);
-      done += length;
-      return true;
-    });
+    for_each_block(transfer.nest, transfer.begin, transfer.end,
+                   [&](std::int64_t offset, std::int64_t length) {
+                     for (; next < done + length; next += to.element_bytes)
+                       element_(to.at(offset + next - done), packed + next);
+                     done += length;
+                     return true;
+                   });
   }
 
   bool overwrites_;
@@ -128,11 +133,12 @@ void move_piece(const detail::PiecesMove& move, const detail::Piece& piece) {
   const Cursor& from = move.pieces_are_source ? own : other;
   const Cursor& to = move.pieces_are_source ? other : own;
   const Mover mover(operation, from.type, to.type);
-  for_each_in_use(from, (end - begin) / own.element_bytes, [&](std::int64_t outer, std::int64_t outer_count) {
-    for_each_in_use(to.after(outer), outer_count, [&](std::int64_t inner, std::int64_t count) {
-      mover.move(from.after(outer + inner), to.after(outer + inner), count);
-    });
-  });
+  for_each_in_use(
+      from, (end - begin) / own.element_bytes, [&](std::int64_t outer, std::int64_t outer_count) {
+        for_each_in_use(to.after(outer), outer_count, [&](std::int64_t inner, std::int64_t count) {
+          mover.move(from.after(outer + inner), to.after(outer + inner), count);
+        });
+      });
 }
 
 }  // namespace

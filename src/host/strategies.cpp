@@ -94,7 +94,8 @@ void combine_reversed(const Combiner& combiner, StridedKernel reverse, std::int6
   for (std::int64_t end = count; end > 0; end -= most) {
     const std::int64_t blocks = std::min(most, end);
     reverse(turned.data(), packed + (end - 1) * bytes, blocks, bytes, -bytes, bytes);
-    combiner.dense(memory - (end - 1) * bytes, turned.data(), blocks * bytes / combiner.element_bytes);
+    combiner.dense(memory - (end - 1) * bytes, turned.data(),
+                   blocks * bytes / combiner.element_bytes);
   }
 }
 
@@ -116,10 +117,12 @@ void move_lines(const Context& context, const Box& box) {
                                  step.count >= context.tuning.shuffle_min_count;
   const StridedKernel reverse = combines_reversed ? shuffle_kernel(bytes, bytes, -bytes) : nullptr;
   const Line line(context, step, bytes);
-  for_each_position(box.steps.first(box.steps.size() - 1), box.memory, box.packed, [&](std::byte* memory, std::byte* packed) {
-    if (reverse == nullptr) return line.move(memory, packed, 0, step.count);
-    combine_reversed(*context.combiner, reverse, bytes, memory, packed, step.count);
-  });
+  for_each_position(box.steps.first(box.steps.size() - 1), box.memory, box.packed,
+                    [&](std::byte* memory, std::byte* packed) {
+                      if (reverse == nullptr) return line.move(memory, packed, 0, step.count);
+                      combine_reversed(*context.combiner, reverse, bytes, memory, packed,
+                                       step.count);
+                    });
 }
 
 void move_tiles(const Context& context, const Box& box, std::size_t fast_axis) {
@@ -142,7 +145,8 @@ void move_tiles(const Context& context, const Box& box, std::size_t fast_axis) {
   for_each_position(outer, forwards.memory, forwards.packed,
                     [&](std::byte* memory, std::byte* packed) {
                       if (context.combiner != nullptr) {
-                        return combine_transposed(*context.combiner, kernel, box.leaf.bytes, memory, packed, matrix);
+                        return combine_transposed(*context.combiner, kernel, box.leaf.bytes, memory,
+                                                  packed, matrix);
                       }
                       kernel(packs ? packed : memory, packs ? memory : packed, matrix);
                     });

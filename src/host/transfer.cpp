@@ -17,7 +17,8 @@ void move_range(const Context& context, const Nest& nest, std::byte* memory, std
                 std::int64_t begin, std::int64_t end);
 
 void move_block(const Context& context, std::byte* memory, std::byte* packed, std::int64_t bytes) {
-  if (const Combiner* combiner = context.combiner) return combiner->dense(memory, packed, bytes / combiner->element_bytes);
+  if (const Combiner* combiner = context.combiner)
+    return combiner->dense(memory, packed, bytes / combiner->element_bytes);
   const bool packs = context.direction == Direction::pack;
   strided_kernel(bytes, context.streaming)(packs ? packed : memory, packs ? memory : packed, 1, 0,
                                            0, bytes);
@@ -155,7 +156,8 @@ void run(const detail::Transfer& transfer, const Tuning& tuning) {
 }
 
 void combine(const detail::Transfer& transfer, const Combiner& combiner) {
-  move_range({transfer.direction, false, default_tuning, &combiner}, transfer.nest, transfer.memory, transfer.packed, transfer.begin, transfer.end);
+  move_range({transfer.direction, false, default_tuning, &combiner}, transfer.nest, transfer.memory,
+             transfer.packed, transfer.begin, transfer.end);
 }
 
 }  // namespace dtpack::host

@@ -26,6 +26,11 @@ inline constexpr std::int64_t short_block_bytes = 64;
 /// Streaming stores pay only where most of a block is whole cache lines.
 inline constexpr std::int64_t streaming_min_block_bytes = 512;
 
+/// The hardware's prefetchers stop at page boundaries and cannot follow a table, so kernels fetch
+/// this many short blocks ahead, along a gather or a stride of at least so many bytes.
+inline constexpr std::int64_t prefetch_blocks = 16;
+inline constexpr std::int64_t prefetch_min_stride = 256;
+
 inline constexpr std::int64_t max_fields = 16;
 
 /// Cache that one batch of elements may fill while its fields are moved in turn.

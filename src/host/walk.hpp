@@ -24,13 +24,16 @@ struct Step {
 
 /// Calls `body(memory, packed)` for `count` turns of `step` from `first` on.
 template <class Body>
-[[gnu::always_inline]] inline void for_each_turn(const Step& step, std::byte* memory, const std::byte* packed,
-                                                 std::int64_t first, std::int64_t count, const Body& body) {
+[[gnu::always_inline]] inline void for_each_turn(const Step& step, std::byte* memory,
+                                                 const std::byte* packed, std::int64_t first,
+                                                 std::int64_t count, const Body& body) {
   const auto walk = [=, packed_stride = step.packed_stride](const auto& offset_of) {
 #pragma GCC unroll 2
-    for (std::int64_t i = first; i < first + count; ++i) body(memory + offset_of(i), packed + i * packed_stride);
+    for (std::int64_t i = first; i < first + count; ++i)
+      body(memory + offset_of(i), packed + i * packed_stride);
   };
-  if (step.table == nullptr) return walk([stride = step.memory_stride](std::int64_t i) { return i * stride; });
+  if (step.table == nullptr)
+    return walk([stride = step.memory_stride](std::int64_t i) { return i * stride; });
   const auto gather = [&](const auto* entries) {
     walk([entries, scale = step.table->scale()](std::int64_t i) { return entries[i] * scale; });
   };
@@ -41,8 +44,9 @@ template <class Body>
 /// Calls `body(offset, start, bytes)` for the segments [first, end), where `start` counts from that
 /// of the first. Whole groups go in their order by length, so that branches on it are predicted.
 template <class Offset, class Body>
-[[gnu::always_inline]] inline void for_each_segment(const detail::Segments& segments, std::int64_t first,
-                                                    std::int64_t end, const Body& body) {
+[[gnu::always_inline]] inline void for_each_segment(const detail::Segments& segments,
+                                                    std::int64_t first, std::int64_t end,
+                                                    const Body& body) {
   constexpr std::int64_t group_size = detail::Segments::group_size;
   const auto* const offsets = segments.offsets.entries<Offset>();
   const auto* const starts = segments.starts.entries<Offset>();

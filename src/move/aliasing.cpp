@@ -16,9 +16,11 @@ constexpr std::int64_t blocks_in_a_glance = 256;
 
 template <class Visit>
 bool all_blocks(const View& view, const Visit& visit) {
-  return for_each_block(ViewLayout(view).nest(), 0, view.size(), [&](std::int64_t offset, std::int64_t length) {
-    return visit(AddressRange{ViewAccess::address(view, offset), ViewAccess::address(view, offset + length)});
-  });
+  return for_each_block(ViewLayout(view).nest(), 0, view.size(),
+                        [&](std::int64_t offset, std::int64_t length) {
+                          return visit(AddressRange{ViewAccess::address(view, offset),
+                                                    ViewAccess::address(view, offset + length)});
+                        });
 }
 
 bool reaches_into(const View& view, AddressRange dense) {
@@ -36,8 +38,10 @@ bool reaches_into(const View& view, AddressRange dense) {
 /// A layout and a shifted copy of it are one layout with a further loop, as in x[1:] = x[:-1].
 bool shifted_copy_overlaps(const View& a, const View& b) {
   ViewLayout both(a);
-  if (!same_shape(both.nest(), ViewLayout(b).nest()) || loops_prove_overlap(both.nest())) return false;
-  both.repeat(2, static_cast<std::int64_t>(ViewAccess::lowest_address(b) - ViewAccess::lowest_address(a)));
+  if (!same_shape(both.nest(), ViewLayout(b).nest()) || loops_prove_overlap(both.nest()))
+    return false;
+  both.repeat(
+      2, static_cast<std::int64_t>(ViewAccess::lowest_address(b) - ViewAccess::lowest_address(a)));
   return loops_prove_overlap(both.nest());
 }
 
@@ -57,7 +61,8 @@ std::vector<AddressRange> sorted_blocks(std::span<const View> views) {
 bool share_a_byte(const View& source, const View& destination) {
   std::vector<AddressRange> written = sorted_blocks({&destination, 1});
   // With atomics the blocks may overlap, and the search needs their ends in order too.
-  for (std::size_t i = 1; i < written.size(); ++i) written[i].end = std::max(written[i].end, written[i - 1].end);
+  for (std::size_t i = 1; i < written.size(); ++i)
+    written[i].end = std::max(written[i].end, written[i - 1].end);
   return !all_blocks(source, [&](AddressRange block) {
     const auto next = std::ranges::upper_bound(written, block.begin, {}, &AddressRange::end);
     return next == written.end() || next->begin >= block.end;
@@ -65,8 +70,8 @@ bool share_a_byte(const View& source, const View& destination) {
 }
 
 bool might_share_bytes(const View& a, const View& b) {
-  return meet(ViewAccess::bounds(a), ViewAccess::bounds(b)) && ViewAccess::selection(a) == nullptr &&
-         ViewAccess::selection(b) == nullptr;
+  return meet(ViewAccess::bounds(a), ViewAccess::bounds(b)) &&
+         ViewAccess::selection(a) == nullptr && ViewAccess::selection(b) == nullptr;
 }
 
 }  // namespace
@@ -91,9 +96,12 @@ bool any_share_bytes(std::span<const View> destinations) {
   return std::ranges::adjacent_find(blocks, meet) != blocks.end();
 }
 
-void require_disjoint(std::string_view call, const View& source, const View& destination, bool checked) {
-  if (source.size() == 0 || destination.size() == 0 || !might_share_bytes(source, destination)) return;
-  if (share_bytes_at_a_glance(source, destination) || (checked && share_a_byte(source, destination))) {
+void require_disjoint(std::string_view call, const View& source, const View& destination,
+                      bool checked) {
+  if (source.size() == 0 || destination.size() == 0 || !might_share_bytes(source, destination))
+    return;
+  if (share_bytes_at_a_glance(source, destination) ||
+      (checked && share_a_byte(source, destination))) {
     fail(ErrorCode::overlap, call, ": the source (", source.size(), " bytes) and the destination (",
          destination.size(), " bytes) share bytes, and are not the same view");
   }

@@ -18,10 +18,14 @@ struct Batch::State {
 namespace detail {
 
 struct BatchAccess {
-  static ViewList list(const Batch& batch) { return ViewList(batch.state_->views, batch.state_->stored); }
+  static ViewList list(const Batch& batch) {
+    return ViewList(batch.state_->views, batch.state_->stored);
+  }
 
-  static ViewList list_at(std::string_view call, const Batch& batch, std::span<const void* const> pointers) {
-    require_same_length(call, "the batch", batch.state_->views.size(), "the list of pointers", pointers.size());
+  static ViewList list_at(std::string_view call, const Batch& batch,
+                          std::span<const void* const> pointers) {
+    require_same_length(call, "the batch", batch.state_->views.size(), "the list of pointers",
+                        pointers.size());
     ViewList views = list(batch);
     views.set_pointers(pointers);
     views.for_each_view([&](const View& view) { require_addressable(call, view); });
@@ -56,15 +60,21 @@ std::int64_t pack(const Batch& sources, const View& packed, const MoveOptions& o
 }
 
 std::int64_t unpack(const View& packed, const Batch& destinations, const MoveOptions& options) {
-  return move_packed(detail::Direction::unpack, detail::BatchAccess::list(destinations), packed, options);
+  return move_packed(detail::Direction::unpack, detail::BatchAccess::list(destinations), packed,
+                     options);
 }
 
-std::int64_t pack(const Batch& layouts, std::span<const void* const> sources, const View& packed, const MoveOptions& options) {
-  return move_packed(detail::Direction::pack, detail::BatchAccess::list_at("pack", layouts, sources), packed, options);
+std::int64_t pack(const Batch& layouts, std::span<const void* const> sources, const View& packed,
+                  const MoveOptions& options) {
+  return move_packed(detail::Direction::pack,
+                     detail::BatchAccess::list_at("pack", layouts, sources), packed, options);
 }
 
-std::int64_t unpack(const View& packed, const Batch& layouts, std::span<void* const> destinations, const MoveOptions& options) {
-  return move_packed(detail::Direction::unpack, detail::BatchAccess::list_at("unpack", layouts, destinations), packed, options);
+std::int64_t unpack(const View& packed, const Batch& layouts, std::span<void* const> destinations,
+                    const MoveOptions& options) {
+  return move_packed(detail::Direction::unpack,
+                     detail::BatchAccess::list_at("unpack", layouts, destinations), packed,
+                     options);
 }
 
 }  // namespace dtpack

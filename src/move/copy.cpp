@@ -20,15 +20,17 @@ void require_equal_signatures(std::string_view call, const View& source, const V
   const Match result = match(from, source.size() / from.size(), to, destination.size() / to.size());
   if (!result.sent || !result.received) return;
   const bool could_convert = is_convertible(*result.sent) && is_convertible(*result.received);
-  fail(ErrorCode::invalid_argument, call, ": element ", result.common_elements, " is ", name(*result.sent),
-       " in the source but ", name(*result.received), " in the destination",
+  fail(ErrorCode::invalid_argument, call, ": element ", result.common_elements, " is ",
+       name(*result.sent), " in the source but ", name(*result.received), " in the destination",
        could_convert ? "; the convert option allows that" : "");
 }
 
 /// For two views that hold equally many elements, and some.
-Operation operation_of(std::string_view call, const View& source, const View& destination, Op op, const MoveOptions& options) {
+Operation operation_of(std::string_view call, const View& source, const View& destination, Op op,
+                       const MoveOptions& options) {
   Operation operation{.op = op == Op::no_op ? Op::replace : op, .atomic = options.atomic};
-  const bool has_one_type_each = ViewAccess::element(source).basic() && ViewAccess::element(destination).basic();
+  const bool has_one_type_each =
+      ViewAccess::element(source).basic() && ViewAccess::element(destination).basic();
   if (operation.is_plain() && !(options.convert && has_one_type_each)) {
     require_equal_signatures(call, source, destination);
     return operation;
@@ -37,7 +39,8 @@ Operation operation_of(std::string_view call, const View& source, const View& de
   const Basic to = single_type(call, "destination", destination);
   if (matching_type(from) == matching_type(to)) return operation;
   if (!options.convert) {
-    fail(ErrorCode::invalid_argument, call, ": the source holds ", name(from), " but the destination ", name(to),
+    fail(ErrorCode::invalid_argument, call, ": the source holds ", name(from),
+         " but the destination ", name(to),
          is_convertible(from) && is_convertible(to) ? "; the convert option allows that" : "");
   }
   require_convertible(call, from);
@@ -48,37 +51,43 @@ Operation operation_of(std::string_view call, const View& source, const View& de
 }
 
 /// A plain copy to or from dense memory is a pack or unpack, whose kernels are more specialised.
-bool try_as_packed(const Call& call, const View& source, const View& destination, ByteRange window) {
+bool try_as_packed(const Call& call, const View& source, const View& destination,
+                   ByteRange window) {
   const bool packs = is_dense(destination);
   const View& view = packs ? source : destination;
   const View& dense = packs ? destination : source;
   if (!is_dense(dense) || ViewAccess::selection(view) != nullptr) return false;
   const ViewLayout layout(view);
-  device::enqueue({packs ? Direction::pack : Direction::unpack, layout.nest(), ViewAccess::pointer(view, layout.nest().offset),
-                   ViewAccess::lowest_pointer(dense) + window.offset, window.offset, window.offset + window.length},
+  device::enqueue({packs ? Direction::pack : Direction::unpack, layout.nest(),
+                   ViewAccess::pointer(view, layout.nest().offset),
+                   ViewAccess::lowest_pointer(dense) + window.offset, window.offset,
+                   window.offset + window.length},
                   node_of(ViewAccess::element(view)), ViewAccess::bounds(view), call.stream);
   return true;
 }
 
-void move_between(std::string_view name, const View& source, const View& destination, Op op, const MoveOptions& options) {
+void move_between(std::string_view name, const View& source, const View& destination, Op op,
+                  const MoveOptions& options) {
   if (options.wire_type || (options.op != Op::replace && options.op != op)) {
-    fail(ErrorCode::invalid_argument, name, ": the options op and wire_type are for packed buffers; use accumulate's own op, and convert");
+    fail(ErrorCode::invalid_argument, name,
+         ": the options op and wire_type are for packed buffers; use accumulate's own op, and "
+         "convert");
   }
   if (elements_of(source) != elements_of(destination)) {
-    fail(ErrorCode::invalid_argument, name, ": the source has ", elements_of(source), " basic elements but the destination has ", elements_of(destination));
+    fail(ErrorCode::invalid_argument, name, ": the source has ", elements_of(source),
+         " basic elements but the destination has ", elements_of(destination));
   }
   const ByteRange window = resolve_window(name, options.window, source.size());
   if (source.size() == 0) return;
   const Operation operation = operation_of(name, source, destination, op, options);
   const std::int64_t end = window.offset + window.length;
   if (!operation.is_plain()) {
-    for (const std::int64_t edge : {window.offset, end}) require_whole_elements(name, edge, single_type(name, "source", source));
+    for (const std::int64_t edge : {window.offset, end})
+      require_whole_elements(name, edge, single_type(name, "source", source));
   }
 
-  Executor executor(options.stream);
-  executor.add("source", source);
-  executor.add("destination", destination);
-  const Call call{name, executor.choose(name), options.stream, options.checked || checked_by_environment()};
+  const Call call{name, choose_device(name, source, destination, options.stream), options.stream,
+                  options.checked || checked_by_environment()};
   const device::DeviceGuard guard(call.gpu.value_or(-1));
   if (call.gpu && call.checked) require_no_capture(name, call.stream);
   call.require_source(source);
@@ -89,7 +98,8 @@ void move_between(std::string_view name, const View& source, const View& destina
 
   if (call.gpu && operation.is_plain() && try_as_packed(call, source, destination, window)) return;
   const ViewLayout layout(destination);
-  call.run({ViewList({&source, 1}), operand_of(destination, layout.nest()), true, operation, window.offset, end});
+  call.run({ViewList({&source, 1}), operand_of(destination, layout.nest()), true, operation,
+            window.offset, end});
 }
 
 }  // namespace

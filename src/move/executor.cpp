@@ -25,13 +25,15 @@ void Executor::add_reachable(Witness witness) {
 
 int Executor::choose_gpu(std::string_view call) const {
   if (pageable_ != nullptr) {
-    fail(ErrorCode::wrong_memory, call, ": the ", for_kernel_.role, " is ", describe(for_kernel_.location.memory),
-         " but the ", pageable_,
-         " is pageable host memory, which a kernel cannot reach; pin it (cudaMallocHost, cudaHostRegister)");
+    fail(ErrorCode::wrong_memory, call, ": the ", for_kernel_.role, " is ",
+         describe(for_kernel_.location.memory), " but the ", pageable_,
+         " is pageable host memory, which a kernel cannot reach; pin it (cudaMallocHost, "
+         "cudaHostRegister)");
   }
   if (on_other_gpu_.role != nullptr) {
-    fail(ErrorCode::wrong_memory, call, ": the ", for_kernel_.role, " is on GPU ", for_kernel_.location.device,
-         " but the ", on_other_gpu_.role, " is on GPU ", on_other_gpu_.location.device);
+    fail(ErrorCode::wrong_memory, call, ": the ", for_kernel_.role, " is on GPU ",
+         for_kernel_.location.device, " but the ", on_other_gpu_.role, " is on GPU ",
+         on_other_gpu_.location.device);
   }
   return holding_device(for_kernel_.location);
 }

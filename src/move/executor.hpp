@@ -53,4 +53,12 @@ class Executor {
   Witness on_other_gpu_;
 };
 
+[[nodiscard]] inline std::optional<int> choose_device(std::string_view call, const View& source,
+                                                      const View& destination, Stream stream) {
+  Executor executor(stream);
+  executor.add("source", source);
+  executor.add("destination", destination);
+  return executor.choose(call);
+}
+
 }  // namespace dtpack::detail

@@ -36,7 +36,8 @@ void Call::run(const PiecesMove& move, const device::SharedPieces& stored) const
 void require_whole_elements(std::string_view call, std::int64_t position, Basic type) {
   const std::int64_t size = Type(type).size();
   if (position % size == 0) return;
-  fail(ErrorCode::invalid_argument, call, ": the window ends ", position % size, " bytes into an element of ", name(type),
+  fail(ErrorCode::invalid_argument, call, ": the window ends ", position % size,
+       " bytes into an element of ", name(type),
        "; with an op, a conversion or atomics it must hold whole elements");
 }
 

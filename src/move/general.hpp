@@ -11,7 +11,8 @@
 namespace dtpack::detail {
 
 /// Packs or unpacks a list, with any options.
-std::int64_t move_packed(Direction direction, const ViewList& views, const View& packed, const MoveOptions& options);
+std::int64_t move_packed(Direction direction, const ViewList& views, const View& packed,
+                         const MoveOptions& options);
 
 /// What is known of a call once its executor is chosen.
 struct Call {

@@ -18,27 +18,35 @@ bool require_index_array(const View& indices) {
   const std::optional<Basic> basic = ViewAccess::element(indices).basic();
   const Basic type = matching_type(basic.value_or(Basic::byte));
   if (type != Basic::int32 && type != Basic::int64) {
-    fail(ErrorCode::invalid_argument, "indexed: the indices are ", basic ? name(*basic) : "of mixed types", ", not int32 or int64");
+    fail(ErrorCode::invalid_argument, "indexed: the indices are ",
+         basic ? name(*basic) : "of mixed types", ", not int32 or int64");
   }
-  if (!is_dense(indices)) fail(ErrorCode::invalid_argument, "indexed: the indices are not contiguous");
+  if (!is_dense(indices))
+    fail(ErrorCode::invalid_argument, "indexed: the indices are not contiguous");
   if (indices.size() > 0 && ViewAccess::lowest_address(indices) % info(type).size != 0) {
-    fail(ErrorCode::invalid_argument, "indexed: the indices are not aligned to ", info(type).size, " bytes");
+    fail(ErrorCode::invalid_argument, "indexed: the indices are not aligned to ", info(type).size,
+         " bytes");
   }
   return type == Basic::int64;
 }
 
 void require_beside(const View& indices, const char* what, const void* word) {
-  if (word == nullptr || !is_device_memory(indices.memory()) || device::locate(word).memory != Memory::host) return;
-  fail(ErrorCode::wrong_memory, "indexed: the indices are on a GPU, but the ", what, " is in pageable host memory");
+  if (word == nullptr || !is_device_memory(indices.memory()) ||
+      device::locate(word).memory != Memory::host)
+    return;
+  fail(ErrorCode::wrong_memory, "indexed: the indices are on a GPU, but the ", what,
+       " is in pageable host memory");
 }
 
 /// It only subtracts and ORs, which every SIMD instruction set does at any width.
 template <class Entry>
 bool all_under(const Entry* entries, std::int64_t count, std::int64_t bound) {
   using Bits = std::make_unsigned_t<Entry>;
-  const auto last = static_cast<Bits>(std::min<std::int64_t>(bound - 1, std::numeric_limits<Entry>::max()));
+  const auto last =
+      static_cast<Bits>(std::min<std::int64_t>(bound - 1, std::numeric_limits<Entry>::max()));
   Bits signs = 0;
-  for (std::int64_t i = 0; i < count; ++i) signs |= static_cast<Bits>(entries[i]) | (last - static_cast<Bits>(entries[i]));
+  for (std::int64_t i = 0; i < count; ++i)
+    signs |= static_cast<Bits>(entries[i]) | (last - static_cast<Bits>(entries[i]));
   return static_cast<Entry>(signs) >= 0;
 }
 
@@ -47,15 +55,20 @@ IndexSummary summarize_on_host(const Table& indices, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) sorted[i] = indices.entry(i);
   std::ranges::sort(sorted);
   IndexSummary summary{sorted.front(), sorted.back()};
-  if (const auto repeat = std::ranges::adjacent_find(sorted); repeat != sorted.end()) summary.repeated = *repeat;
+  if (const auto repeat = std::ranges::adjacent_find(sorted); repeat != sorted.end())
+    summary.repeated = *repeat;
   return summary;
 }
 
-std::int64_t count_in_use(std::string_view call, const Selection& selection, const IndexChecks& checks) {
+std::int64_t count_in_use(std::string_view call, const Selection& selection,
+                          const IndexChecks& checks) {
   if (!selection.count) return selection.indices.size();
-  const std::int64_t count = checks.on_device ? device::read_entry(*selection.count, 0, checks.stream) : selection.count->entry(0);
+  const std::int64_t count = checks.on_device
+                                 ? device::read_entry(*selection.count, 0, checks.stream)
+                                 : selection.count->entry(0);
   if (count >= 0 && count <= selection.indices.size()) return count;
-  fail(ErrorCode::out_of_range, call, ": the count of indices is ", count, ", but there is room for ", selection.indices.size());
+  fail(ErrorCode::out_of_range, call, ": the count of indices is ", count,
+       ", but there is room for ", selection.indices.size());
 }
 
 }  // namespace
@@ -66,49 +79,62 @@ void require_valid_indices(std::string_view call, const View& view, const IndexC
   const Table& indices = selection->indices;
   const std::int64_t count = count_in_use(call, *selection, checks);
   if (count == 0) return;
-  if (!checks.checked && (indices.is_wide() ? all_under(indices.entries<std::int64_t>(), count, selection->bound)
-                                            : all_under(indices.entries<std::int32_t>(), count, selection->bound))) {
+  if (!checks.checked &&
+      (indices.is_wide() ? all_under(indices.entries<std::int64_t>(), count, selection->bound)
+                         : all_under(indices.entries<std::int32_t>(), count, selection->bound))) {
     return;
   }
-  const IndexSummary summary = checks.on_device ? device::summarize_indices(indices, count, checks.stream) : summarize_on_host(indices, count);
+  const IndexSummary summary = checks.on_device
+                                   ? device::summarize_indices(indices, count, checks.stream)
+                                   : summarize_on_host(indices, count);
   if (summary.lowest < 0 || summary.highest >= selection->bound) {
-    fail(ErrorCode::out_of_range, call, ": index ", summary.lowest < 0 ? summary.lowest : summary.highest,
-         " is outside dimension ", selection->dimension, ", whose length is ", selection->bound);
+    fail(ErrorCode::out_of_range, call, ": index ",
+         summary.lowest < 0 ? summary.lowest : summary.highest, " is outside dimension ",
+         selection->dimension, ", whose length is ", selection->bound);
   }
   if (checks.must_differ && summary.repeated) {
-    fail(ErrorCode::overlap, call, ": the destination names index ", *summary.repeated, " more than once; that needs the atomic option");
+    fail(ErrorCode::overlap, call, ": the destination names index ", *summary.repeated,
+         " more than once; that needs the atomic option");
   }
 }
 
 }  // namespace detail
 
-View indexed(const View& view, const View& indices, std::int64_t dimension, const IndexOptions& options) {
+View indexed(const View& view, const View& indices, std::int64_t dimension,
+             const IndexOptions& options) {
   using detail::fail;
   using detail::Table;
   using detail::ViewAccess;
   const auto dimensions = ViewAccess::dimensions(view);
-  if (ViewAccess::selection(view) != nullptr) fail(ErrorCode::unsupported, "indexed: the view has run-time indices already");
+  if (ViewAccess::selection(view) != nullptr)
+    fail(ErrorCode::unsupported, "indexed: the view has run-time indices already");
   if (dimension < 0 || dimension >= std::ssize(dimensions)) {
-    fail(ErrorCode::invalid_argument, "indexed: there is no dimension ", dimension, " in a view of rank ", dimensions.size());
+    fail(ErrorCode::invalid_argument, "indexed: there is no dimension ", dimension,
+         " in a view of rank ", dimensions.size());
   }
   const bool is_wide = detail::require_index_array(indices);
   const std::int64_t capacity = indices.size() / (is_wide ? 8 : 4);
   const auto [bound, stride_bytes] = dimensions[dimension];
   if (bound == 0 && capacity > 0) {
-    fail(ErrorCode::out_of_range, "indexed: dimension ", dimension, " is empty, so none of the ", capacity, " indices can be valid");
+    fail(ErrorCode::out_of_range, "indexed: dimension ", dimension, " is empty, so none of the ",
+         capacity, " indices can be valid");
   }
 
   std::optional<Table> count;
-  std::visit([&](const auto* word) {
-    detail::require_beside(indices, "count", word);
-    if (word != nullptr) count.emplace(word, 1, sizeof *word == sizeof(std::int64_t), 1);
-  }, options.count);
+  std::visit(
+      [&](const auto* word) {
+        detail::require_beside(indices, "count", word);
+        if (word != nullptr) count.emplace(word, 1, sizeof *word == sizeof(std::int64_t), 1);
+      },
+      options.count);
   detail::require_beside(indices, "status word", options.status);
   const device::Location location = ViewAccess::location(indices);
-  return ViewAccess::select(view,
-                            {Table(ViewAccess::lowest_pointer(indices), capacity, is_wide, stride_bytes), std::move(count),
-                             options.status, static_cast<std::size_t>(dimension), bound, location.memory, location.device},
-                            view.size() == 0 ? 0 : detail::Checked{"indexed"}.multiply(view.size() / bound, capacity));
+  return ViewAccess::select(
+      view,
+      {Table(ViewAccess::lowest_pointer(indices), capacity, is_wide, stride_bytes),
+       std::move(count), options.status, static_cast<std::size_t>(dimension), bound,
+       location.memory, location.device},
+      view.size() == 0 ? 0 : detail::Checked{"indexed"}.multiply(view.size() / bound, capacity));
 }
 
 }  // namespace dtpack

@@ -15,7 +15,7 @@ template <Direction direction>
 std::int64_t move_bytes(const View& view, const View& packed, const MoveOptions& options) {
   constexpr bool packs = direction == Direction::pack;
   constexpr std::string_view call = packs ? "pack" : "unpack";
-  if (options.op != Op::replace || options.wire_type || options.convert || options.atomic || ViewAccess::selection(view) != nullptr) {
+  if (!is_plain(options) || ViewAccess::selection(view) != nullptr) {
     return move_packed(direction, ViewList({&view, 1}), packed, options);
   }
   const View& source = packs ? view : packed;
@@ -26,10 +26,7 @@ std::int64_t move_bytes(const View& view, const View& packed, const MoveOptions&
   if (window.length == 0) return 0;
   require_packed_buffer(call, packed, window.length);
   require_destination(call, destination, checked);
-  Executor executor(options.stream);
-  executor.add("source", source);
-  executor.add("destination", destination);
-  const std::optional<int> gpu = executor.choose(call);
+  const std::optional<int> gpu = choose_device(call, source, destination, options.stream);
 
   const ViewLayout layout(view);
   const Nest& nest = layout.nest();
@@ -41,11 +38,7 @@ std::int64_t move_bytes(const View& view, const View& packed, const MoveOptions&
                           window.offset + window.length};
   const bool is_in_place = nest.is_dense() && transfer.memory + window.offset == transfer.packed;
   if (is_in_place) return window.length;
-  const std::uintptr_t packed_start = ViewAccess::lowest_address(packed);
-  if (meet(ViewAccess::bounds(view), {packed_start, packed_start + window.length})) {
-    const View used = bytes(transfer.packed, window.length, {.memory = packed.memory()});
-    require_disjoint(call, packs ? view : used, packs ? used : view, checked);
-  }
+  require_disjoint_from_packed(call, direction, view, packed, window.length, checked);
 
   if (gpu) {
     const device::DeviceGuard guard(*gpu);

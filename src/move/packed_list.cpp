@@ -18,13 +18,16 @@ Operation operation_of(std::string_view call, bool packs, const MoveOptions& opt
     fail(ErrorCode::invalid_argument, "pack: an op or atomics are for unpack and accumulate");
   }
   if (options.convert && !options.wire_type) {
-    fail(ErrorCode::invalid_argument, call, ": to convert, give the packed buffer's type as wire_type");
+    fail(ErrorCode::invalid_argument, call,
+         ": to convert, give the packed buffer's type as wire_type");
   }
-  Operation operation{.op = options.op == Op::no_op ? Op::replace : options.op, .atomic = options.atomic};
+  Operation operation{.op = options.op == Op::no_op ? Op::replace : options.op,
+                      .atomic = options.atomic};
   if (!options.wire_type) return operation;
   const Node& wire = node_of(*options.wire_type);
   if (wire.constructor != Constructor::basic) {
-    fail(ErrorCode::invalid_argument, call, ": the wire type is a ", name(wire.constructor), ", not a basic type");
+    fail(ErrorCode::invalid_argument, call, ": the wire type is a ", name(wire.constructor),
+         ", not a basic type");
   }
   operation.converts = true;
   operation.other_type = wire.summary.basic.value();
@@ -67,9 +70,12 @@ class Wire {
   /// A packed buffer of wider elements than bytes says what it holds, so that must be so.
   void require_holds(const View& packed, const View& view) const {
     const Basic held = ViewAccess::element(packed).basic().value_or(Basic::byte);
-    if (operation_.is_plain() || Type(held).size() == 1 || matching_type(held) == matching_type(type_of(view))) return;
-    fail(ErrorCode::invalid_argument, call_, ": the packed buffer is an array of ", name(held), ", but the move takes it for ",
-         name(type_of(view)), "; give it as bytes, or set wire_type");
+    if (operation_.is_plain() || Type(held).size() == 1 ||
+        matching_type(held) == matching_type(type_of(view)))
+      return;
+    fail(ErrorCode::invalid_argument, call_, ": the packed buffer is an array of ", name(held),
+         ", but the move takes it for ", name(type_of(view)),
+         "; give it as bytes, or set wire_type");
   }
 
  private:
@@ -77,7 +83,9 @@ class Wire {
     return operation_.converts ? operation_.other_type : single_type(call_, role_, view);
   }
   [[nodiscard]] std::int64_t bytes_of(const View& view) const {
-    return operation_.converts ? Checked{call_}.multiply(elements_of(view), info(operation_.other_type).size) : view.size();
+    return operation_.converts
+               ? Checked{call_}.multiply(elements_of(view), info(operation_.other_type).size)
+               : view.size();
   }
 
   std::string_view call_;
@@ -95,16 +103,20 @@ void require_separate_destinations(const Call& call, const ViewList& views) {
   std::vector<View> all;
   views.for_each_view([&](const View& view) {
     if (view.size() == 0 || ViewAccess::selection(view) != nullptr) return;
-    if (previous && share_bytes_at_a_glance(*previous, view)) fail(ErrorCode::overlap, call.name, ": two neighbouring destinations in the list share bytes");
+    if (previous && share_bytes_at_a_glance(*previous, view))
+      fail(ErrorCode::overlap, call.name,
+           ": two neighbouring destinations in the list share bytes");
     previous = view;
     if (call.checked) all.push_back(view);
   });
-  if (any_share_bytes(all)) fail(ErrorCode::overlap, call.name, ": two destinations in the list share bytes");
+  if (any_share_bytes(all))
+    fail(ErrorCode::overlap, call.name, ": two destinations in the list share bytes");
 }
 
 }  // namespace
 
-std::int64_t move_packed(Direction direction, const ViewList& views, const View& packed, const MoveOptions& options) {
+std::int64_t move_packed(Direction direction, const ViewList& views, const View& packed,
+                         const MoveOptions& options) {
   const bool packs = direction == Direction::pack;
   const std::string_view name = packs ? "pack" : "unpack";
   const char* const role = packs ? "source" : "destination";
@@ -122,22 +134,25 @@ std::int64_t move_packed(Direction direction, const ViewList& views, const View&
   views.for_each_view([&](const View& view) {
     if (view.size() > 0) executor.add(role, view);
   });
-  const Call call{name, executor.choose(name), options.stream, options.checked || checked_by_environment()};
+  const Call call{name, executor.choose(name), options.stream,
+                  options.checked || checked_by_environment()};
   const device::DeviceGuard guard(call.gpu.value_or(-1));
   if (call.gpu && call.checked) require_no_capture(name, call.stream);
 
-  const View used = bytes(ViewAccess::lowest_pointer(packed), window.length, {.memory = packed.memory()});
   views.for_each_view([&](const View& view) {
     if (view.size() == 0) return;
     wire.require_holds(packed, view);
     packs ? call.require_source(view) : call.require_target(view, operation);
-    require_disjoint(name, packs ? view : used, packs ? used : view, call.checked);
+    require_disjoint_from_packed(name, direction, view, packed, window.length, call.checked);
   });
   if (!packs && !operation.atomic) require_separate_destinations(call, views);
 
   const Operand other{ViewAccess::lowest_address(packed) - window.offset,
-                      {.bytes = wire.bytes(), .leaf = {.bytes = wire.bytes()}}, nullptr, nullptr};
-  if (options.op != Op::no_op) call.run({views, other, packs, operation, begin, end}, views.stored());
+                      {.bytes = wire.bytes(), .leaf = {.bytes = wire.bytes()}},
+                      nullptr,
+                      nullptr};
+  if (options.op != Op::no_op)
+    call.run({views, other, packs, operation, begin, end}, views.stored());
   return window.length;
 }
 

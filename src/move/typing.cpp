@@ -10,8 +10,8 @@
 namespace dtpack {
 
 std::string_view name(Op op) {
-  static constexpr std::array names{"replace", "no_op", "sum", "prod", "min", "max", "land",
-                                    "lor", "lxor", "band", "bor", "bxor", "minloc", "maxloc"};
+  static constexpr std::array names{"replace", "no_op", "sum",  "prod", "min",  "max",    "land",
+                                    "lor",     "lxor",  "band", "bor",  "bxor", "minloc", "maxloc"};
   static_assert(names.size() == static_cast<std::size_t>(Op::maxloc) + 1);
   const auto index = static_cast<std::size_t>(op);
   return index < names.size() ? names[index] : "an unknown op";
@@ -30,16 +30,21 @@ Basic single_type(std::string_view call, const char* role, const View& view) {
   const Basic first = (*signature.begin()).basic;
   const Match difference = match(element, 1, first, element.elements());
   if (difference.sent) {
-    fail(ErrorCode::invalid_argument, call, ": the ", role, " mixes ", name(first), " and ", name(*difference.sent), consequence);
+    fail(ErrorCode::invalid_argument, call, ": the ", role, " mixes ", name(first), " and ",
+         name(*difference.sent), consequence);
   }
-  fail(ErrorCode::invalid_argument, call, ": the ", role, " mixes ", name(first), " and pairs of it", consequence);
+  fail(ErrorCode::invalid_argument, call, ": the ", role, " mixes ", name(first),
+       " and pairs of it", consequence);
 }
 
-bool is_convertible(Basic type) { return arithmetic::visit_convertible(type, [](auto) {}); }
+bool is_convertible(Basic type) {
+  return arithmetic::visit_convertible(type, [](auto) {});
+}
 
 void require_convertible(std::string_view call, Basic type) {
   if (is_convertible(type)) return;
-  fail(ErrorCode::invalid_argument, call, ": ", name(type), " does not convert; float64, float32, float16 and bfloat16 do");
+  fail(ErrorCode::invalid_argument, call, ": ", name(type),
+       " does not convert; float64, float32, float16 and bfloat16 do");
 }
 
 void require_op(std::string_view call, Op op, Basic type, bool on_device) {
@@ -48,23 +53,29 @@ void require_op(std::string_view call, Op op, Basic type, bool on_device) {
   arithmetic::visit_any(type, [&]<class T, Group group>(Element<T, group>) {
     has_op = arithmetic::visit_op<group>(op, [](auto) {});
   });
-  if (!has_op) fail(ErrorCode::invalid_argument, call, ": ", name(op), " is not defined for ", name(type));
+  if (!has_op)
+    fail(ErrorCode::invalid_argument, call, ": ", name(op), " is not defined for ", name(type));
   if (on_device && !arithmetic::visit_portable(type, [](auto) {})) {
-    fail(ErrorCode::unsupported, call, ": ", name(op), " of ", name(type), " is host-only, since GPUs lack that type");
+    fail(ErrorCode::unsupported, call, ": ", name(op), " of ", name(type),
+         " is host-only, since GPUs lack that type");
   }
 }
 
 void require_atomics(std::string_view call, const View& destination, Basic type) {
   bool has_atomics = false;
-  arithmetic::visit_any(type, [&]<class T, Group group>(Element<T, group>) { has_atomics = arithmetic::has_atomics<T, group>; });
+  arithmetic::visit_any(type, [&]<class T, Group group>(Element<T, group>) {
+    has_atomics = arithmetic::has_atomics<T, group>;
+  });
   if (!has_atomics) {
-    fail(ErrorCode::unsupported, call, ": atomics take integers and reals of up to 64 bits, not ", name(type));
+    fail(ErrorCode::unsupported, call, ": atomics take integers and reals of up to 64 bits, not ",
+         name(type));
   }
   const ViewLayout layout(destination);
-  const std::uint64_t bits = alignment_bits(layout.nest()) | ViewAccess::address(destination, layout.nest().offset);
+  const std::uint64_t bits =
+      alignment_bits(layout.nest()) | ViewAccess::address(destination, layout.nest().offset);
   if (bits % info(type).size == 0) return;
-  fail(ErrorCode::invalid_argument, call, ": atomics need each ", name(type), " aligned to ", info(type).size,
-       " bytes, but some are aligned to only ", bits & (0 - bits));
+  fail(ErrorCode::invalid_argument, call, ": atomics need each ", name(type), " aligned to ",
+       info(type).size, " bytes, but some are aligned to only ", bits & (0 - bits));
 }
 
 }  // namespace detail

@@ -43,8 +43,8 @@ bool examine_type(const Node& node) {
 void require_addressable(std::string_view call, const View& view) {
   const auto lowest = static_cast<std::intptr_t>(ViewAccess::lowest_address(view));
   if (view.size() == 0 || view.data() != nullptr || lowest >= lowest_valid_address) return;
-  fail(ErrorCode::invalid_argument, call, ": the pointer is null, but the layout holds ", view.size(),
-       " bytes and its displacements, from ", lowest, ", are not addresses");
+  fail(ErrorCode::invalid_argument, call, ": the pointer is null, but the layout holds ",
+       view.size(), " bytes and its displacements, from ", lowest, ", are not addresses");
 }
 
 void require_writable(std::string_view call, const View& view) {

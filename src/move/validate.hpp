@@ -11,6 +11,11 @@ namespace dtpack::detail {
 /// Whether `DTPACK_CHECK=1` is set. The environment is read once.
 [[nodiscard]] bool checked_by_environment();
 
+/// Whether the options ask for nothing but moving bytes.
+[[nodiscard]] inline bool is_plain(const MoveOptions& options) {
+  return options.op == Op::replace && !options.wire_type && !options.convert && !options.atomic;
+}
+
 /// Compiles the type's plan, and does the part of `require_destination` that is done once per type.
 /// @returns whether that proves that the type overlaps itself.
 bool examine_type(const Node& node);

@@ -42,7 +42,8 @@ class ViewList final : public PieceList {
 };
 
 [[nodiscard]] inline Operand operand_of(const View& view, const Nest& nest) {
-  return {ViewAccess::address(view, 0), nest, &node_of(ViewAccess::element(view)), ViewAccess::selection(view)};
+  return {ViewAccess::address(view, 0), nest, &node_of(ViewAccess::element(view)),
+          ViewAccess::selection(view)};
 }
 
 /// The number of basic elements, of which a pair is two.
@@ -55,9 +56,11 @@ inline void ViewList::for_each(const Visit& visit) const {
   std::int64_t bytes = 0;
   std::int64_t elements = 0;
   for_each_view([&](const View& view) {
-    if (view.size() == 0) return visit({{0, {}, &basic_node(Basic::byte), nullptr}, Basic::byte, bytes, elements});
+    if (view.size() == 0)
+      return visit({{0, {}, &basic_node(Basic::byte), nullptr}, Basic::byte, bytes, elements});
     const ViewLayout layout(view);
-    visit({operand_of(view, layout.nest()), ViewAccess::element(view).basic().value_or(Basic::byte), bytes, elements});
+    visit({operand_of(view, layout.nest()), ViewAccess::element(view).basic().value_or(Basic::byte),
+           bytes, elements});
     bytes += view.size();
     elements += elements_of(view);
   });

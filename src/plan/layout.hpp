@@ -55,7 +55,8 @@ class Layout {
     Axis* const end = axes_.data() + axes_.size();
     if (nest_.axes.data() != end - rank)
       std::copy(nest_.axes.begin(), nest_.axes.end(), end - rank);
-    if (axis.table != nullptr || !absorb_loop(axis.count, axis.stride_bytes, rank > 0 ? end - rank : nullptr, nest_.leaf)) {
+    if (axis.table != nullptr ||
+        !absorb_loop(axis.count, axis.stride_bytes, rank > 0 ? end - rank : nullptr, nest_.leaf)) {
       *(end - ++rank) = axis;
     }
     nest_.axes = {end - rank, rank};

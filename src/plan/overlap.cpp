@@ -112,7 +112,8 @@ bool plan_proves_overlap(const Plan& plan) {
 
 void require_sortable(std::int64_t blocks) {
   if (blocks <= max_table_entries) return;
-  fail(ErrorCode::limit, "checked mode would have to sort ", blocks, " blocks to look for overlap; the limit is ", max_table_entries);
+  fail(ErrorCode::limit, "checked mode would have to sort ", blocks,
+       " blocks to look for overlap; the limit is ", max_table_entries);
 }
 
 bool overlaps(const Nest& nest) {

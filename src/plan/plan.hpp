@@ -85,7 +85,7 @@ struct Run {
 /// Nests of differing shapes, one after another. None of them has runs for its leaf.
 struct Runs {
   std::vector<Run> items;
-  Table starts;  ///< In the packed bytes, with the total as one more entry.
+  Table starts;         ///< In the packed bytes, with the total as one more entry.
   std::int64_t blocks;  ///< These two are kept so that no call has to visit every run.
   std::uint64_t bits;
 };

@@ -25,6 +25,7 @@ class Table {
   }
   [[nodiscard]] std::int64_t back() const { return (*this)[size_ - 1]; }
 
+  [[nodiscard]] bool is_borrowed() const { return narrow_.empty() && wide_.empty(); }
   [[nodiscard]] bool is_wide() const { return is_wide_; }
   /// `Entry` is int64_t if the table is wide, and int32_t if not.
   template <class Entry>

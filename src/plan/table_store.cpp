@@ -83,7 +83,8 @@ Run TableStore::runs(std::vector<Run> items) {
     blocks += block_count(item.nest());
     bits |= item.offset | alignment_bits(item.nest());
   }
-  plan_.runs.push_back(std::make_unique<const Runs>(Runs{std::move(items), Table(starts), blocks, bits}));
+  plan_.runs.push_back(
+      std::make_unique<const Runs>(Runs{std::move(items), Table(starts), blocks, bits}));
   return {.offset = first_offset,
           .bytes = starts.back(),
           .leaf = {.bytes = starts.back(), .runs = plan_.runs.back().get()}};

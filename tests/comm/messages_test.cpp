@@ -37,6 +37,25 @@ TEST_P(Messages, AnyLayoutMatchesAnyOther) {
   }
 }
 
+TEST_P(Messages, RunTimeIndices) {
+  const Sample row = twin::contiguous(4096, twin::basic(Basic::byte));
+  const std::vector<std::int32_t> chosen{3, 0, 2};
+  const Buffer indices(std::as_bytes(std::span(chosen)), GetParam().memory);
+  const Sample same_rows = twin::indexed_block(1, chosen, row);
+  const Data source = make(same_rows, 1);
+  const Data destination = make(same_rows, 2);
+  const auto selected = [&](const Data& data) {
+    return indexed(View(data.buffer().data(), row.type, 4), View(indices.data(), int32, 3));
+  };
+  const auto exchange = [&] {
+    return comm.sendrecv(selected(source), peer, selected(destination), peer, options());
+  };
+  if (GetParam().route == Route::datatype)
+    return expect_error(exchange, ErrorCode::unsupported, {"run-time indices"});
+  exchange();
+  destination.expect_received(source.packed());
+}
+
 TEST_P(Messages, IrregularLayouts) {
   const Sample word = twin::basic(Basic::int32);
   const Sample ragged = twin::indexed({3, 1, 40, 2}, {70, 2, 10, -9}, word);

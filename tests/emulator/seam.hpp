@@ -69,9 +69,12 @@ void st(void* address, T value, std::source_location where = std::source_locatio
 
 template <class T>
 T ld_anywhere(const void* address, std::source_location where = std::source_location::current()) {
-  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(address) -
-                                reinterpret_cast<std::uintptr_t>(emulator::running_arguments.data());
-  if (offset >= emulator::running_arguments.size() || offset + sizeof(T) > emulator::running_arguments.size()) return ld<T>(address, where);
+  const std::uintptr_t offset =
+      reinterpret_cast<std::uintptr_t>(address) -
+      reinterpret_cast<std::uintptr_t>(emulator::running_arguments.data());
+  if (offset >= emulator::running_arguments.size() ||
+      offset + sizeof(T) > emulator::running_arguments.size())
+    return ld<T>(address, where);
   T value;
   std::memcpy(static_cast<void*>(&value), address, sizeof(T));
   return value;

@@ -135,7 +135,7 @@ TEST(External32Errors, ThePackedBufferMayTouchTheLayoutButNotShareBytes) {
   EXPECT_EQ(pack_external32(view, bytes(&values[6], 16)), 16);
   for (const int first : {1, 2, 4, 5}) {
     expect_error([&] { return pack_external32(view, bytes(&values[first], 16)); },
-                 ErrorCode::overlap, {"shares bytes"});
+                 ErrorCode::overlap, {"share bytes"});
   }
 }
 

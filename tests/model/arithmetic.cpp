@@ -23,7 +23,9 @@ enum class Kind : std::uint8_t { signed_integer, unsigned_integer, logical, byte
 
 Kind kind_of(Basic type) {
   using enum Basic;
-  const auto is_one_of = [type](std::initializer_list<Basic> types) { return std::ranges::count(types, type) > 0; };
+  const auto is_one_of = [type](std::initializer_list<Basic> types) {
+    return std::ranges::count(types, type) > 0;
+  };
   if (is_one_of({int8, int16, int32, int64, c_long, int128})) return Kind::signed_integer;
   if (is_one_of({uint8, uint16, uint32, uint64, c_ulong})) return Kind::unsigned_integer;
   if (is_one_of({boolean, logical16, logical32, logical64, logical128})) return Kind::logical;
@@ -40,12 +42,18 @@ struct Parts {
 std::optional<Parts> parts_of(Basic type) {
   using enum Basic;
   static constexpr std::array<std::pair<Basic, Parts>, 13> table{{
-      {complex32, {float16, float16, false}}, {complex64, {float32, float32, false}},
-      {complex128, {float64, float64, false}}, {complex_long_double, {long_double, long_double, false}},
-      {complex256, {float128, float128, false}}, {short_int, {int16, int32, true}},
-      {two_int, {int32, int32, true}}, {long_int, {int64, int32, true}},
-      {float_int, {float32, int32, true}}, {double_int, {float64, int32, true}},
-      {long_double_int, {long_double, int32, true}}, {two_float, {float32, float32, true}},
+      {complex32, {float16, float16, false}},
+      {complex64, {float32, float32, false}},
+      {complex128, {float64, float64, false}},
+      {complex_long_double, {long_double, long_double, false}},
+      {complex256, {float128, float128, false}},
+      {short_int, {int16, int32, true}},
+      {two_int, {int32, int32, true}},
+      {long_int, {int64, int32, true}},
+      {float_int, {float32, int32, true}},
+      {double_int, {float64, int32, true}},
+      {long_double_int, {long_double, int32, true}},
+      {two_float, {float32, float32, true}},
       {two_double, {float64, float64, true}},
   }};
   for (const auto& [whole, parts] : table) {
@@ -77,7 +85,8 @@ Signed read_integer(Basic type, const std::byte* from) {
   Bits bits = 0;
   std::memcpy(&bits, from, size_of(type));
   const auto unused = static_cast<int>(128 - 8 * size_of(type));
-  return kind_of(type) == Kind::signed_integer ? static_cast<Signed>(bits << unused) >> unused : static_cast<Signed>(bits);
+  return kind_of(type) == Kind::signed_integer ? static_cast<Signed>(bits << unused) >> unused
+                                               : static_cast<Signed>(bits);
 }
 
 /// A 16-bit float, by its number of fraction bits.
@@ -90,7 +99,8 @@ struct Format {
   [[nodiscard]] double decode(int bits) const {
     const int exponent = (bits & 0x7fff) >> fraction_bits;
     const int fraction = bits % (1 << fraction_bits);
-    double magnitude = std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0), std::max(exponent, 1) - bias() - fraction_bits);
+    double magnitude = std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0),
+                                  std::max(exponent, 1) - bias() - fraction_bits);
     if ((bits & 0x7fff) >= infinity()) magnitude = fraction == 0 ? HUGE_VAL : std::nan("");
     return bits >= 0x8000 ? -magnitude : magnitude;
   }
@@ -100,7 +110,8 @@ struct Format {
     const int sign = std::signbit(value) ? 0x8000 : 0;
     if (std::isinf(value)) return sign | infinity();
     const int exponent = value == 0 ? 1 - bias() : std::max(std::ilogb(value), 1 - bias());
-    const auto steps = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
+    const auto steps =
+        static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
     return sign | std::min(((exponent + bias() - 1) << fraction_bits) + steps, infinity());
   }
 };
@@ -132,7 +143,8 @@ bool is_nan(Real value) { return std::isnan(static_cast<double>(value)); }
 Real calculate(Basic type, Op op, Real a, Real b) {
   const auto in = [&](auto zero) -> Real {
     using T = decltype(zero);
-    return op == Op::sum ? static_cast<T>(a) + static_cast<T>(b) : static_cast<T>(a) * static_cast<T>(b);
+    return op == Op::sum ? static_cast<T>(a) + static_cast<T>(b)
+                         : static_cast<T>(a) * static_cast<T>(b);
   };
   if (type == Basic::float128) return in(Real{});
   if (type == Basic::long_double) return in(0.0L);
@@ -149,16 +161,26 @@ Bits combine_integers(Op op, Signed a, Signed b) {
   const auto x = static_cast<Bits>(a);
   const auto y = static_cast<Bits>(b);
   switch (op) {
-    case Op::sum: return x + y;
-    case Op::prod: return x * y;
-    case Op::min: return std::min(a, b);
-    case Op::max: return std::max(a, b);
-    case Op::land: return a != 0 && b != 0 ? 1 : 0;
-    case Op::lor: return a != 0 || b != 0 ? 1 : 0;
-    case Op::lxor: return (a != 0) != (b != 0) ? 1 : 0;
-    case Op::band: return x & y;
-    case Op::bor: return x | y;
-    default: return x ^ y;
+    case Op::sum:
+      return x + y;
+    case Op::prod:
+      return x * y;
+    case Op::min:
+      return std::min(a, b);
+    case Op::max:
+      return std::max(a, b);
+    case Op::land:
+      return a != 0 && b != 0 ? 1 : 0;
+    case Op::lor:
+      return a != 0 || b != 0 ? 1 : 0;
+    case Op::lxor:
+      return (a != 0) != (b != 0) ? 1 : 0;
+    case Op::band:
+      return x & y;
+    case Op::bor:
+      return x | y;
+    default:
+      return x ^ y;
   }
 }
 
@@ -171,7 +193,8 @@ void combine_parts(Op op, Parts parts, std::byte* target, const std::byte* origi
   const auto sum = [&](Real x, Real y) { return calculate(parts.first, Op::sum, x, y); };
   const auto product = [&](Real x, Real y) { return calculate(parts.first, Op::prod, x, y); };
   std::pair<Real, Real> result{sum(a, c), sum(b, d)};
-  if (op == Op::prod) result = {sum(product(a, c), -product(b, d)), sum(product(a, d), product(b, c))};
+  if (op == Op::prod)
+    result = {sum(product(a, c), -product(b, d)), sum(product(a, d), product(b, c))};
   if (parts.is_pair) {
     const bool is_tie = a == c || (is_nan(a) && is_nan(c));
     const bool target_wins = is_nan(a) || (op == Op::minloc ? a < c : a > c);
@@ -184,19 +207,22 @@ void combine_parts(Op op, Parts parts, std::byte* target, const std::byte* origi
 void combine_one(Op op, Basic type, std::byte* target, const std::byte* origin) {
   if (const auto parts = parts_of(type)) return combine_parts(op, *parts, target, origin);
   if (kind_of(type) != Kind::real) {
-    const Bits result = combine_integers(op, read_integer(type, target), read_integer(type, origin));
+    const Bits result =
+        combine_integers(op, read_integer(type, target), read_integer(type, origin));
     std::memcpy(target, &result, size_of(type));
     return;
   }
   const Real a = read(type, target);
   const Real b = read(type, origin);
-  write(type, target, op == Op::min || op == Op::max ? extreme(op == Op::min, a, b) : calculate(type, op, a, b));
+  write(type, target,
+        op == Op::min || op == Op::max ? extreme(op == Op::min, a, b) : calculate(type, op, a, b));
 }
 
 template <class Enum>
 std::vector<Enum> enumerate(Enum first, Enum last) {
   std::vector<Enum> values;
-  for (int i = static_cast<int>(first); i <= static_cast<int>(last); ++i) values.push_back(static_cast<Enum>(i));
+  for (int i = static_cast<int>(first); i <= static_cast<int>(last); ++i)
+    values.push_back(static_cast<Enum>(i));
   return values;
 }
 
@@ -208,11 +234,16 @@ std::vector<Op> all_combining_ops() { return enumerate(Op::sum, Op::maxloc); }
 bool is_defined(Op op, Basic type) {
   if (const auto parts = parts_of(type)) return parts->is_pair ? op >= Op::minloc : op <= Op::prod;
   switch (kind_of(type)) {
-    case Kind::real: return op <= Op::max;
-    case Kind::logical: return op >= Op::land && op <= Op::lxor;
-    case Kind::byte: return op >= Op::band && op <= Op::bxor;
-    case Kind::none: return false;
-    default: return op <= Op::bxor;
+    case Kind::real:
+      return op <= Op::max;
+    case Kind::logical:
+      return op >= Op::land && op <= Op::lxor;
+    case Kind::byte:
+      return op >= Op::band && op <= Op::bxor;
+    case Kind::none:
+      return false;
+    default:
+      return op <= Op::bxor;
   }
 }
 
@@ -223,14 +254,16 @@ bool is_host_only(Basic type) {
 }
 
 Bytes awkward_values(Basic type, std::int64_t count, std::mt19937_64& random) {
-  const std::array specials{0.0, 1.0, -1.0, 2.0, -0.0, HUGE_VAL, -HUGE_VAL, std::nan(""), 1e-7, 1e-40, 65504.0};
+  const std::array specials{0.0,       1.0,          -1.0, 2.0,   -0.0,   HUGE_VAL,
+                            -HUGE_VAL, std::nan(""), 1e-7, 1e-40, 65504.0};
   Bytes values = random_bytes(count * size_of(type), random());
   for_each_scalar(type, std::ssize(values), [&](Basic scalar, std::int64_t at) {
     const bool is_real = kind_of(scalar) == Kind::real;
     if (random() % 2 == 0) {
       write(scalar, &values[at], specials[random() % (is_real ? specials.size() : 4)]);
     } else if (is_real) {
-      write(scalar, &values[at], static_cast<Real>(std::normal_distribution<double>(0, 50)(random)) / 3);
+      write(scalar, &values[at],
+            static_cast<Real>(std::normal_distribution<double>(0, 50)(random)) / 3);
     }
   });
   return values;
@@ -238,7 +271,8 @@ Bytes awkward_values(Basic type, std::int64_t count, std::mt19937_64& random) {
 
 Bytes combined(Op op, Basic type, Bytes targets, const Bytes& origins) {
   if (op == Op::replace) return origins;
-  for (std::size_t at = 0; at < targets.size(); at += size_of(type)) combine_one(op, type, &targets[at], &origins[at]);
+  for (std::size_t at = 0; at < targets.size(); at += size_of(type))
+    combine_one(op, type, &targets[at], &origins[at]);
   return targets;
 }
 
@@ -246,15 +280,18 @@ Bytes converted(Basic from, Basic to, const Bytes& values) {
   if (from == to) return values;
   const std::int64_t count = std::ssize(values) / size_of(from);
   Bytes result(count * size_of(to));
-  for (std::int64_t i = 0; i < count; ++i) write(to, &result[i * size_of(to)], read(from, &values[i * size_of(from)]));
+  for (std::int64_t i = 0; i < count; ++i)
+    write(to, &result[i * size_of(to)], read(from, &values[i * size_of(from)]));
   return result;
 }
 
 Bytes canonical(Basic type, Bytes values) {
   for_each_scalar(type, std::ssize(values), [&](Basic scalar, std::int64_t at) {
     if (kind_of(scalar) != Kind::real) return;
-    if (is_nan(read(scalar, &values[at]))) std::fill_n(&values[at], size_of(scalar), std::byte{0xff});
-    if (scalar == Basic::long_double && LDBL_MANT_DIG == 64) std::fill_n(&values[at + 10], 6, std::byte{0});
+    if (is_nan(read(scalar, &values[at])))
+      std::fill_n(&values[at], size_of(scalar), std::byte{0xff});
+    if (scalar == Basic::long_double && LDBL_MANT_DIG == 64)
+      std::fill_n(&values[at + 10], 6, std::byte{0});
   });
   return values;
 }

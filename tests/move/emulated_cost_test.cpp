@@ -70,14 +70,19 @@ TEST(EmulatedCost, PreparedCopiesOpsConversionsAndIndicesAreOneLaunchEach) {
   EXPECT_EQ(launches_of([&] { copy(gathered, ragged); }), 1);
   EXPECT_EQ(launches_of([&] { accumulate(ragged, gathered, Op::max); }), 1);
   EXPECT_EQ(launches_of([&] { pack(ragged, bytes(first.data(), 10), {.wire_type = float16}); }), 1);
-  EXPECT_EQ(launches_of([&] { accumulate(gathered, selected, Op::sum, {.convert = true, .atomic = true}); }), 1);
+  EXPECT_EQ(launches_of([&] {
+              accumulate(gathered, selected, Op::sum, {.convert = true, .atomic = true});
+            }),
+            1);
 }
 
 TEST(EmulatedCost, ManyPiecesShareLaunches) {
   const DeviceBytes memory(1 << 20);
   const DeviceBytes packed(1 << 20);
   const View buffer = bytes(packed.data(), 1 << 20);
-  const auto list_of = [&](std::size_t count, const Type& type) { return std::vector(count, View(memory.data(), type)); };
+  const auto list_of = [&](std::size_t count, const Type& type) {
+    return std::vector(count, View(memory.data(), type));
+  };
   const Type region = subarray({8, 8, 8}, {2, 3, 2}, {1, 1, 1}, float64);
   EXPECT_EQ(launches_of([&] { pack(list_of(std::size_t{26} * 4, region), buffer); }), 1);
   EXPECT_EQ(launches_of([&] { pack(list_of(300, contiguous(10, float32)), buffer); }), 1);
@@ -90,7 +95,8 @@ TEST(EmulatedCost, AlignedElementsAreCombinedInVectors) {
   const Buffer origin(Bytes(8000), Memory::device);
   const Buffer target(Bytes(16000), Memory::device);
   const emulator::Accesses before = accesses();
-  accumulate(View(origin.data(), float32, 2000), View(target.data(), vector(100, 20, 40, float32)), Op::sum);
+  accumulate(View(origin.data(), float32, 2000), View(target.data(), vector(100, 20, 40, float32)),
+             Op::sum);
   ASSERT_EQ(cudaDeviceSynchronize(), cudaSuccess);
   EXPECT_EQ(accesses().loads[16] - before.loads[16], 1000);
   EXPECT_EQ(accesses().stores[16] - before.stores[16], 500);

@@ -13,9 +13,13 @@ namespace dtpack::test {
 /// Data in a layout, with random bytes in its gaps.
 class Held {
  public:
-  Held(Sample sample, std::int64_t count, const Bytes& packed, Memory memory, Placement placement = {})
-      : sample_(std::move(sample)), count_(count), span_(sample_.model.span(count)),
-        before_(with_data(random_bytes(span_.length, packed.size()), packed)), buffer_(before_, memory, placement) {}
+  Held(Sample sample, std::int64_t count, const Bytes& packed, Memory memory,
+       Placement placement = {})
+      : sample_(std::move(sample)),
+        count_(count),
+        span_(sample_.model.span(count)),
+        before_(with_data(random_bytes(span_.length, packed.size()), packed)),
+        buffer_(before_, memory, placement) {}
 
   [[nodiscard]] std::byte* base() const { return buffer_.base(span_.offset); }
   [[nodiscard]] View view() const { return {base(), sample_.type, count_}; }
@@ -45,7 +49,8 @@ class Held {
 template <class T>
 class Array {
  public:
-  Array(const std::vector<T>& values, Memory memory) : buffer_(std::as_bytes(std::span(values)), memory) {}
+  Array(const std::vector<T>& values, Memory memory)
+      : buffer_(std::as_bytes(std::span(values)), memory) {}
 
   [[nodiscard]] T* data() const { return reinterpret_cast<T*>(buffer_.data()); }
   [[nodiscard]] View view() const { return std::span(data(), buffer_.size() / sizeof(T)); }

@@ -66,7 +66,8 @@ TEST_P(ElementTest, IndicesAndTheirCountChangeBetweenMoves) {
   const Array<std::int32_t> next({3, 0, 2, 1}, memory());
   const Array<std::int32_t> packed(Numbers(6, -1), memory());
   const View records(data.data(), resized(vector(2, 1, 2, int32), 0, 16), 3);
-  const View view = indexed(records, View(control.data() + 1, int32, 3), 0, {.count = control.data()});
+  const View view =
+      indexed(records, View(control.data() + 1, int32, 3), 0, {.count = control.data()});
   pack(view, packed.view());
   EXPECT_THAT(packed.read(), ElementsAre(108, 110, -1, -1, -1, -1));
   copy(next.view(), control.view());
@@ -85,13 +86,17 @@ TEST_P(ElementTest, CopiesPagesWithinOneArrayAndScatterAdds) {
   const Array<std::int32_t> repeats({2, 0, 2}, memory());
   const Array<double> updates({1, 2, 3, 4, 5, 6}, memory());
   const View scattered = indexed(cache, repeats.view());
-  expect_error([&] { accumulate(updates.view(), scattered, Op::sum, {.convert = true, .checked = true}); }, ErrorCode::overlap, {"index 2 more than once"});
-  accumulate(updates.view(), scattered, Op::sum, {.convert = true, .atomic = true, .checked = true});
+  expect_error(
+      [&] { accumulate(updates.view(), scattered, Op::sum, {.convert = true, .checked = true}); },
+      ErrorCode::overlap, {"index 2 more than once"});
+  accumulate(updates.view(), scattered, Op::sum,
+             {.convert = true, .atomic = true, .checked = true});
   EXPECT_THAT(pages.read(), ElementsAre(3, 5, 30, 31, 6, 9, 30, 31));
 }
 
 TEST_P(ElementTest, AnIndexOutOfRangeNeverStrays) {
-  for (const std::int64_t bad : {std::int64_t{-1}, std::int64_t{4}, INT64_MAX, INT64_MIN, (std::int64_t{1} << 32) + 1}) {
+  for (const std::int64_t bad :
+       {std::int64_t{-1}, std::int64_t{4}, INT64_MAX, INT64_MIN, (std::int64_t{1} << 32) + 1}) {
     const Array<std::int32_t> data({10, 11, 12, 13}, memory());
     const Array<std::int64_t> indices({3, bad, 0}, memory());
     const Array<std::int32_t> status({0}, memory());
@@ -99,8 +104,10 @@ TEST_P(ElementTest, AnIndexOutOfRangeNeverStrays) {
     const View view = indexed(data.view(), indices.view(), 0, {.status = status.data()});
     const std::string index = "index " + std::to_string(bad);
     const bool checked = memory() != Memory::host;
-    expect_error([&] { return pack(view, packed.view(), {.checked = checked}); }, ErrorCode::out_of_range, {index.c_str(), "length is 4"});
-    expect_error([&] { return unpack(packed.view(), view, {.checked = checked}); }, ErrorCode::out_of_range, {index.c_str()});
+    expect_error([&] { return pack(view, packed.view(), {.checked = checked}); },
+                 ErrorCode::out_of_range, {index.c_str(), "length is 4"});
+    expect_error([&] { return unpack(packed.view(), view, {.checked = checked}); },
+                 ErrorCode::out_of_range, {index.c_str()});
     EXPECT_THAT(data.read(), ElementsAre(10, 11, 12, 13));
     EXPECT_THAT(packed.read(), ElementsAre(7, 8, 9));
     EXPECT_THAT(status.read(), ElementsAre(0));
@@ -122,8 +129,10 @@ TEST_P(ElementTest, ACountOutOfRangeNeverStrays) {
     const Array<std::int32_t> indices({1, 0}, memory());
     const Array<std::int32_t> words({bad, 0}, memory());
     const Array<std::int32_t> packed({7, 8}, memory());
-    const View view = indexed(data.view(), indices.view(), 0, {.count = words.data(), .status = words.data() + 1});
-    expect_error([&] { return pack(view, packed.view(), {.checked = memory() != Memory::host}); }, ErrorCode::out_of_range, {"count of indices", "room for 2"});
+    const View view = indexed(data.view(), indices.view(), 0,
+                              {.count = words.data(), .status = words.data() + 1});
+    expect_error([&] { return pack(view, packed.view(), {.checked = memory() != Memory::host}); },
+                 ErrorCode::out_of_range, {"count of indices", "room for 2"});
     if (memory() == Memory::host) continue;
     pack(view, packed.view());
     EXPECT_EQ(packed.read(), bad < 0 ? Numbers({7, 8}) : Numbers({11, 10}));
@@ -134,17 +143,28 @@ TEST_P(ElementTest, ACountOutOfRangeNeverStrays) {
 TEST_P(ElementTest, BadIndexArraysAreRefused) {
   const Array<std::int32_t> data(counting(8), memory());
   const View view = data.view();
-  expect_error([&] { return indexed(view, View(data.data(), float32, 2)); }, ErrorCode::invalid_argument, {"float32, not int32"});
-  expect_error([&] { return indexed(view, tensor(data.data(), int32, {2}, {2})); }, ErrorCode::invalid_argument, {"not contiguous"});
-  expect_error([&] { return indexed(view, view, 1); }, ErrorCode::invalid_argument, {"dimension 1", "rank 1"});
-  expect_error([&] { return indexed(indexed(view, view), view); }, ErrorCode::unsupported, {"already"});
-  expect_error([&] { return indexed(view, view).type(); }, ErrorCode::unsupported, {"no fixed type"});
+  expect_error([&] { return indexed(view, View(data.data(), float32, 2)); },
+               ErrorCode::invalid_argument, {"float32, not int32"});
+  expect_error([&] { return indexed(view, tensor(data.data(), int32, {2}, {2})); },
+               ErrorCode::invalid_argument, {"not contiguous"});
+  expect_error([&] { return indexed(view, view, 1); }, ErrorCode::invalid_argument,
+               {"dimension 1", "rank 1"});
+  expect_error([&] { return indexed(indexed(view, view), view); }, ErrorCode::unsupported,
+               {"already"});
+  expect_error([&] { return indexed(view, view).type(); }, ErrorCode::unsupported,
+               {"no fixed type"});
+  expect_error([&] { return pack_external32(indexed(view, view), view); }, ErrorCode::unsupported,
+               {"run-time indices"});
+  EXPECT_THAT(explain(indexed(view, view)).plan,
+              ::testing::HasSubstr("8 run-time indices, stride 4"));
   EXPECT_EQ(indexed(view, View(nullptr, int32, 0)).size(), 0);
   if (memory() == Memory::host) return;
   const Numbers on_host{1};
   const Array<std::int32_t> packed({0}, memory());
-  expect_error([&] { return pack(indexed(view, on_host), packed.view()); }, ErrorCode::wrong_memory, {"index array is pageable"});
-  expect_error([&] { return indexed(view, view, 0, {.count = on_host.data()}); }, ErrorCode::wrong_memory, {"count is in pageable"});
+  expect_error([&] { return pack(indexed(view, on_host), packed.view()); }, ErrorCode::wrong_memory,
+               {"index array is pageable"});
+  expect_error([&] { return indexed(view, view, 0, {.count = on_host.data()}); },
+               ErrorCode::wrong_memory, {"count is in pageable"});
 }
 
 }  // namespace

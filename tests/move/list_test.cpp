@@ -34,8 +34,11 @@ TEST_P(ElementTest, ListsAndBatchesOfRandomLayouts) {
     Fields fields;
     Fields others;
     for (int i = 0; i < count; ++i) {
-      const Sample sample = random_sample(random_, {.max_elements = count > 100 ? 50 : 4000, .max_span_bytes = 1 << 16, .disjoint = true});
-      for (Fields* each : {&fields, &others}) each->add(sample, random_bytes(sample.model.size(), random_()), memory(), somewhere());
+      const Sample sample = random_sample(
+          random_,
+          {.max_elements = count > 100 ? 50 : 4000, .max_span_bytes = 1 << 16, .disjoint = true});
+      for (Fields* each : {&fields, &others})
+        each->add(sample, random_bytes(sample.model.size(), random_()), memory(), somewhere());
     }
     const Batch batch(fields.views);
     const std::int64_t size = batch.size();
@@ -50,7 +53,8 @@ TEST_P(ElementTest, ListsAndBatchesOfRandomLayouts) {
     unpack(as_bytes(packed), batch, {.window = {0, cut}, .checked = true});
     unpack(bytes(packed.data() + cut, size - cut), fields.views, {.window = {.offset = cut}});
     EXPECT_TRUE(same_bytes(fields.read(), others.initial));
-    unpack(bytes(hold(fields.initial).data() + cut, size - cut), batch, others.pointers, {.window = {.offset = cut}});
+    unpack(bytes(hold(fields.initial).data() + cut, size - cut), batch, others.pointers,
+           {.window = {.offset = cut}});
     std::copy(fields.initial.begin() + cut, fields.initial.end(), others.initial.begin() + cut);
     EXPECT_TRUE(same_bytes(others.read(), others.initial));
   }
@@ -67,16 +71,20 @@ TEST_P(ElementTest, AGradientBucketTravelsAsBfloat16AndIsSummed) {
     gradients.add(twin::vector(count, 1, 1 + i % 2, twin::basic(type)), values, memory(), {});
     const Bytes narrowed = converted(type, Basic::bfloat16, values);
     wire.insert(wire.end(), narrowed.begin(), narrowed.end());
-    sums.emplace_back(type, combined(Op::sum, type, values, converted(Basic::bfloat16, type, narrowed)));
+    sums.emplace_back(type,
+                      combined(Op::sum, type, values, converted(Basic::bfloat16, type, narrowed)));
   }
   const Batch bucket(gradients.views);
   const Buffer packed(Bytes(wire.size()), memory());
   EXPECT_EQ(pack(bucket, as_bytes(packed), {.wire_type = bfloat16}), packed.size());
-  EXPECT_TRUE(same_bytes(canonical(Basic::bfloat16, packed.read()), canonical(Basic::bfloat16, wire)));
+  EXPECT_TRUE(
+      same_bytes(canonical(Basic::bfloat16, packed.read()), canonical(Basic::bfloat16, wire)));
 
   const std::int64_t cut = 2 * between(0, packed.size() / 2);
-  unpack(as_bytes(packed), gradients.views, {.window = {0, cut}, .op = Op::sum, .wire_type = bfloat16});
-  unpack(bytes(packed.data() + cut, packed.size() - cut), bucket, {.window = {.offset = cut}, .op = Op::sum, .wire_type = bfloat16});
+  unpack(as_bytes(packed), gradients.views,
+         {.window = {0, cut}, .op = Op::sum, .wire_type = bfloat16});
+  unpack(bytes(packed.data() + cut, packed.size() - cut), bucket,
+         {.window = {.offset = cut}, .op = Op::sum, .wire_type = bfloat16});
   for (std::size_t i = 0; i < sums.size(); ++i) {
     const auto& [type, sum] = sums[i];
     EXPECT_TRUE(same_bytes(canonical(type, gradients.held[i].read()), canonical(type, sum))) << i;
@@ -102,13 +110,23 @@ TEST_P(ElementTest, ABadMemberOfAListStopsAllOfIt) {
   const Array<std::int32_t> packed({5, 6, 7, 8}, memory());
   const View first(data.data(), int32);
   const View second(data.data() + 1, int32);
-  expect_error([&] { return unpack(packed.view(), {first, View(data.data() + 1, float32)}, {.op = Op::band}); }, ErrorCode::invalid_argument, {"band", "float32"});
-  expect_error([&] { return unpack(packed.view(), {first, first}); }, ErrorCode::overlap, {"share bytes"});
-  expect_error([&] { return unpack(packed.view(), {first, second, first}, {.checked = true}); }, ErrorCode::overlap, {"share bytes"});
-  expect_error([&] { return unpack(packed.view(), {data.view(), second}); }, ErrorCode::out_of_range, {"holds 16", "needs 20"});
+  expect_error(
+      [&] {
+        return unpack(packed.view(), {first, View(data.data() + 1, float32)}, {.op = Op::band});
+      },
+      ErrorCode::invalid_argument, {"band", "float32"});
+  expect_error([&] { return unpack(packed.view(), {first, first}); }, ErrorCode::overlap,
+               {"share bytes"});
+  expect_error([&] { return unpack(packed.view(), {first, second, first}, {.checked = true}); },
+               ErrorCode::overlap, {"share bytes"});
+  expect_error([&] { return unpack(packed.view(), {data.view(), second}); },
+               ErrorCode::out_of_range, {"holds 16", "needs 20"});
   const Batch batch({first, second});
-  expect_error([&] { return unpack(packed.view(), batch, std::vector<void*>{data.data()}); }, ErrorCode::invalid_argument, {"batch has 2", "has 1"});
-  expect_error([&] { return unpack(packed.view(), batch, std::vector<void*>{data.data(), nullptr}); }, ErrorCode::invalid_argument, {"pointer is null"});
+  expect_error([&] { return unpack(packed.view(), batch, std::vector<void*>{data.data()}); },
+               ErrorCode::invalid_argument, {"batch has 2", "has 1"});
+  expect_error(
+      [&] { return unpack(packed.view(), batch, std::vector<void*>{data.data(), nullptr}); },
+      ErrorCode::invalid_argument, {"pointer is null"});
   EXPECT_THAT(data.read(), ElementsAre(1, 2, 3, 4));
   EXPECT_EQ(pack(Views(), packed.view()), 0);
 }

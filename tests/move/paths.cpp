@@ -160,7 +160,10 @@ INSTANTIATE_TEST_SUITE_P(DeviceKernels, MoveTest, ::testing::ValuesIn(kernel_pat
                          ::testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(DeviceMemories, MoveTest, ::testing::ValuesIn(memory_paths()),
                          ::testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Host, ElementTest, ::testing::ValuesIn(without_tuning(host_paths())), ::testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(DeviceKernels, ElementTest, ::testing::Values(on_device("chosen", std::nullopt, true)), ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Host, ElementTest, ::testing::ValuesIn(without_tuning(host_paths())),
+                         ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(DeviceKernels, ElementTest,
+                         ::testing::Values(on_device("chosen", std::nullopt, true)),
+                         ::testing::PrintToStringParamName());
 
 }  // namespace dtpack::test

@@ -59,7 +59,9 @@ class ElementTest : public MoveTest {
   [[nodiscard]] static Memory memory() { return GetParam().layout_memory; }
 
   /// Well aligned, as often as not.
-  [[nodiscard]] Placement somewhere() { return {.at_end = between(0, 1) == 0, .margin = between(0, 1) * between(0, 16)}; }
+  [[nodiscard]] Placement somewhere() {
+    return {.at_end = between(0, 1) == 0, .margin = between(0, 1) * between(0, 16)};
+  }
 
   /// A buffer that lives until the test ends, so that queued work may read it.
   const Buffer& hold(const Bytes& contents) { return held_.emplace_back(contents, memory()); }

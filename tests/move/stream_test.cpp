@@ -95,7 +95,8 @@ TEST_F(DeviceStream, AGraphOutlivesItsBatchAndFollowsNewIndices) {
   const Array<std::int32_t> staging({0, 0, 0, 0, 0}, Memory::device);
   const View staged = staging.view();
   const View total = sums.view();
-  std::optional<Batch> batch = Batch({View(data.data(), indexed_block(1, {1, 3, 2}, int32)), indexed(data.view(), indices.view())});
+  std::optional<Batch> batch = Batch({View(data.data(), indexed_block(1, {1, 3, 2}, int32)),
+                                      indexed(data.view(), indices.view())});
   const Graph graph(stream(), [&] {
     pack(*batch, staged, {.stream = stream()});
     accumulate(staged, total, Op::sum, {.stream = stream()});

@@ -15,6 +15,10 @@ using Way = Routing::Way;
 Routing choose_engine(std::string_view call, const View& view, Route route) {
   constexpr Routing packed{Way::staged, "dtpack is expected to pack this faster than MPI"};
   const bool forced = route == Route::datatype;
+  if (detail::ViewAccess::selection(view) != nullptr) {
+    if (!forced) return {Way::staged, "the view has run-time indices"};
+    fail(ErrorCode::unsupported, call, ": the datatype route takes no run-time indices");
+  }
   if (!forced && view.size() < policy.datatype_min_bytes) return packed;
   const detail::ViewLayout layout(view);
   if (!forced && !prefers_datatype(layout.nest())) return packed;
