@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "host/prefetch.hpp"
 #include "host/tuning.hpp"
 #include "plan/transfer.hpp"
 
@@ -53,6 +54,7 @@ HWY_INLINE void copy_fixed(std::byte* to, const std::byte* from) {
 /// Blocks of exactly `width` bytes.
 template <std::int64_t width>
 struct ExactMove {
+  static constexpr std::int64_t known_bytes = width;
   static constexpr bool is_short = true;
   static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t /*bytes*/) {
     copy_fixed<width>(to, from);
@@ -62,6 +64,7 @@ struct ExactMove {
 /// Blocks of `width` to `width + tail` bytes: one move from each end, overlapping in the middle.
 template <std::int64_t width, std::int64_t tail = width>
 struct OverlappingMove {
+  static constexpr std::int64_t known_bytes = 0;
   static constexpr bool is_short = true;
   static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
     copy_fixed<width>(to, from);
@@ -71,11 +74,19 @@ struct OverlappingMove {
 
 /// Blocks of at least a cache line, with stores that split no line but at the ends.
 struct LongMove {
+  static constexpr std::int64_t known_bytes = 0;
   static constexpr bool is_short = false;
   static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
     copy_fixed<32>(to, from);
     std::int64_t done = 32 - static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to) % 32);
-    for (; done + 128 <= bytes; done += 128) copy_fixed<128>(to + done, from + done);
+    for (; done + 128 <= bytes; done += 128) {
+      if (done + prefetch_bytes + 128 <= bytes) {
+        // A store that misses waits for its line, and the hardware fetches those late.
+        __builtin_prefetch(to + done + prefetch_bytes);
+        __builtin_prefetch(to + done + prefetch_bytes + 64);
+      }
+      copy_fixed<128>(to + done, from + done);
+    }
     for (; done + 32 < bytes; done += 32) copy_fixed<32>(to + done, from + done);
     copy_fixed<32>(to + bytes - 32, from + bytes - 32);
   }
@@ -83,6 +94,7 @@ struct LongMove {
 
 /// Blocks of many cache lines, whose stores bypass the cache. hwy::FlushStream must follow.
 struct StreamingMove {
+  static constexpr std::int64_t known_bytes = 0;
   static constexpr bool is_short = false;
   static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
     auto done = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(to) % cache_line_bytes);

@@ -61,7 +61,7 @@ class Line {
     if (step.count >= context.tuning.shuffle_min_count) {
       strided_ = shuffle_kernel(bytes, to_stride(), from_stride());
     }
-    if (strided_ == nullptr) strided_ = strided_kernel(bytes, context.streaming);
+    if (strided_ == nullptr) strided_ = strided_kernel(bytes, context.streaming, step.is_far());
   }
 
   /// Moves `count` blocks from index `first` on. The pointers are those of index 0.

@@ -14,9 +14,18 @@ using arithmetic::Group;
 /// From this many elements on, a call of the SIMD kernel pays.
 constexpr std::int64_t dense_min_count = 16;
 
+[[gnu::noinline]] void dense_line(DenseKernel dense, std::int64_t element_bytes, std::byte* memory, const std::byte* packed,
+                const Step& step, std::int64_t first, std::int64_t count, std::int64_t bytes) {
+  for_each_turn(step, memory, packed, first, count, bytes,
+                [dense, elements = bytes / element_bytes](std::byte* to, const std::byte* from) { dense(to, from, elements); });
+}
+
 template <class T, Op op>
 struct Kernels {
   static constexpr std::int64_t size = sizeof(T);
+  /// Sums of 32- and 64-bit numbers are most of what is accumulated. Only they get a loop for each
+  /// short length, which for all types and ops would be most of the library's code.
+  static constexpr bool is_common = op == Op::sum && std::is_arithmetic_v<T> && (size == 4 || size == 8);
 
   static void dense(std::byte* to, const std::byte* from, std::int64_t count) {
     for (std::int64_t i = 0; i < count; ++i) combine_element<T, op>(to + i * size, from + i * size);
@@ -32,33 +41,40 @@ struct Kernels {
     store_element(to, targets);
   }
 
-  [[gnu::always_inline]] static void block(DenseKernel simd, std::byte* to, const std::byte* from,
-                                           std::int64_t count) {
+  [[gnu::always_inline]] static void block(DenseKernel simd, std::byte* to, const std::byte* from, std::int64_t count) {
     if (count >= dense_min_count) return simd(to, from, count);
     std::int64_t i = 0;
     for (; i + 4 <= count; i += 4) fixed<4>(to + i * size, from + i * size);
     if ((count & 2) != 0) fixed<2>(to + i * size, from + i * size);
-    if ((count & 1) != 0)
-      combine_element<T, op>(to + (count - 1) * size, from + (count - 1) * size);
+    if ((count & 1) != 0) fixed<1>(to + (count - 1) * size, from + (count - 1) * size);
+  }
+
+  template <std::int64_t elements>
+  static void fixed_line(std::byte* memory, const std::byte* packed, const Step& step, std::int64_t first, std::int64_t count) {
+    for_each_turn(step, memory, packed, first, count, elements * size, [](std::byte* to, const std::byte* from) { fixed<elements>(to, from); });
   }
 
   static void line(DenseKernel simd, std::byte* memory, const std::byte* packed, const Step& step,
                    std::int64_t first, std::int64_t count, std::int64_t bytes) {
-    if (bytes == size) {
-      return for_each_turn(
-          step, memory, packed, first, count,
-          [](std::byte* to, const std::byte* from) { combine_element<T, op>(to, from); });
+    if constexpr (is_common) {
+      static constexpr std::array lines{fixed_line<1>, fixed_line<2>, fixed_line<3>, fixed_line<4>,
+                                        fixed_line<5>, fixed_line<6>, fixed_line<7>, fixed_line<8>};
+      if (bytes <= size * std::ssize(lines)) return lines[bytes / size - 1](memory, packed, step, first, count);
+    } else if (bytes == size) {
+      return fixed_line<1>(memory, packed, step, first, count);
     }
-    for_each_turn(step, memory, packed, first, count,
-                  [simd, elements = bytes / size](std::byte* to, const std::byte* from) {
-                    block(simd, to, from, elements);
-                  });
+    dense_line(simd, size, memory, packed, step, first, count, bytes);
   }
 
   static void segments(DenseKernel simd, std::byte* memory, const std::byte* packed,
                        const detail::Segments& segments, std::int64_t first, std::int64_t end) {
     const auto body = [=](std::int64_t offset, std::int64_t start, std::uint64_t bytes) {
-      block(simd, memory + offset, packed + start, static_cast<std::int64_t>(bytes / size));
+      const auto count = static_cast<std::int64_t>(bytes / size);
+      if constexpr (is_common) {
+        block(simd, memory + offset, packed + start, count);
+      } else {
+        simd(memory + offset, packed + start, count);
+      }
     };
     if (segments.offsets.is_wide())
       return for_each_segment<std::int64_t>(segments, first, end, body);

@@ -19,21 +19,13 @@ struct Gathers {
                     std::int64_t bytes) {
       const Offset* const offsets = table.entries<Offset>() + first;
       const std::int64_t scale = table.scale();
+      const std::int64_t ahead = blocks_ahead(bytes);
       std::int64_t i = 0;
-      if constexpr (Move::is_short) {
-        for (; i + 4 <= count; i += 4) {
-          std::byte* const slot = packed + i * packed_stride;
-          move_block<direction, Move>(memory + offsets[i] * scale, slot, bytes);
-          move_block<direction, Move>(memory + offsets[i + 1] * scale, slot + packed_stride, bytes);
-          move_block<direction, Move>(memory + offsets[i + 2] * scale, slot + 2 * packed_stride,
-                                      bytes);
-          move_block<direction, Move>(memory + offsets[i + 3] * scale, slot + 3 * packed_stride,
-                                      bytes);
-        }
-      }
-      for (; i < count; ++i) {
+      for (; i + ahead < count; ++i) {
+        prefetch_block(memory + offsets[i + ahead] * scale, Move::known_bytes > 0 ? Move::known_bytes : bytes);
         move_block<direction, Move>(memory + offsets[i] * scale, packed + i * packed_stride, bytes);
       }
+      for (; i < count; ++i) move_block<direction, Move>(memory + offsets[i] * scale, packed + i * packed_stride, bytes);
     }
   };
 };

@@ -15,8 +15,9 @@ using StridedKernel = void (*)(std::byte* to, const std::byte* from, std::int64_
                                std::int64_t to_stride, std::int64_t from_stride,
                                std::int64_t bytes);
 
-/// A kernel for blocks of `bytes`, at any strides.
-[[nodiscard]] StridedKernel strided_kernel(std::int64_t bytes, bool streaming);
+/// A kernel for blocks of `bytes`, at any strides. If `fetches_ahead`, it prefetches along the
+/// longer one.
+[[nodiscard]] StridedKernel strided_kernel(std::int64_t bytes, bool streaming, bool fetches_ahead = false);
 
 /// A kernel that moves many small blocks with each vector; null if these strides have none.
 [[nodiscard]] StridedKernel shuffle_kernel(std::int64_t bytes, std::int64_t to_stride,

@@ -29,8 +29,23 @@ struct Strided {
   }
 };
 
-StridedKernel select_strided(std::int64_t bytes, bool streaming) {
-  return kernel_for_blocks<Strided>(bytes, streaming);
+template <class Move>
+struct FarStrided {
+  static void run(std::byte* to, const std::byte* from, std::int64_t count, std::int64_t to_stride,
+                  std::int64_t from_stride, std::int64_t bytes) {
+    const bool to_is_far = std::abs(to_stride) > std::abs(from_stride);
+    const std::byte* const far = to_is_far ? to : from;
+    const std::int64_t far_stride = to_is_far ? to_stride : from_stride;
+    const std::int64_t ahead = blocks_ahead(bytes);
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (i + ahead < count) prefetch_block(far + (i + ahead) * far_stride, Move::known_bytes > 0 ? Move::known_bytes : bytes);
+      Move::copy(to + i * to_stride, from + i * from_stride, bytes);
+    }
+  }
+};
+
+StridedKernel select_strided(std::int64_t bytes, bool streaming, bool fetches_ahead) {
+  return fetches_ahead ? kernel_for_blocks<FarStrided>(bytes, streaming) : kernel_for_blocks<Strided>(bytes, streaming);
 }
 
 }  // namespace
@@ -42,8 +57,8 @@ namespace dtpack::host {
 
 HWY_EXPORT(select_strided);
 
-StridedKernel strided_kernel(std::int64_t bytes, bool streaming) {
-  return HWY_DYNAMIC_DISPATCH(select_strided)(bytes, streaming);
+StridedKernel strided_kernel(std::int64_t bytes, bool streaming, bool fetches_ahead) {
+  return HWY_DYNAMIC_DISPATCH(select_strided)(bytes, streaming, fetches_ahead);
 }
 
 }  // namespace dtpack::host

@@ -30,6 +30,8 @@ inline constexpr std::int64_t streaming_min_block_bytes = 512;
 /// this many short blocks ahead, along a gather or a stride of at least so many bytes.
 inline constexpr std::int64_t prefetch_blocks = 16;
 inline constexpr std::int64_t prefetch_min_stride = 256;
+/// How far ahead it fetches within, or into, a long block.
+inline constexpr std::int64_t prefetch_bytes = 512;
 
 inline constexpr std::int64_t max_fields = 16;
 

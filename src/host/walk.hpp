@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 
+#include "host/prefetch.hpp"
 #include "plan/plan.hpp"
 
 namespace dtpack::host {
@@ -20,20 +22,27 @@ struct Step {
   [[nodiscard]] std::int64_t memory_offset(std::int64_t index) const {
     return table != nullptr ? (*table)[first_entry + index] : index * memory_stride;
   }
+  /// Whether the hardware's prefetchers would lose track of it.
+  [[nodiscard]] bool is_far() const {
+    return count > 2 * prefetch_blocks && (table != nullptr || std::abs(memory_stride) >= prefetch_min_stride);
+  }
 };
 
-/// Calls `body(memory, packed)` for `count` turns of `step` from `first` on.
+/// Calls `body(memory, packed)` for `count` blocks of `bytes` along `step`, from `first` on.
 template <class Body>
-[[gnu::always_inline]] inline void for_each_turn(const Step& step, std::byte* memory,
-                                                 const std::byte* packed, std::int64_t first,
-                                                 std::int64_t count, const Body& body) {
+[[gnu::always_inline]] inline void for_each_turn(const Step& step, std::byte* memory, const std::byte* packed,
+                                                 std::int64_t first, std::int64_t count, std::int64_t bytes, const Body& body) {
+  const std::int64_t end = first + count;
+  const std::int64_t ahead = step.is_far() ? blocks_ahead(bytes) : count;
   const auto walk = [=, packed_stride = step.packed_stride](const auto& offset_of) {
-#pragma GCC unroll 2
-    for (std::int64_t i = first; i < first + count; ++i)
+    std::int64_t i = first;
+    for (; i + ahead < end; ++i) {
+      prefetch_block(memory + offset_of(i + ahead), bytes);
       body(memory + offset_of(i), packed + i * packed_stride);
+    }
+    for (; i < end; ++i) body(memory + offset_of(i), packed + i * packed_stride);
   };
-  if (step.table == nullptr)
-    return walk([stride = step.memory_stride](std::int64_t i) { return i * stride; });
+  if (step.table == nullptr) return walk([stride = step.memory_stride](std::int64_t i) { return i * stride; });
   const auto gather = [&](const auto* entries) {
     walk([entries, scale = step.table->scale()](std::int64_t i) { return entries[i] * scale; });
   };
