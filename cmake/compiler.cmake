@@ -27,4 +27,7 @@ target_compile_options(dtpack_internal INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>
   # Without fused multiply-add, every CPU and the GPU round alike.
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+# SSSE3 would be the SSE4 code again. Sanitised code is slow to compile, so it drops SSE4 too.
+target_compile_definitions(dtpack_internal INTERFACE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3$<$<BOOL:${DTPACK_SANITIZE}>:|HWY_SSE4>)")
 target_link_libraries(dtpack_internal INTERFACE dtpack_warnings)

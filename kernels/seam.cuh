@@ -72,24 +72,14 @@ DTPACK_DEVICE void atomic_add(T* address, T value) {
   }
 }
 
-/// For unsigned integers. Returns what was there, which is `expected` if it stored `wanted`.
+/// For unsigned integers of 16 bits or more.
+/// Returns what was there, which is `expected` if it stored `wanted`.
 template <class T>
 DTPACK_DEVICE T atomic_compare_swap(T* address, T expected, T wanted) {
   if constexpr (sizeof(T) == 8) {
     return atomicCAS(reinterpret_cast<unsigned long long*>(address), expected, wanted);
-  } else if constexpr (sizeof(T) > 1) {
-    return atomicCAS(address, expected, wanted);
   } else {
-    // There is none for a byte, so it swaps the word around it, with the other bytes as they are.
-    const auto skew = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(address) % 4);
-    auto* const word = reinterpret_cast<unsigned*>(address - skew);
-    const unsigned shift = 8 * skew;
-    for (unsigned seen = unsigned{expected} << shift;;) {
-      const unsigned assumed = seen;
-      seen = atomicCAS(word, assumed, assumed ^ (unsigned(expected ^ wanted) << shift));
-      if (seen == assumed || static_cast<T>(seen >> shift) != expected)
-        return static_cast<T>(seen >> shift);
-    }
+    return atomicCAS(address, expected, wanted);
   }
 }
 

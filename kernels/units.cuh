@@ -152,13 +152,20 @@ DTPACK_OUTLINED Unit convert_unit(Basic from_type, Basic to_type, Unit unit) {
   return unit;
 }
 
+/// There is no swap of one byte, so that takes the word around it, with the others as they are.
 template <class Word>
-DTPACK_DEVICE void combine_by_swapping(Address address, Basic type, Op op, Unit origin) {
-  Word seen = load<Word>(address);
-  for (Word expected = ~seen; seen != expected;) {
+DTPACK_DEVICE void combine_by_swapping(Address address, std::uint32_t bytes, Basic type, Op op,
+                                       Unit origin) {
+  const auto shift = static_cast<std::uint32_t>(8 * (address % sizeof(Word)));
+  const Address word = address - address % sizeof(Word);
+  const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * bytes) << shift;
+  Word seen = load<Word>(word);
+  for (auto expected = static_cast<Word>(~seen); seen != expected;) {
     expected = seen;
-    const auto wanted = static_cast<Word>(combine_units(type, op, {expected, 0}, origin).low);
-    seen = atomic_compare_swap(pointer_to<Word>(address), expected, wanted);
+    const std::uint64_t combined =
+        combine_units(type, op, {std::uint64_t{expected} >> shift, 0}, origin).low;
+    seen = atomic_compare_swap(pointer_to<Word>(word), expected,
+                               static_cast<Word>((expected & ~mask) | (combined << shift & mask)));
   }
 }
 
@@ -188,10 +195,9 @@ DTPACK_OUTLINED void combine_atomically(Address address, Basic type, std::uint32
                                         Unit origin) {
   if (op == Op::replace) return store_aligned(address, bytes, origin);
   if (op == Op::sum && try_native_sum(address, type, bytes, origin)) return;
-  if (bytes == 1) return combine_by_swapping<std::uint8_t>(address, type, op, origin);
-  if (bytes == 2) return combine_by_swapping<std::uint16_t>(address, type, op, origin);
-  if (bytes == 4) return combine_by_swapping<std::uint32_t>(address, type, op, origin);
-  combine_by_swapping<std::uint64_t>(address, type, op, origin);
+  if (bytes <= 2) return combine_by_swapping<std::uint16_t>(address, bytes, type, op, origin);
+  if (bytes == 4) return combine_by_swapping<std::uint32_t>(address, bytes, type, op, origin);
+  combine_by_swapping<std::uint64_t>(address, bytes, type, op, origin);
 }
 
 }  // namespace dtpack::kernels

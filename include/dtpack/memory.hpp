@@ -42,7 +42,7 @@ class Allocator {
   /// Returns `bytes` of host, pinned or device memory, aligned to at least 16, or null if there is
   /// none left. Device memory is for the current device, and ready for use on any stream.
   virtual void* allocate(std::size_t bytes, Memory memory) = 0;
-  /// Takes back a block, which no queued work uses any more.
+  /// Takes back a block, which no queued work uses any more. Any device may be current.
   virtual void deallocate(void* block, std::size_t bytes, Memory memory) noexcept = 0;
 };
 

@@ -61,6 +61,10 @@ void synchronize(Stream stream) {
   check(cudaStreamSynchronize(stream.handle()), "cudaStreamSynchronize");
 }
 
+void clear(void* memory, std::size_t bytes, Stream stream) {
+  check(cudaMemsetAsync(memory, 0, bytes, stream.handle()), "cudaMemsetAsync");
+}
+
 void* cuda_allocate(std::size_t bytes, Memory memory) {
   void* block = nullptr;
   const bool is_pinned = memory == Memory::pinned;

@@ -32,6 +32,9 @@ class DeviceGuard {
 /// Waits for all work queued on `stream` so far.
 void synchronize(Stream stream);
 
+/// Zeroes device memory, in the order of `stream`.
+void clear(void* memory, std::size_t bytes, Stream stream);
+
 /// Pinned or device memory from CUDA itself; null if there is none left.
 [[nodiscard]] void* cuda_allocate(std::size_t bytes, Memory memory);
 void cuda_free(void* block, Memory memory) noexcept;

@@ -24,6 +24,7 @@ DeviceGuard::DeviceGuard(int device) {
 DeviceGuard::~DeviceGuard() = default;
 bool is_capturing(Stream /*stream*/) { return false; }
 void synchronize(Stream /*stream*/) { refuse(); }
+void clear(void* /*memory*/, std::size_t /*bytes*/, Stream /*stream*/) { refuse(); }
 void* cuda_allocate(std::size_t /*bytes*/, Memory /*memory*/) { refuse(); }
 void cuda_free(void* /*block*/, Memory /*memory*/) noexcept {}
 

@@ -66,8 +66,7 @@ class Line {
 
   /// Moves `count` blocks from index `first` on. The pointers are those of index 0.
   void move(std::byte* memory, std::byte* packed, std::int64_t first, std::int64_t count) const {
-    if (combiner_ != nullptr)
-      return combiner_->line(combiner_->dense, memory, packed, step_, first, count, bytes_);
+    if (combiner_ != nullptr) return combine(memory, packed, first, count);
     packed += first * step_.packed_stride;
     if (gather_ != nullptr) {
       return gather_(memory, packed, *step_.table, step_.first_entry + first, count,
@@ -79,6 +78,15 @@ class Line {
   }
 
  private:
+  void combine(std::byte* memory, const std::byte* packed, std::int64_t first,
+               std::int64_t count) const {
+    if (step_.memory_stride == -bytes_ && step_.packed_stride == bytes_ &&
+        bytes_ == combiner_->element_bytes && combiner_->backwards != nullptr) {
+      return combiner_->backwards(memory - first * bytes_, packed + first * bytes_, count);
+    }
+    combiner_->line(combiner_->dense, memory, packed, step_, first, count, bytes_);
+  }
+
   [[nodiscard]] std::int64_t to_stride() const {
     return packs_ ? step_.packed_stride : step_.memory_stride;
   }

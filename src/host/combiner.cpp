@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <utility>
 
 #include "host/element_access.hpp"
 
@@ -14,10 +15,12 @@ using arithmetic::Group;
 /// From this many elements on, a call of the SIMD kernel pays.
 constexpr std::int64_t dense_min_count = 16;
 
-[[gnu::noinline]] void dense_line(DenseKernel dense, std::int64_t element_bytes, std::byte* memory, const std::byte* packed,
-                const Step& step, std::int64_t first, std::int64_t count, std::int64_t bytes) {
-  for_each_turn(step, memory, packed, first, count, bytes,
-                [dense, elements = bytes / element_bytes](std::byte* to, const std::byte* from) { dense(to, from, elements); });
+[[gnu::noinline]] void dense_line(DenseKernel dense, std::int64_t element_bytes, std::byte* memory,
+                                  const std::byte* packed, const Step& step, std::int64_t first,
+                                  std::int64_t count, std::int64_t bytes) {
+  for_each_turn<false>(step, memory, packed, first, count, bytes,
+                       [dense, elements = bytes / element_bytes](
+                           std::byte* to, const std::byte* from) { dense(to, from, elements); });
 }
 
 template <class T, Op op>
@@ -25,7 +28,8 @@ struct Kernels {
   static constexpr std::int64_t size = sizeof(T);
   /// Sums of 32- and 64-bit numbers are most of what is accumulated. Only they get a loop for each
   /// short length, which for all types and ops would be most of the library's code.
-  static constexpr bool is_common = op == Op::sum && std::is_arithmetic_v<T> && (size == 4 || size == 8);
+  static constexpr bool is_common =
+      op == Op::sum && std::is_arithmetic_v<T> && (size == 4 || size == 8);
 
   static void dense(std::byte* to, const std::byte* from, std::int64_t count) {
     for (std::int64_t i = 0; i < count; ++i) combine_element<T, op>(to + i * size, from + i * size);
@@ -33,15 +37,18 @@ struct Kernels {
 
   /// A block whose length is known, so that the compiler unrolls it and may use one short vector.
   template <std::int64_t count>
-  static void fixed(std::byte* to, const std::byte* from) {
-    auto targets = load_element<std::array<T, count>>(to);
-    const auto origins = load_element<std::array<T, count>>(from);
+  [[gnu::always_inline]] static void fixed(std::byte* to, const std::byte* from) {
+    std::array<T, count> results;  // NOLINT(*-member-init)
+#pragma GCC unroll 8
     for (std::int64_t i = 0; i < count; ++i)
-      targets[i] = arithmetic::combine<op>(targets[i], origins[i]);
-    store_element(to, targets);
+      results[i] =
+          arithmetic::combine<op>(load_element<T>(to + i * size), load_element<T>(from + i * size));
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < count; ++i) store_element(to + i * size, results[i]);
   }
 
-  [[gnu::always_inline]] static void block(DenseKernel simd, std::byte* to, const std::byte* from, std::int64_t count) {
+  [[gnu::always_inline]] static void block(DenseKernel simd, std::byte* to, const std::byte* from,
+                                           std::int64_t count) {
     if (count >= dense_min_count) return simd(to, from, count);
     std::int64_t i = 0;
     for (; i + 4 <= count; i += 4) fixed<4>(to + i * size, from + i * size);
@@ -50,8 +57,11 @@ struct Kernels {
   }
 
   template <std::int64_t elements>
-  static void fixed_line(std::byte* memory, const std::byte* packed, const Step& step, std::int64_t first, std::int64_t count) {
-    for_each_turn(step, memory, packed, first, count, elements * size, [](std::byte* to, const std::byte* from) { fixed<elements>(to, from); });
+  static void fixed_line(std::byte* memory, const std::byte* packed, const Step& step,
+                         std::int64_t first, std::int64_t count) {
+    for_each_turn<is_common && elements == 1>(
+        step, memory, packed, first, count, elements * size,
+        [](std::byte* to, const std::byte* from) { fixed<elements>(to, from); });
   }
 
   static void line(DenseKernel simd, std::byte* memory, const std::byte* packed, const Step& step,
@@ -59,7 +69,8 @@ struct Kernels {
     if constexpr (is_common) {
       static constexpr std::array lines{fixed_line<1>, fixed_line<2>, fixed_line<3>, fixed_line<4>,
                                         fixed_line<5>, fixed_line<6>, fixed_line<7>, fixed_line<8>};
-      if (bytes <= size * std::ssize(lines)) return lines[bytes / size - 1](memory, packed, step, first, count);
+      if (bytes <= size * std::ssize(lines))
+        return lines[bytes / size - 1](memory, packed, step, first, count);
     } else if (bytes == size) {
       return fixed_line<1>(memory, packed, step, first, count);
     }
@@ -68,17 +79,17 @@ struct Kernels {
 
   static void segments(DenseKernel simd, std::byte* memory, const std::byte* packed,
                        const detail::Segments& segments, std::int64_t first, std::int64_t end) {
-    const auto body = [=](std::int64_t offset, std::int64_t start, std::uint64_t bytes) {
+    const auto body = [simd](std::byte* to, const std::byte* from, std::uint64_t bytes) {
       const auto count = static_cast<std::int64_t>(bytes / size);
       if constexpr (is_common) {
-        block(simd, memory + offset, packed + start, count);
+        block(simd, to, from, count);
       } else {
-        simd(memory + offset, packed + start, count);
+        simd(to, from, count);
       }
     };
     if (segments.offsets.is_wide())
-      return for_each_segment<std::int64_t>(segments, first, end, body);
-    for_each_segment<std::int32_t>(segments, first, end, body);
+      return for_each_segment<std::int64_t>(segments, memory, packed, first, end, body);
+    for_each_segment<std::int32_t>(segments, memory, packed, first, end, body);
   }
 };
 
@@ -111,20 +122,32 @@ void combine_atomically(std::byte* to, const std::byte* from) {
   }
 }
 
-}  // namespace
-
-Combiner combiner_for(Basic type, Op op) {
+Combiner make_combiner(Basic type, Op op) {
   Combiner combiner;
   arithmetic::visit_any(type, [&]<class T, Group group>(arithmetic::Element<T, group>) {
     if constexpr (group != Group::pair) {
       arithmetic::visit_op<group>(op, [&]<Op known>(arithmetic::OpTag<known>) {
         using Loops = Kernels<Representative<T, known>, known>;
-        combiner = {sizeof(T), Loops::dense, Loops::line, Loops::segments};
+        combiner = {sizeof(T), Loops::dense, simd_backwards_kernel(type, op), Loops::line,
+                    Loops::segments};
       });
     }
   });
   if (const DenseKernel simd = simd_combine_kernel(type, op)) combiner.dense = simd;
   return combiner;
+}
+
+}  // namespace
+
+Combiner combiner_for(Basic type, Op op) {
+  // Programs repeat one op, and looking it up costs as much as a small move.
+  thread_local std::pair<Basic, Op> last_asked{Basic::byte, Op::replace};
+  thread_local Combiner last_found;
+  if (last_asked != std::pair{type, op}) {
+    last_found = make_combiner(type, op);
+    last_asked = {type, op};
+  }
+  return last_found;
 }
 
 ElementKernel element_kernel(Basic type, Op op) {

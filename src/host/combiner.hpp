@@ -17,6 +17,7 @@ using DenseKernel = void (*)(std::byte* to, const std::byte* from, std::int64_t 
 struct Combiner {
   std::int64_t element_bytes = 1;
   DenseKernel dense = nullptr;
+  DenseKernel backwards = nullptr;  ///< If there is one: the same, with `to` running down.
   /// `count` blocks of `bytes` along `step`, from index `first`. The pointers are those of index 0.
   void (*line)(DenseKernel dense, std::byte* memory, const std::byte* packed, const Step& step,
                std::int64_t first, std::int64_t count, std::int64_t bytes) = nullptr;
@@ -26,11 +27,13 @@ struct Combiner {
                    std::int64_t end) = nullptr;
 };
 
-/// For a type that is not a pair, and an op that it has.
+/// Its loops are null for a pair, and for an op that the type does not have.
 [[nodiscard]] Combiner combiner_for(Basic type, Op op);
 
 /// The SIMD kernel for `dense`; null for a type that gains nothing from one.
 [[nodiscard]] DenseKernel simd_combine_kernel(Basic type, Op op);
+/// The same for `backwards`, which only sums have.
+[[nodiscard]] DenseKernel simd_backwards_kernel(Basic type, Op op);
 
 /// Between two different types that convert.
 [[nodiscard]] DenseKernel convert_kernel(Basic from, Basic to);

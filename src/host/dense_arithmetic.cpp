@@ -19,13 +19,13 @@ using arithmetic::Group;
 template <class T>
 using Stored = std::conditional_t<arithmetic::is_small_float<T>, std::uint16_t, T>;
 
-template <class T, Op op>
+template <class T, Op op, std::int64_t to_step = 1>
 void combine_dense(std::byte* to, const std::byte* from, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
-    const T target{load_element<Stored<T>>(to + i * sizeof(T))};
+    std::byte* const place = to + i * to_step * std::int64_t{sizeof(T)};
+    const T target{load_element<Stored<T>>(place)};
     const T origin{load_element<Stored<T>>(from + i * sizeof(T))};
-    store_element(to + i * sizeof(T),
-                  arithmetic::bits_as<Stored<T>>(arithmetic::combine<op>(target, origin)));
+    store_element(place, arithmetic::bits_as<Stored<T>>(arithmetic::combine<op>(target, origin)));
   }
 }
 
@@ -58,6 +58,15 @@ DenseKernel select_combine(Basic type, Op op) {
   return kernel;
 }
 
+DenseKernel select_backwards(Basic type) {
+  DenseKernel kernel = nullptr;
+  arithmetic::visit_portable(type, [&]<class T, Group group>(Element<T, group>) {
+    if constexpr ((group == Group::integer || group == Group::real) && sizeof(T) <= 8)
+      kernel = combine_dense<Representative<T, Op::sum>, Op::sum, -1>;
+  });
+  return kernel;
+}
+
 DenseKernel select_convert(Basic from, Basic to) {
   DenseKernel kernel = nullptr;
   arithmetic::visit_convertible(from, [&]<class From>(Element<From, Group::real>) {
@@ -76,10 +85,15 @@ HWY_AFTER_NAMESPACE();
 namespace dtpack::host {
 
 HWY_EXPORT(select_combine);
+HWY_EXPORT(select_backwards);
 HWY_EXPORT(select_convert);
 
 DenseKernel simd_combine_kernel(Basic type, Op op) {
   return HWY_DYNAMIC_DISPATCH(select_combine)(type, op);
+}
+
+DenseKernel simd_backwards_kernel(Basic type, Op op) {
+  return op == Op::sum ? HWY_DYNAMIC_DISPATCH(select_backwards)(type) : nullptr;
 }
 
 DenseKernel convert_kernel(Basic from, Basic to) {

@@ -19,13 +19,18 @@ struct Gathers {
                     std::int64_t bytes) {
       const Offset* const offsets = table.entries<Offset>() + first;
       const std::int64_t scale = table.scale();
-      const std::int64_t ahead = blocks_ahead(bytes);
+      // Loads of short blocks overlap by themselves; it is stores that would wait in turn.
+      const std::int64_t ahead =
+          Move::is_short && direction == Direction::pack ? count : blocks_ahead(bytes);
       std::int64_t i = 0;
       for (; i + ahead < count; ++i) {
-        prefetch_block(memory + offsets[i + ahead] * scale, Move::known_bytes > 0 ? Move::known_bytes : bytes);
+        prefetch_block(memory + offsets[i + ahead] * scale,
+                       Move::known_bytes > 0 ? Move::known_bytes : bytes);
         move_block<direction, Move>(memory + offsets[i] * scale, packed + i * packed_stride, bytes);
       }
-      for (; i < count; ++i) move_block<direction, Move>(memory + offsets[i] * scale, packed + i * packed_stride, bytes);
+#pragma GCC unroll 2
+      for (; i < count; ++i)
+        move_block<direction, Move>(memory + offsets[i] * scale, packed + i * packed_stride, bytes);
     }
   };
 };

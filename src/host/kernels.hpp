@@ -17,7 +17,8 @@ using StridedKernel = void (*)(std::byte* to, const std::byte* from, std::int64_
 
 /// A kernel for blocks of `bytes`, at any strides. If `fetches_ahead`, it prefetches along the
 /// longer one.
-[[nodiscard]] StridedKernel strided_kernel(std::int64_t bytes, bool streaming, bool fetches_ahead = false);
+[[nodiscard]] StridedKernel strided_kernel(std::int64_t bytes, bool streaming,
+                                           bool fetches_ahead = false);
 
 /// A kernel that moves many small blocks with each vector; null if these strides have none.
 [[nodiscard]] StridedKernel shuffle_kernel(std::int64_t bytes, std::int64_t to_stride,

@@ -56,12 +56,16 @@ void for_each_in_use(const Cursor& cursor, std::int64_t count, const Visit& visi
   }
 }
 
+bool goes_one_by_one(const arithmetic::Operation& operation) {
+  return operation.atomic || operation.op == Op::minloc || operation.op == Op::maxloc;
+}
+
 class Mover {
  public:
   Mover(arithmetic::Operation operation, Basic from, Basic to)
       : overwrites_(operation.op == Op::replace && !operation.atomic) {
     if (from != to) convert_ = convert_kernel(from, to);
-    if (operation.atomic || operation.op == Op::minloc || operation.op == Op::maxloc) {
+    if (goes_one_by_one(operation)) {
       element_ = element_kernel(to, operation.op);
     } else if (!overwrites_) {
       combiner_ = combiner_for(to, operation.op);
@@ -142,6 +146,16 @@ void move_piece(const detail::PiecesMove& move, const detail::Piece& piece) {
 }
 
 }  // namespace
+
+bool try_run(const detail::Transfer& transfer, const arithmetic::Operation& operation, Basic type) {
+  if (operation.converts || goes_one_by_one(operation)) return false;
+  if (operation.is_plain()) {
+    run(transfer);
+  } else {
+    combine(transfer, combiner_for(type, operation.op));
+  }
+  return true;
+}
 
 void run(const detail::PiecesMove& move) {
   move.pieces.for_each([&move](const detail::Piece& piece) { move_piece(move, piece); });

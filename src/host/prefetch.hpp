@@ -18,7 +18,8 @@ inline std::int64_t blocks_ahead(std::int64_t bytes) {
   __builtin_prefetch(block);
   if (bytes <= 8) return;
   const std::int64_t last = std::min(bytes, prefetch_bytes) - 1;
-  for (std::int64_t at = cache_line_bytes; at < last; at += cache_line_bytes) __builtin_prefetch(block + at);
+  for (std::int64_t at = cache_line_bytes; at < last; at += cache_line_bytes)
+    __builtin_prefetch(block + at);
   __builtin_prefetch(block + last);
 }
 

@@ -32,11 +32,10 @@ struct AnyMove {
 template <Direction direction, class Offset, bool streaming>
 void move_segments(std::byte* memory, std::byte* packed, const detail::Segments& segments,
                    std::int64_t first, std::int64_t end) {
-  for_each_segment<Offset>(
-      segments, first, end,
-      [=](std::int64_t offset, std::int64_t start, std::int64_t bytes) HWY_ATTR {
-        move_block<direction, AnyMove<streaming>>(memory + offset, packed + start, bytes);
-      });
+  for_each_segment<Offset>(segments, memory, packed, first, end,
+                           [](std::byte* block, std::byte* slot, std::int64_t bytes) HWY_ATTR {
+                             move_block<direction, AnyMove<streaming>>(block, slot, bytes);
+                           });
 }
 
 template <Direction direction>

@@ -75,6 +75,11 @@ void combine_transposed(const Combiner& combiner, TransposeKernel transpose, std
     const std::int64_t column = std::min(left, matrix.columns - columns);
     for (std::int64_t top = 0; top < matrix.rows; top += rows) {
       const std::int64_t row = std::min(top, matrix.rows - rows);
+      // The next tile's lines lie too far apart for the hardware to fetch.
+      for (std::int64_t c = column; c < column + columns && row + rows < matrix.rows; ++c) {
+        prefetch_block(memory + c * matrix.to_column_stride + (row + rows) * bytes,
+                       std::min(rows, matrix.rows - row - rows) * bytes);
+      }
       transpose(turned.data(), packed + row * matrix.from_row_stride + column * bytes,
                 {rows, columns, matrix.from_row_stride, line_bytes});
       for (std::int64_t c = left; c < column + columns; ++c) {
@@ -83,19 +88,6 @@ void combine_transposed(const Combiner& combiner, TransposeKernel transpose, std
                        (row + rows - top) * bytes / combiner.element_bytes);
       }
     }
-  }
-}
-
-/// The same for a line that runs backwards in memory.
-void combine_reversed(const Combiner& combiner, StridedKernel reverse, std::int64_t bytes,
-                      std::byte* memory, const std::byte* packed, std::int64_t count) {
-  alignas(cache_line_bytes) std::array<std::byte, 2048> turned;  // NOLINT(*-member-init)
-  const std::int64_t most = std::ssize(turned) / bytes;
-  for (std::int64_t end = count; end > 0; end -= most) {
-    const std::int64_t blocks = std::min(most, end);
-    reverse(turned.data(), packed + (end - 1) * bytes, blocks, bytes, -bytes, bytes);
-    combiner.dense(memory - (end - 1) * bytes, turned.data(),
-                   blocks * bytes / combiner.element_bytes);
   }
 }
 
@@ -111,18 +103,11 @@ Choice choose_strategy(const Nest& nest, std::int64_t outer_count, const Tuning&
 }
 
 void move_lines(const Context& context, const Box& box) {
-  const Step& step = box.steps.back();
-  const std::int64_t bytes = box.leaf.bytes;
-  const bool combines_reversed = context.combiner != nullptr && step.memory_stride == -bytes &&
-                                 step.count >= context.tuning.shuffle_min_count;
-  const StridedKernel reverse = combines_reversed ? shuffle_kernel(bytes, bytes, -bytes) : nullptr;
-  const Line line(context, step, bytes);
-  for_each_position(box.steps.first(box.steps.size() - 1), box.memory, box.packed,
-                    [&](std::byte* memory, std::byte* packed) {
-                      if (reverse == nullptr) return line.move(memory, packed, 0, step.count);
-                      combine_reversed(*context.combiner, reverse, bytes, memory, packed,
-                                       step.count);
-                    });
+  const Line line(context, box.steps.back(), box.leaf.bytes);
+  const std::int64_t count = box.steps.back().count;
+  for_each_position(
+      box.steps.first(box.steps.size() - 1), box.memory, box.packed,
+      [&](std::byte* memory, std::byte* packed) { line.move(memory, packed, 0, count); });
 }
 
 void move_tiles(const Context& context, const Box& box, std::size_t fast_axis) {

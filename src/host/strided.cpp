@@ -38,14 +38,17 @@ struct FarStrided {
     const std::int64_t far_stride = to_is_far ? to_stride : from_stride;
     const std::int64_t ahead = blocks_ahead(bytes);
     for (std::int64_t i = 0; i < count; ++i) {
-      if (i + ahead < count) prefetch_block(far + (i + ahead) * far_stride, Move::known_bytes > 0 ? Move::known_bytes : bytes);
+      if (i + ahead < count)
+        prefetch_block(far + (i + ahead) * far_stride,
+                       Move::known_bytes > 0 ? Move::known_bytes : bytes);
       Move::copy(to + i * to_stride, from + i * from_stride, bytes);
     }
   }
 };
 
 StridedKernel select_strided(std::int64_t bytes, bool streaming, bool fetches_ahead) {
-  return fetches_ahead ? kernel_for_blocks<FarStrided>(bytes, streaming) : kernel_for_blocks<Strided>(bytes, streaming);
+  return fetches_ahead ? kernel_for_blocks<FarStrided>(bytes, streaming)
+                       : kernel_for_blocks<Strided>(bytes, streaming);
 }
 
 }  // namespace

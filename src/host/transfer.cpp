@@ -138,26 +138,31 @@ void move_range(const Context& context, const Nest& nest, std::byte* memory, std
   move_block(context, memory + begin, packed, end - begin);
 }
 
+[[gnu::always_inline]] inline void move_all(const Context& context,
+                                            const detail::Transfer& transfer) {
+  const Nest& nest = transfer.nest;
+  const bool is_one_line =
+      nest.axes.size() == 1 && nest.leaf.is_block() && transfer.end - transfer.begin == nest.bytes;
+  if (!is_one_line) {
+    return move_range(context, nest, transfer.memory, transfer.packed, transfer.begin,
+                      transfer.end);
+  }
+  // Most small moves are one line, and for them the general walk would be most of the cost.
+  const detail::Axis& axis = nest.axes[0];
+  Line(context, {axis.count, axis.stride_bytes, nest.leaf.bytes, axis.table, 0}, nest.leaf.bytes)
+      .move(transfer.memory, transfer.packed, 0, axis.count);
+}
+
 }  // namespace
 
 void run(const detail::Transfer& transfer, const Tuning& tuning) {
-  const Nest& nest = transfer.nest;
-  const std::int64_t bytes = transfer.end - transfer.begin;
-  const Context context{transfer.direction, bytes >= tuning.streaming_min_bytes, tuning, nullptr};
-  if (nest.axes.size() == 1 && nest.leaf.is_block() && bytes == nest.bytes) {
-    // Most small moves are one line, and for them the general walk would be most of the cost.
-    const detail::Axis& axis = nest.axes[0];
-    Line(context, {axis.count, axis.stride_bytes, nest.leaf.bytes, axis.table, 0}, nest.leaf.bytes)
-        .move(transfer.memory, transfer.packed, 0, axis.count);
-  } else {
-    move_range(context, nest, transfer.memory, transfer.packed, transfer.begin, transfer.end);
-  }
-  if (context.streaming) hwy::FlushStream();
+  const bool streaming = transfer.end - transfer.begin >= tuning.streaming_min_bytes;
+  move_all({transfer.direction, streaming, tuning, nullptr}, transfer);
+  if (streaming) hwy::FlushStream();
 }
 
 void combine(const detail::Transfer& transfer, const Combiner& combiner) {
-  move_range({transfer.direction, false, default_tuning, &combiner}, transfer.nest, transfer.memory,
-             transfer.packed, transfer.begin, transfer.end);
+  move_all({transfer.direction, false, default_tuning, &combiner}, transfer);
 }
 
 }  // namespace dtpack::host

@@ -24,14 +24,17 @@ struct Step {
   }
   /// Whether the hardware's prefetchers would lose track of it.
   [[nodiscard]] bool is_far() const {
-    return count > 2 * prefetch_blocks && (table != nullptr || std::abs(memory_stride) >= prefetch_min_stride);
+    return count > 2 * prefetch_blocks &&
+           (table != nullptr || std::abs(memory_stride) >= prefetch_min_stride);
   }
 };
 
 /// Calls `body(memory, packed)` for `count` blocks of `bytes` along `step`, from `first` on.
-template <class Body>
-[[gnu::always_inline]] inline void for_each_turn(const Step& step, std::byte* memory, const std::byte* packed,
-                                                 std::int64_t first, std::int64_t count, std::int64_t bytes, const Body& body) {
+template <bool unrolls, class Body>
+[[gnu::always_inline]] inline void for_each_turn(const Step& step, std::byte* memory,
+                                                 const std::byte* packed, std::int64_t first,
+                                                 std::int64_t count, std::int64_t bytes,
+                                                 const Body& body) {
   const std::int64_t end = first + count;
   const std::int64_t ahead = step.is_far() ? blocks_ahead(bytes) : count;
   const auto walk = [=, packed_stride = step.packed_stride](const auto& offset_of) {
@@ -40,9 +43,15 @@ template <class Body>
       prefetch_block(memory + offset_of(i + ahead), bytes);
       body(memory + offset_of(i), packed + i * packed_stride);
     }
+    for (; unrolls && i + 4 <= end; i += 4) {
+#pragma GCC unroll 4
+      for (std::int64_t k = 0; k < 4; ++k)
+        body(memory + offset_of(i + k), packed + (i + k) * packed_stride);
+    }
     for (; i < end; ++i) body(memory + offset_of(i), packed + i * packed_stride);
   };
-  if (step.table == nullptr) return walk([stride = step.memory_stride](std::int64_t i) { return i * stride; });
+  if (step.table == nullptr)
+    return walk([stride = step.memory_stride](std::int64_t i) { return i * stride; });
   const auto gather = [&](const auto* entries) {
     walk([entries, scale = step.table->scale()](std::int64_t i) { return entries[i] * scale; });
   };
@@ -50,10 +59,11 @@ template <class Body>
   gather(step.table->entries<std::int32_t>() + step.first_entry);
 }
 
-/// Calls `body(offset, start, bytes)` for the segments [first, end), where `start` counts from that
-/// of the first. Whole groups go in their order by length, so that branches on it are predicted.
-template <class Offset, class Body>
+/// Calls `body(memory, packed, bytes)` for the segments [first, end); `packed` is where the first
+/// goes. Whole groups go in their order by length, so that branches on it are predicted.
+template <class Offset, class Packed, class Body>
 [[gnu::always_inline]] inline void for_each_segment(const detail::Segments& segments,
+                                                    std::byte* memory, Packed* packed,
                                                     std::int64_t first, std::int64_t end,
                                                     const Body& body) {
   constexpr std::int64_t group_size = detail::Segments::group_size;
@@ -64,9 +74,16 @@ template <class Offset, class Body>
   for (std::int64_t group = first / group_size * group_size; group < end; group += group_size) {
     const std::int64_t group_end = std::min(group + group_size, segments.count());
     const bool is_whole = group >= first && group_end <= end;
+    // That order hides the pattern from the hardware, so a group of short ones fetches the next.
+    const bool fetches_next = group_end + group_size <= end &&
+                              starts[group_end] - starts[group] < group_size * short_block_bytes;
     for (std::int64_t slot = std::max(group, first); slot < std::min(group_end, end); ++slot) {
+      if (fetches_next) {
+        __builtin_prefetch(memory + offsets[slot + group_size]);
+        __builtin_prefetch(packed + (starts[slot + group_size] - first_start));
+      }
       const std::int64_t i = is_whole ? group + order[slot] : slot;
-      body(offsets[i], starts[i] - first_start, starts[i + 1] - starts[i]);
+      body(memory + offsets[i], packed + (starts[i] - first_start), starts[i + 1] - starts[i]);
     }
   }
 }

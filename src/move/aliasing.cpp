@@ -96,6 +96,20 @@ bool any_share_bytes(std::span<const View> destinations) {
   return std::ranges::adjacent_find(blocks, meet) != blocks.end();
 }
 
+void require_unwritten(std::string_view call, const Selection& selection, const View& destination) {
+  for (const Table* table : {&selection.indices, selection.count ? &*selection.count : nullptr}) {
+    if (table == nullptr || destination.size() == 0) continue;
+    const auto start = reinterpret_cast<std::uintptr_t>(table->storage().data());
+    const AddressRange read{start, start + table->storage().size()};
+    if (!meet(read, ViewAccess::bounds(destination))) continue;
+    if (ViewAccess::selection(destination) != nullptr ||
+        !all_blocks(destination, [&](AddressRange block) { return !meet(block, read); })) {
+      fail(ErrorCode::overlap, call,
+           ": the destination holds run-time indices, or their count, that this move reads");
+    }
+  }
+}
+
 void require_disjoint(std::string_view call, const View& source, const View& destination,
                       bool checked) {
   if (source.size() == 0 || destination.size() == 0 || !might_share_bytes(source, destination))

@@ -26,7 +26,18 @@ namespace dtpack::detail {
 void require_disjoint(std::string_view call, const View& source, const View& destination,
                       bool checked);
 
-/// The same for a view and the first `length` bytes of a dense buffer.
+void require_unwritten(std::string_view call, const Selection& selection, const View& destination);
+
+/// Refuses a destination that holds the run-time indices or count of `reader`, since they would
+/// change after they had been checked.
+inline void require_indices_unwritten(std::string_view call, const View& reader,
+                                      const View& destination) {
+  if (const Selection* selection = ViewAccess::selection(reader))
+    require_unwritten(call, *selection, destination);
+}
+
+/// Refuses the same as `require_disjoint`, for a view and the first `length` bytes of a dense
+/// buffer.
 inline void require_disjoint_from_packed(std::string_view call, Direction direction,
                                          const View& view, const View& packed, std::int64_t length,
                                          bool checked) {

@@ -1,9 +1,11 @@
 // Moves from one layout to another.
 #include "device/transfer.hpp"
 #include "dtpack/inspect.hpp"
+#include "host/transfer.hpp"
 #include "move/aliasing.hpp"
 #include "move/executor.hpp"
 #include "move/general.hpp"
+#include "move/shortcut.hpp"
 #include "move/typing.hpp"
 #include "move/validate.hpp"
 #include "type/basic_info.hpp"
@@ -29,8 +31,11 @@ void require_equal_signatures(std::string_view call, const View& source, const V
 Operation operation_of(std::string_view call, const View& source, const View& destination, Op op,
                        const MoveOptions& options) {
   Operation operation{.op = op == Op::no_op ? Op::replace : op, .atomic = options.atomic};
-  const bool has_one_type_each =
-      ViewAccess::element(source).basic() && ViewAccess::element(destination).basic();
+  const std::optional<Basic> source_type = node_of(ViewAccess::element(source)).summary.basic;
+  const std::optional<Basic> destination_type =
+      node_of(ViewAccess::element(destination)).summary.basic;
+  const bool has_one_type_each = source_type && destination_type;
+  if (has_one_type_each && source_type == destination_type) return operation;
   if (operation.is_plain() && !(options.convert && has_one_type_each)) {
     require_equal_signatures(call, source, destination);
     return operation;
@@ -50,20 +55,27 @@ Operation operation_of(std::string_view call, const View& source, const View& de
   return operation;
 }
 
-/// A plain copy to or from dense memory is a pack or unpack, whose kernels are more specialised.
+/// A move to or from dense memory is a pack or unpack, which has less to set up, and on the device
+/// has more specialised kernels.
 bool try_as_packed(const Call& call, const View& source, const View& destination,
-                   ByteRange window) {
-  const bool packs = is_dense(destination);
+                   const Operation& operation, ByteRange window) {
+  const bool packs = operation.is_plain() && is_dense(destination);
   const View& view = packs ? source : destination;
   const View& dense = packs ? destination : source;
   if (!is_dense(dense) || ViewAccess::selection(view) != nullptr) return false;
   const ViewLayout layout(view);
-  device::enqueue({packs ? Direction::pack : Direction::unpack, layout.nest(),
-                   ViewAccess::pointer(view, layout.nest().offset),
-                   ViewAccess::lowest_pointer(dense) + window.offset, window.offset,
-                   window.offset + window.length},
-                  node_of(ViewAccess::element(view)), ViewAccess::bounds(view), call.stream);
-  return true;
+  const Transfer transfer{packs ? Direction::pack : Direction::unpack,
+                          layout.nest(),
+                          ViewAccess::pointer(view, layout.nest().offset),
+                          ViewAccess::lowest_pointer(dense) + window.offset,
+                          window.offset,
+                          window.offset + window.length};
+  const Node& element = node_of(ViewAccess::element(view));
+  if (!call.gpu)
+    return host::try_run(transfer, operation, element.summary.basic.value_or(Basic::byte));
+  if (operation.is_plain())
+    device::enqueue(transfer, element, ViewAccess::bounds(view), call.stream);
+  return operation.is_plain();
 }
 
 void move_between(std::string_view name, const View& source, const View& destination, Op op,
@@ -81,7 +93,7 @@ void move_between(std::string_view name, const View& source, const View& destina
   if (source.size() == 0) return;
   const Operation operation = operation_of(name, source, destination, op, options);
   const std::int64_t end = window.offset + window.length;
-  if (!operation.is_plain()) {
+  if (!operation.is_plain() && window.length < source.size()) {
     for (const std::int64_t edge : {window.offset, end})
       require_whole_elements(name, edge, single_type(name, "source", source));
   }
@@ -92,11 +104,14 @@ void move_between(std::string_view name, const View& source, const View& destina
   if (call.gpu && call.checked) require_no_capture(name, call.stream);
   call.require_source(source);
   call.require_target(destination, operation);
-  const bool is_in_place = is_same_view(source, destination);
-  if (!is_in_place) require_disjoint(name, source, destination, call.checked);
+  for (const View* reader : {&source, &destination})
+    require_indices_unwritten(name, *reader, destination);
+  const bool may_share = meet(ViewAccess::bounds(source), ViewAccess::bounds(destination));
+  const bool is_in_place = may_share && is_same_view(source, destination);
+  if (may_share && !is_in_place) require_disjoint(name, source, destination, call.checked);
   if (window.length == 0 || op == Op::no_op || (is_in_place && operation.is_plain())) return;
 
-  if (call.gpu && operation.is_plain() && try_as_packed(call, source, destination, window)) return;
+  if (try_as_packed(call, source, destination, operation, window)) return;
   const ViewLayout layout(destination);
   call.run({ViewList({&source, 1}), operand_of(destination, layout.nest()), true, operation,
             window.offset, end});
@@ -110,6 +125,7 @@ void copy(const View& source, const View& destination, const MoveOptions& option
 }
 
 void accumulate(const View& origin, const View& target, Op op, const MoveOptions& options) {
+  if (detail::try_shortcut(origin, target, op, options)) return;
   detail::move_between("accumulate", origin, target, op, options);
 }
 

@@ -7,22 +7,26 @@
 
 namespace dtpack::detail {
 
-void Call::require_source(const View& view) const {
-  require_valid_indices(name, view, {gpu.has_value(), checked, false, stream});
+void Call::examine(const View& view, bool must_differ) const {
+  if (gpu && checked && device::locate(ViewAccess::lowest_pointer(view)).memory == Memory::host) {
+    fail(ErrorCode::wrong_memory, name,
+         ": a pointer that should be within a kernel's reach is to pageable host memory");
+  }
+  require_valid_indices(name, view, {gpu.has_value(), checked, must_differ, stream});
 }
 
 void Call::require_target(const View& view, const arithmetic::Operation& operation) const {
   if (operation.op != Op::replace || operation.atomic) {
     const Basic type = single_type(name, "destination", view);
     require_op(name, operation.op, type, gpu.has_value());
-    if (operation.atomic) require_atomics(name, view, type);
+    if (operation.atomic) require_atomics(name, view, type, gpu.has_value());
   }
   if (operation.atomic) {
     require_writable(name, view);
   } else {
     require_destination(name, view, checked);
   }
-  require_valid_indices(name, view, {gpu.has_value(), checked, !operation.atomic, stream});
+  if (needs_examining(view)) examine(view, !operation.atomic);
 }
 
 void Call::run(const PiecesMove& move, const device::SharedPieces& stored) const {

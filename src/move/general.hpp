@@ -22,10 +22,19 @@ struct Call {
   bool checked;
 
   /// The checks of a source that holds data.
-  void require_source(const View& view) const;
+  void require_source(const View& view) const {
+    if (needs_examining(view)) examine(view, false);
+  }
   /// The checks of a destination that holds data, which has the op applied to it.
   void require_target(const View& view, const arithmetic::Operation& operation) const;
   void run(const PiecesMove& move, const device::SharedPieces& stored = {}) const;
+
+ private:
+  [[nodiscard]] bool needs_examining(const View& view) const {
+    return checked || ViewAccess::selection(view) != nullptr;
+  }
+  /// The checks that read memory or ask CUDA.
+  void examine(const View& view, bool must_differ) const;
 };
 
 /// Refuses a window whose edge, `position` bytes into data of `type`, splits an element.

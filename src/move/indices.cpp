@@ -30,12 +30,25 @@ bool require_index_array(const View& indices) {
   return type == Basic::int64;
 }
 
-void require_beside(const View& indices, const char* what, const void* word) {
-  if (word == nullptr || !is_device_memory(indices.memory()) ||
-      device::locate(word).memory != Memory::host)
-    return;
-  fail(ErrorCode::wrong_memory, "indexed: the indices are on a GPU, but the ", what,
-       " is in pageable host memory");
+/// Refuses one of two things on a GPU and the other out of its reach, or the reverse.
+void require_beside(const char* first, Memory first_memory, const char* second,
+                    Memory second_memory) {
+  if (is_device_memory(second_memory) && !is_device_memory(first_memory)) {
+    fail(ErrorCode::wrong_memory, "indexed: the ", second, " is on a GPU, but the ", first,
+         " is not");
+  }
+  if (second_memory == Memory::host && is_device_memory(first_memory)) {
+    fail(ErrorCode::wrong_memory, "indexed: the ", first, " is on a GPU, but the ", second,
+         " is pageable host memory");
+  }
+}
+
+/// Where the indices are, or pageable if this word beside them is, so that no kernel is given it.
+Memory with_word(Memory indices, const char* what, const void* word) {
+  if (word == nullptr || indices == Memory::host) return indices;
+  const Memory memory = device::locate(word).memory;
+  require_beside("index array", indices, what, memory);
+  return memory == Memory::host ? memory : indices;
 }
 
 /// It only subtracts and ORs, which every SIMD instruction set does at any width.
@@ -120,15 +133,17 @@ View indexed(const View& view, const View& indices, std::int64_t dimension,
          capacity, " indices can be valid");
   }
 
+  device::Location location = ViewAccess::location(indices);
+  if (view.size() > 0 && capacity > 0)
+    detail::require_beside("data", view.memory(), "index array", location.memory);
   std::optional<Table> count;
   std::visit(
       [&](const auto* word) {
-        detail::require_beside(indices, "count", word);
+        location.memory = detail::with_word(location.memory, "count", word);
         if (word != nullptr) count.emplace(word, 1, sizeof *word == sizeof(std::int64_t), 1);
       },
       options.count);
-  detail::require_beside(indices, "status word", options.status);
-  const device::Location location = ViewAccess::location(indices);
+  location.memory = detail::with_word(location.memory, "status word", options.status);
   return ViewAccess::select(
       view,
       {Table(ViewAccess::lowest_pointer(indices), capacity, is_wide, stride_bytes),

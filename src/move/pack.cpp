@@ -4,6 +4,7 @@
 #include "move/aliasing.hpp"
 #include "move/executor.hpp"
 #include "move/general.hpp"
+#include "move/shortcut.hpp"
 #include "move/validate.hpp"
 #include "move/view_access.hpp"
 
@@ -12,7 +13,8 @@ namespace detail {
 namespace {
 
 template <Direction direction>
-std::int64_t move_bytes(const View& view, const View& packed, const MoveOptions& options) {
+[[gnu::noinline]] std::int64_t move_bytes(const View& view, const View& packed,
+                                          const MoveOptions& options) {
   constexpr bool packs = direction == Direction::pack;
   constexpr std::string_view call = packs ? "pack" : "unpack";
   if (!is_plain(options) || ViewAccess::selection(view) != nullptr) {
@@ -55,10 +57,13 @@ std::int64_t move_bytes(const View& view, const View& packed, const MoveOptions&
 }  // namespace detail
 
 std::int64_t pack(const View& source, const View& packed, const MoveOptions& options) {
+  if (detail::try_shortcut<detail::Direction::pack>(source, packed, options)) return source.size();
   return detail::move_bytes<detail::Direction::pack>(source, packed, options);
 }
 
 std::int64_t unpack(const View& packed, const View& destination, const MoveOptions& options) {
+  if (detail::try_shortcut<detail::Direction::unpack>(destination, packed, options))
+    return destination.size();
   return detail::move_bytes<detail::Direction::unpack>(destination, packed, options);
 }
 

@@ -139,10 +139,21 @@ std::int64_t move_packed(Direction direction, const ViewList& views, const View&
   const device::DeviceGuard guard(call.gpu.value_or(-1));
   if (call.gpu && call.checked) require_no_capture(name, call.stream);
 
+  const auto require_indices_kept = [&](const View& reader) {
+    if (!packs)
+      return views.for_each_view(
+          [&](const View& view) { require_indices_unwritten(name, reader, view); });
+    require_indices_unwritten(
+        name, reader,
+        bytes(ViewAccess::lowest_pointer(packed), window.length, {.memory = packed.memory()}));
+  };
   views.for_each_view([&](const View& view) {
     if (view.size() == 0) return;
+    // A plan that cannot be compiled must fail before an earlier piece has moved.
+    static_cast<void>(plan_of(node_of(ViewAccess::element(view))));
     wire.require_holds(packed, view);
     packs ? call.require_source(view) : call.require_target(view, operation);
+    if (ViewAccess::selection(view) != nullptr) require_indices_kept(view);
     require_disjoint_from_packed(name, direction, view, packed, window.length, call.checked);
   });
   if (!packs && !operation.atomic) require_separate_destinations(call, views);

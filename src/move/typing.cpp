@@ -24,7 +24,7 @@ using arithmetic::Group;
 
 Basic single_type(std::string_view call, const char* role, const View& view) {
   const Type& element = ViewAccess::element(view);
-  if (const std::optional<Basic> type = element.basic()) return *type;
+  if (const std::optional<Basic>& type = node_of(element).summary.basic) return *type;
   constexpr const char* consequence = "; an op, a conversion or atomics need one basic type";
   const Signature signature(element);
   const Basic first = (*signature.begin()).basic;
@@ -61,7 +61,7 @@ void require_op(std::string_view call, Op op, Basic type, bool on_device) {
   }
 }
 
-void require_atomics(std::string_view call, const View& destination, Basic type) {
+void require_atomics(std::string_view call, const View& destination, Basic type, bool on_device) {
   bool has_atomics = false;
   arithmetic::visit_any(type, [&]<class T, Group group>(Element<T, group>) {
     has_atomics = arithmetic::has_atomics<T, group>;
@@ -69,6 +69,10 @@ void require_atomics(std::string_view call, const View& destination, Basic type)
   if (!has_atomics) {
     fail(ErrorCode::unsupported, call, ": atomics take integers and reals of up to 64 bits, not ",
          name(type));
+  }
+  if (on_device && destination.memory() == Memory::pinned && info(type).size < 4) {
+    fail(ErrorCode::unsupported, call, ": a GPU's atomics on ", name(type),
+         " rewrite the bytes around it, which in pinned memory the CPU may own");
   }
   const ViewLayout layout(destination);
   const std::uint64_t bits =

@@ -17,6 +17,6 @@ void require_convertible(std::string_view call, Basic type);
 void require_op(std::string_view call, Op op, Basic type, bool on_device);
 
 /// Refuses a destination whose elements are not aligned integers or reals.
-void require_atomics(std::string_view call, const View& destination, Basic type);
+void require_atomics(std::string_view call, const View& destination, Basic type, bool on_device);
 
 }  // namespace dtpack::detail

@@ -17,7 +17,12 @@ struct OverlapProof {
 };
 
 bool cheap_test_finds_overlap(const View& view, std::int64_t true_extent) {
-  if (view.size() > true_extent && ViewAccess::selection(view) == nullptr) return true;
+  const Selection* selection = ViewAccess::selection(view);
+  if (selection == nullptr
+          ? view.size() > true_extent
+          : selection->indices.scale() == 0 && selection->indices.size() > 1 && !selection->count) {
+    return true;
+  }
   const Node& element = node_of(ViewAccess::element(view));
   if (examine_type(element)) return true;
   return view.size() > element.summary.size && loops_prove_overlap(ViewLayout(view).nest());
@@ -36,8 +41,23 @@ bool checked_by_environment() {
 }
 
 bool examine_type(const Node& node) {
-  const auto examine = [&] { return OverlapProof{plan_proves_overlap(plan_of(node))}; };
+  const auto examine = [&] {
+    const Summary& summary = node.summary;
+    return OverlapProof{plan_proves_overlap(plan_of(node)) ||
+                        summary.size > summary.true_ub - summary.true_lb};
+  };
   return node.attachments.get<OverlapProof>(examine).found;
+}
+
+device::Location locate_ends(const View& view) {
+  const auto [begin, end] = ViewAccess::bounds(view);
+  const std::byte* const lowest = ViewAccess::lowest_pointer(view);
+  const device::Location first = device::locate(lowest);
+  const device::Location last = device::locate(lowest + (end - begin - 1));
+  if (first.memory == last.memory && first.device == last.device) return first;
+  if (!is_device_memory(first.memory) && !is_device_memory(last.memory)) return {};
+  fail(ErrorCode::wrong_memory, "view: the two ends of the layout, ", end - begin,
+       " bytes apart, are not in the same GPU's memory; does it reach past its allocation?");
 }
 
 void require_addressable(std::string_view call, const View& view) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "device/runtime.hpp"
 #include "dtpack/move.hpp"
 #include "type/node.hpp"
 
@@ -19,6 +20,9 @@ namespace dtpack::detail {
 /// Compiles the type's plan, and does the part of `require_destination` that is done once per type.
 /// @returns whether that proves that the type overlaps itself.
 bool examine_type(const Node& node);
+
+/// Asks CUDA where both ends of a view lie, and refuses one that is only partly on a GPU.
+[[nodiscard]] device::Location locate_ends(const View& view);
 
 /// Refuses a null pointer, unless the displacements are addresses.
 void require_addressable(std::string_view call, const View& view);

@@ -77,7 +77,7 @@ void View::set_layout(std::span<const Dimension> dimensions, const ViewOptions& 
   detail::require_addressable("view", *this);
   if (options.within) require_within(*this, *options.within);
   if (options.memory == Memory::detect) {
-    const device::Location location = device::locate(ViewAccess::lowest_pointer(*this));
+    const device::Location location = detail::locate_ends(*this);
     memory_ = location.memory;
     device_ = location.device;
   }

@@ -78,7 +78,12 @@ class ViewLayout : public Layout {
 
 /// Whether the view's data is one contiguous block in packed order, from its lowest address.
 inline bool is_dense(const View& view) {
-  return ViewAccess::known_dense(view) || ViewLayout(view).nest().is_dense();
+  if (ViewAccess::known_dense(view)) return true;
+  const Node& element = node_of(ViewAccess::element(view));
+  const bool is_one_element =
+      view.size() == element.summary.size && ViewAccess::selection(view) == nullptr;
+  return is_one_element ? plan_of(element).root.nest().is_dense()
+                        : ViewLayout(view).nest().is_dense();
 }
 
 inline bool is_device_memory(Memory memory) {

@@ -48,8 +48,15 @@ class ViewList final : public PieceList {
 
 /// The number of basic elements, of which a pair is two.
 [[nodiscard]] inline std::int64_t elements_of(const View& view) {
-  const Summary& element = node_of(ViewAccess::element(view)).summary;
-  return view.size() == 0 ? 0 : view.size() / element.size * element.elements;
+  if (view.size() == 0) return 0;
+  const Selection* selection = ViewAccess::selection(view);
+  const auto dimensions = ViewAccess::dimensions(view);
+  std::int64_t elements = node_of(ViewAccess::element(view)).summary.elements;
+  for (std::size_t d = 0; d < dimensions.size(); ++d) {
+    elements *= selection != nullptr && selection->dimension == d ? selection->indices.size()
+                                                                  : dimensions[d].count;
+  }
+  return elements;
 }
 
 inline void ViewList::for_each(const Visit& visit) const {

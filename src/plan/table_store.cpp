@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <numeric>
 #include <unordered_set>
 #include <utility>
@@ -13,17 +12,17 @@
 namespace dtpack::detail {
 namespace {
 
-/// A counting sort of each group by the bit width of the lengths. Long segments keep their order,
+/// A counting sort of each group by length. Long segments keep their order,
 /// since they gain more from sequential access than from a predicted branch.
 std::vector<std::uint8_t> order_by_length(std::span<const std::int64_t> starts) {
-  constexpr std::uint64_t long_segment = 64;
+  constexpr std::size_t long_segment = 64;
   const auto length_class = [&](std::size_t i) {
-    return std::bit_width(std::min<std::uint64_t>(starts[i + 1] - starts[i], long_segment));
+    return std::min<std::size_t>(starts[i + 1] - starts[i], long_segment);
   };
   std::vector<std::uint8_t> order(starts.size() - 1);
   for (std::size_t first = 0; first < order.size(); first += Segments::group_size) {
     const std::size_t end = std::min<std::size_t>(first + Segments::group_size, order.size());
-    std::array<std::size_t, std::bit_width(long_segment) + 1> next{};
+    std::array<std::size_t, long_segment + 1> next{};
     for (std::size_t i = first; i < end; ++i) ++next[length_class(i)];
     std::exclusive_scan(next.begin(), next.end(), next.begin(), first);
     for (std::size_t i = first; i < end; ++i) {

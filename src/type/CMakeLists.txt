@@ -11,5 +11,3 @@ target_sources(dtpack_core PRIVATE
   summary.cpp
   type.cpp
 )
-
-add_subdirectory(../inspect inspect)

@@ -54,6 +54,14 @@ TEST_P(Messages, RunTimeIndices) {
     return expect_error(exchange, ErrorCode::unsupported, {"run-time indices"});
   exchange();
   destination.expect_received(source.packed());
+
+  // The staging buffer still holds that message, none of which may go out again.
+  const Buffer none(Bytes(4), GetParam().memory);
+  const View unused =
+      indexed(View(source.buffer().data(), row.type, 4), View(indices.data(), int32, 3), 0,
+              {.count = reinterpret_cast<const std::int32_t*>(none.data())});
+  comm.sendrecv(unused, peer, destination.view(), peer, options());
+  destination.expect_received(Bytes(unused.size()));
 }
 
 TEST_P(Messages, IrregularLayouts) {

@@ -140,6 +140,25 @@ TEST_P(ElementTest, ACountOutOfRangeNeverStrays) {
   }
 }
 
+TEST_P(ElementTest, AMoveMayNotWriteItsOwnIndicesNorSelectFromABroadcast) {
+  const Array<std::int32_t> data({10, 11}, memory());
+  const Array<std::int32_t> indices({1, 0}, memory());
+  const Array<std::int32_t> packed({900, 901, 7, 8}, memory());
+  const View view = indexed(data.view(), indices.view());
+  expect_error([&] { return unpack(packed.view(), {indices.view(), view}); }, ErrorCode::overlap,
+               {"holds run-time indices"});
+  expect_error([&] { return pack(view, indices.view()); }, ErrorCode::overlap,
+               {"holds run-time indices"});
+  expect_error([&] { copy(view, indices.view()); }, ErrorCode::overlap, {"holds run-time indices"});
+  expect_error(
+      [&] {
+        return unpack(packed.view(), indexed(tensor(data.data(), int32, {2}, {0}), indices.view()));
+      },
+      ErrorCode::overlap, {"overlaps itself"});
+  EXPECT_THAT(indices.read(), ElementsAre(1, 0));
+  EXPECT_THAT(data.read(), ElementsAre(10, 11));
+}
+
 TEST_P(ElementTest, BadIndexArraysAreRefused) {
   const Array<std::int32_t> data(counting(8), memory());
   const View view = data.view();
@@ -164,7 +183,7 @@ TEST_P(ElementTest, BadIndexArraysAreRefused) {
   expect_error([&] { return pack(indexed(view, on_host), packed.view()); }, ErrorCode::wrong_memory,
                {"index array is pageable"});
   expect_error([&] { return indexed(view, view, 0, {.count = on_host.data()}); },
-               ErrorCode::wrong_memory, {"count is in pageable"});
+               ErrorCode::wrong_memory, {"count is pageable"});
 }
 
 }  // namespace

@@ -112,7 +112,8 @@ TEST_P(ElementTest, ABadMemberOfAListStopsAllOfIt) {
   const View second(data.data() + 1, int32);
   expect_error(
       [&] {
-        return unpack(packed.view(), {first, View(data.data() + 1, float32)}, {.op = Op::band});
+        return unpack(bytes(packed.data(), 16), {first, View(data.data() + 1, float32)},
+                      {.op = Op::band});
       },
       ErrorCode::invalid_argument, {"band", "float32"});
   expect_error([&] { return unpack(packed.view(), {first, first}); }, ErrorCode::overlap,

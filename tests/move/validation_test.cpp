@@ -162,6 +162,23 @@ TEST_F(Validation, ANullBaseTakesAbsoluteAddresses) {
   EXPECT_EQ(*on_heap, 8);
 }
 
+TEST_F(Validation, DeviceViewsAreCheckedAtBothEndsAndBatchPointersOnRequest) {
+  DTPACK_SKIP_WITHOUT_GPU();
+  const Buffer buffer(data_, Memory::device);
+  const Type scattered = hindexed_block(
+      1,
+      {reinterpret_cast<std::int64_t>(buffer.data()), reinterpret_cast<std::int64_t>(data_.data())},
+      int8);
+  expect_error([&] { return View(nullptr, scattered); }, ErrorCode::wrong_memory, {"two ends"});
+  const Batch batch({View(buffer.data(), int32)});
+  expect_error(
+      [&] {
+        return pack(batch, std::vector<void*>{data_.data()}, bytes(buffer.data(), 4),
+                    {.checked = true});
+      },
+      ErrorCode::wrong_memory, {"pageable"});
+}
+
 TEST_F(Validation, DeviceMovesRefusePageableMemory) {
   DTPACK_SKIP_WITHOUT_GPU();
   for (const Memory memory : {Memory::device, Memory::managed}) {

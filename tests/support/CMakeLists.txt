@@ -1,6 +1,7 @@
 # It leaves the choice of CUDA runtime, real or emulated, to the executable.
 add_library(dtpack_test_support STATIC buffer.cpp)
 target_link_libraries(dtpack_test_support PUBLIC dtpack_test_base)
+set_target_properties(dtpack_test_support PROPERTIES DTPACK_IS_HOT ON)
 
 if(DTPACK_HAS_CUDA)
   # The library's own objects, with its kernels compiled as C++ and the emulator for a runtime.

@@ -1,5 +1,7 @@
 #include "comm/mpi/payload.hpp"
 
+#include <cstring>
+
 #include "comm/mpi/routing.hpp"
 #include "move/view_access.hpp"
 #include "type/fail.hpp"
@@ -11,7 +13,7 @@ using detail::ViewAccess;
 
 Payload::Payload(std::string_view call, const View& view, const MessageOptions& options,
                  bool cuda_aware)
-    : call_(call), view_(view) {
+    : call_(call), view_(view), checked_(options.checked) {
   const bool is_device_view = detail::is_device_memory(view.memory());
   if (is_device_view || (view.memory() == Memory::pinned && options.stream.given())) {
     stream_ = options.stream;
@@ -54,6 +56,7 @@ void Payload::require_no_capture() const {
 void Payload::before_send() const {
   const bool kernel_packs = staging_ && device_ >= 0;
   if (!kernel_packs) wait_for_stream();
+  if (staging_) clear_unused_places();
   if (staging_) pack(view_, staged_bytes(size()), move_options(size()));
   if (kernel_packs) wait_for_stream();
 }
@@ -69,13 +72,23 @@ void Payload::after_receive(std::int64_t bytes) const {
   if (device_ >= 0) wait_for_stream();
 }
 
+/// Packing skips the places of indices that are not in use, where an earlier message may still lie.
+void Payload::clear_unused_places() const {
+  const detail::Selection* selection = ViewAccess::selection(view_);
+  if (selection == nullptr || !selection->count) return;
+  const auto bytes = static_cast<std::size_t>(size());
+  if (staging_->location().memory == Memory::device)
+    return device::clear(staging_->data(), bytes, *stream_);
+  std::memset(staging_->data(), 0, bytes);
+}
+
 View Payload::staged_bytes(std::int64_t size) const {
   const device::Location location = staging_->location();
   return bytes(staging_->data(), size, {.memory = location.memory, .device = location.device});
 }
 
 MoveOptions Payload::move_options(std::int64_t size) const {
-  return {.stream = device_ >= 0 ? *stream_ : Stream(), .window = {0, size}};
+  return {.stream = device_ >= 0 ? *stream_ : Stream(), .window = {0, size}, .checked = checked_};
 }
 
 void Payload::wait_for_stream() const {

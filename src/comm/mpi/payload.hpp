@@ -39,10 +39,12 @@ class Payload {
   void stage(Memory memory);
   [[nodiscard]] View staged_bytes(std::int64_t size) const;
   [[nodiscard]] MoveOptions move_options(std::int64_t size) const;
+  void clear_unused_places() const;
   void wait_for_stream() const;
 
   std::string_view call_;
   const View& view_;
+  bool checked_;
   std::optional<Stream> stream_;  ///< Empty if no stream can have work on the view.
   int device_ = -1;
   bool on_device_ = false;
