@@ -93,8 +93,10 @@ sanitize() {
     return
   fi
   [[ $card ]] || { record "compute-sanitizer $1" "skipped: no GPU" && return; }
-  step "compute-sanitizer $1" 55 judge_tests compute-sanitizer --tool "$1" --error-exitcode 1 \
-    "$here/bin/move_test" --gtest_filter='*DeviceKernels*'
+  # The paths that force each kernel, without the sweeps that a sanitizer would slow to minutes.
+  DTPACK_TEST_RANDOM_TYPES=20 step "compute-sanitizer $1" 45 judge_tests compute-sanitizer --tool "$1" --error-exitcode 1 \
+    "$here/bin/move_test" \
+    --gtest_filter='DeviceKernels/*/eager:DeviceKernels/*/words:DeviceKernels/ElementTest.*-*.Every*'
 }
 
 heading="dtpack on a GPU node
@@ -108,8 +110,8 @@ step "device tests" 70 judge_tests move_test --gtest_filter='*Device*'
 sanitize memcheck
 sanitize racecheck
 step "two ranks: tests" 50 judge_tests "${two_ranks[@]}" comm_test --gtest_filter='Gpu*'
-step "two ranks: dtpack bench" 50 judge_ping_pong "${two_ranks[@]}" dtpack bench
-step "GPU benchmark" 170 judge_benchmark gpu_bench
+step "two ranks: dtpack bench" 30 judge_ping_pong "${two_ranks[@]}" dtpack bench
+step "GPU benchmark" 210 judge_benchmark gpu_bench
 
 # The logs went into the report as they came, in case the run is cut short; the summary goes on top.
 cp "$report" "$log"
