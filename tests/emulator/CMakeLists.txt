@@ -32,3 +32,4 @@ add_executable(emulator_test
   tests/stream_test.cpp)
 target_link_libraries(emulator_test PRIVATE dtpack_emulator GTest::gtest_main dtpack_warnings)
 add_test(NAME emulator_test COMMAND emulator_test)
+target_compile_options(emulator_test PRIVATE -O0)  # It compiles far faster so.

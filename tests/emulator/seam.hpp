@@ -113,7 +113,7 @@ inline std::uint32_t funnel_shift_right(std::uint32_t low, std::uint32_t high, s
 }
 
 /// `Parameter` is `Args`, or DTPACK_GRID_CONSTANT of it, which all threads share.
-template <class Parameter, class Args>
+template <class Parameter, class Args = std::remove_cvref_t<Parameter>>
 cudaError_t launch(void (*kernel)(Parameter), const LaunchShape& shape, cudaStream_t stream,
                    const Args& args) {
   static_assert(std::is_trivially_copyable_v<Args>, "CUDA copies arguments byte by byte");
