@@ -112,7 +112,7 @@ TEST(External32Errors, WindowsAndBuffersCountExternalBytes) {
   expect_error(pack_window({2, 2}), ErrorCode::invalid_argument, {"byte 2 splits element 0"});
   expect_error(pack_window({4, 5}), ErrorCode::invalid_argument, {"byte 9 splits element 2"});
   expect_error(pack_window({12, 8}), ErrorCode::out_of_range, {"16 packed bytes"});
-  expect_error(pack_window({}), ErrorCode::out_of_range, {"holds 15 bytes", "takes 16"});
+  expect_error(pack_window({}), ErrorCode::out_of_range, {"holds 15 bytes", "needs 16"});
 }
 
 TEST(External32Errors, DestinationsAreCheckedAsInAnyMove) {
