@@ -15,7 +15,7 @@ void add_accumulate_races(Races& races);
 void add_index_races(Races& races);
 
 template <class Job>
-Contender on_cpu(const char* name, Job job) {
+Contender on_cpu(const char* name, const Job& job) {
   return {name, [job](std::int64_t calls) {
             const auto start = std::chrono::steady_clock::now();
             for (std::int64_t call = 0; call < calls; ++call) {

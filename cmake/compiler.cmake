@@ -28,6 +28,9 @@ target_compile_options(dtpack_internal INTERFACE
   # Without fused multiply-add, every CPU and the GPU round alike.
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
 # SSSE3 would be the SSE4 code again. Sanitised code is slow to compile, so it drops SSE4 too.
-target_compile_definitions(dtpack_internal INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3$<$<BOOL:${DTPACK_SANITIZE}>:|HWY_SSE4>)")
+if(DTPACK_SANITIZE)
+  target_compile_definitions(dtpack_internal INTERFACE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
+else()
+  target_compile_definitions(dtpack_internal INTERFACE "HWY_DISABLED_TARGETS=(HWY_SSSE3)")
+endif()
 target_link_libraries(dtpack_internal INTERFACE dtpack_warnings)

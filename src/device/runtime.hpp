@@ -21,7 +21,7 @@ class DeviceGuard {
   explicit DeviceGuard(int device);
   DeviceGuard(const DeviceGuard&) = delete;
   DeviceGuard& operator=(const DeviceGuard&) = delete;
-  ~DeviceGuard();
+  ~DeviceGuard();  // NOLINT(*-trivially-destructible): only in a build without CUDA
 
  private:
   int previous_ = -1;

@@ -73,6 +73,7 @@ class Line {
                      step_.packed_stride, bytes_);
     }
     memory += first * step_.memory_stride;
+    // NOLINTNEXTLINE(*.CallAndMessage): the constructor sets one of the three
     strided_(packs_ ? packed : memory, packs_ ? memory : packed, count, to_stride(), from_stride(),
              bytes_);
   }

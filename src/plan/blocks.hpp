@@ -28,16 +28,17 @@ bool for_each_block(const Nest& nest, std::int64_t begin, std::int64_t end, Visi
     }
     return true;
   }
-  if (nest.leaf.is_block()) return visit(base + begin, end - begin);
-
   const Runs* runs = nest.leaf.runs;
-  const Table& starts = runs != nullptr ? runs->starts : nest.leaf.segments->starts;
+  const Segments* segments = nest.leaf.segments;
+  if (runs == nullptr && segments == nullptr) return visit(base + begin, end - begin);
+
+  const Table& starts = runs != nullptr ? runs->starts : segments->starts;
   for (std::int64_t i = starts.floor_index(begin); starts[i] < end; ++i) {
     const std::int64_t from = std::max(begin, starts[i]) - starts[i];
     const std::int64_t to = std::min(end, starts[i + 1]) - starts[i];
     const bool go_on = runs != nullptr
                            ? for_each_block(runs->items[i].nest(), from, to, visit, base)
-                           : visit(base + nest.leaf.segments->offsets[i] + from, to - from);
+                           : visit(base + segments->offsets[i] + from, to - from);
     if (!go_on) return false;
   }
   return true;

@@ -149,7 +149,7 @@ Type replay_f90(Family family, Arguments in, std::int64_t size) {
   }
 }
 
-Type held_to(const Measures& measures, Type type) {
+Type held_to(const Measures& measures, const Type& type) {
   measures.require_data_of("from_mpi", type);
   return measures.has_bounds_of(type) ? type : resized(type, measures.lb, measures.extent);
 }
