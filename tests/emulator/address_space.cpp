@@ -45,7 +45,7 @@ void set_padding_poisoned(const Allocation& allocation, bool poisoned) {
   const Range& used = allocation.range;
   for ([[maybe_unused]] const Range padding : {Range{pages.begin, used.begin - pages.begin},
                                                Range{used.end(), pages.end() - used.end()}}) {
-    if (poisoned) {
+    if (poisoned) {  // NOLINT(bugprone-branch-clone): both are empty without ASan
       ASAN_POISON_MEMORY_REGION(padding.pointer(), padding.bytes);
     } else {
       ASAN_UNPOISON_MEMORY_REGION(padding.pointer(), padding.bytes);

@@ -53,6 +53,7 @@ void run_next(const StreamPtr& stream) {
 }
 
 // Takes one step at a time, since other threads may advance any stream during a host function.
+// NOLINTNEXTLINE(*-unnecessary-value-param): the original may go with the work that holds it
 void run_until(Marker marker) {
   while (!marker.reached()) {
     std::vector<Marker>& prerequisites = marker.stream->queue.front().after;

@@ -33,6 +33,7 @@ DTPACK_KERNEL(tile_size) reverse_tiles(const ReverseArgs args) {
 
   for (std::uint32_t t = block_index(); t < tile_count; t += grid_blocks()) {
     tile[lane] = ld<int>(args.from + t * tile_size + lane);
+    // NOLINTNEXTLINE(bugprone-branch-clone): two different barriers are the fault
     if (args.fault == Fault::two_barriers && lane == 7) {
       barrier();
     } else if (args.fault != Fault::no_barrier_before_read) {

@@ -149,6 +149,7 @@ DTPACK_KERNEL(32) count_blocks(int* counter) {
 TEST_F(Streams, HostThreadsShareTheRuntime) {
   int* counter = on_device({0});
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int t = 0; t < 4; ++t) {
     threads.emplace_back([&] {
       for (int round = 0; round < 100; ++round) {
