@@ -284,8 +284,8 @@ TEST_P(ElementTest, EachSideHasItsOwnExtentAndTrueBounds) {
 }
 
 TEST_P(ElementTest, CasesThatOtherEnginesGetWrong) {
-  const auto result = [&]<class T>(std::vector<T> origins, const Type& from, std::vector<T> targets,
-                                   const Type& to, Op op) {
+  const auto result = [&]<class T>(const std::vector<T>& origins, const Type& from,
+                                   const std::vector<T>& targets, const Type& to, Op op) {
     const Array<T> origin(origins, memory());
     const Array<T> target(targets, memory());
     accumulate(View(origin.data(), from), View(target.data(), to), op);
