@@ -27,7 +27,7 @@ struct Window {
 };
 
 /// The blocks [first, last) of a level that has one member, with the first at displacement 0.
-Type whole_blocks(const Node& node, std::int64_t first, std::int64_t last) {
+[[gnu::noinline]] Type whole_blocks(const Node& node, std::int64_t first, std::int64_t last) {
   const Type& member = node.member(0);
   const std::int64_t origin = node.displacement_bytes(first);
   if (node.displacements.empty()) {
@@ -83,7 +83,8 @@ class Slicer {
     }
   }
 
-  void add(std::int64_t length, std::int64_t displacement, const Type& type) {
+  // Not inlined, like `whole_blocks`, so that the frames of the recursion stay small.
+  [[gnu::noinline]] void add(std::int64_t length, std::int64_t displacement, const Type& type) {
     lengths_.push_back(length);
     displacements_.push_back(displacement);
     types_.push_back(type);

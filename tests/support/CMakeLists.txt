@@ -6,6 +6,9 @@ set_target_properties(dtpack_test_support PROPERTIES DTPACK_IS_HOT ON)
 if(DTPACK_HAS_CUDA)
   # The library's own objects, with its kernels compiled as C++ and the emulator for a runtime.
   set_source_files_properties(${DTPACK_KERNEL_SOURCES} PROPERTIES LANGUAGE CXX)
+  # Thrust binds references to null execution policies on purpose.
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/kernels/index_checks.cu PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize=null)
   add_library(dtpack_emulated STATIC $<TARGET_OBJECTS:dtpack_core> ${DTPACK_KERNEL_SOURCES})
   list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE thrust_dirs)
   target_include_directories(dtpack_emulated SYSTEM PRIVATE ${thrust_dirs})
