@@ -55,8 +55,12 @@ VariantSetup set_up(const Case& each) {
   each.bind({reinterpret_cast<std::byte*>(source.data()),
              reinterpret_cast<std::byte*>(expected.data()), each.indices.data()})();
   const auto bytes = std::as_bytes(std::span(expected));
-  if (!to->holds_only({bytes.begin(), bytes.end()}))
+  cli::Bytes result(bytes.size());
+  device::check(cudaMemcpy(result.data(), to->base(), result.size(), cudaMemcpyDeviceToHost),
+                "cudaMemcpy");
+  if (!std::ranges::equal(result, bytes)) {
     throw std::runtime_error("the device and the host give different bytes");
+  }
   return {each.payload_bytes, [move, indices] { move(); },
           [from, to, size = each.payload_bytes] {
             device::check(cudaMemcpyAsync(to->base(), from->base(), size, cudaMemcpyDeviceToDevice),
