@@ -54,3 +54,11 @@ if(DTPACK_MPI)
   find_package(MPI QUIET COMPONENTS CXX)
 endif()
 dtpack_use(MPI "${MPI_CXX_FOUND}" "Comm and the MPI conversions are not built")
+
+# Only what includes the generated header sees it, so the rest compiles alike in every build folder.
+foreach(name CUDA MPI NCCL)
+  set(DTPACK_WITH_${name} ${DTPACK_HAS_${name}})
+endforeach()
+configure_file(cmake/config.h.in include/dtpack/config.h)
+add_library(dtpack_config INTERFACE)
+target_include_directories(dtpack_config INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)

@@ -20,6 +20,9 @@ enum class ErrorCode {
   cuda = 11,             ///< A CUDA call failed.
   mpi = 12,              ///< An MPI call failed.
   truncated = 13,        ///< A message is longer than the view that receives it.
+  mismatch = 14,         ///< Ranks disagree about what they exchange.
+  nccl = 15,             ///< An NCCL call failed, now or while it ran on the GPU.
+  io = 16,               ///< A file could not be opened, read or written, or is too short.
 };
 
 /// What every dtpack call throws. `what()` gives the cause and the values involved.

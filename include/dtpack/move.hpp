@@ -5,11 +5,10 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <limits>
 #include <optional>
-#include <span>
 
+#include "dtpack/list.hpp"
 #include "dtpack/memory.hpp"
 #include "dtpack/op.hpp"
 #include "dtpack/view.hpp"
@@ -49,13 +48,7 @@ std::int64_t pack(const View& source, const View& packed, const MoveOptions& opt
 /// @returns the number of bytes read.
 std::int64_t unpack(const View& packed, const View& destination, const MoveOptions& options = {});
 
-/// A list argument: `{a, b}`, or a vector, array or span of views. It borrows the list.
-class Views : public std::span<const View> {
- public:
-  using std::span<const View>::span;
-  Views(std::span<const View> views) : std::span<const View>(views) {}
-  Views(std::initializer_list<View> views) : std::span<const View>(views.begin(), views.size()) {}
-};
+using Views = List<View>;
 
 /// Moves several views together; their packed bytes follow one another without padding.
 std::int64_t pack(Views sources, const View& packed, const MoveOptions& options = {});

@@ -21,6 +21,7 @@ enum class Op : std::uint8_t {
   bxor,
   minloc,
   maxloc,
+  avg,  ///< The sum divided by the number of ranks; only for `Comm`'s reductions of floating point.
 };
 
 [[nodiscard]] std::string_view name(Op op);

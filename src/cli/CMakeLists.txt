@@ -39,7 +39,7 @@ install(TARGETS dtpack_program)
 if(TARGET dtpack::mpi)
   # Apart from the rest, which then compiles the same for every MPI.
   add_library(dtpack_two_ranks OBJECT mpi_info.cpp ping_pong.cpp two_ranks.cpp)
-  target_link_libraries(dtpack_two_ranks PRIVATE dtpack_internal MPI::MPI_CXX)
+  target_link_libraries(dtpack_two_ranks PRIVATE dtpack_internal dtpack_config MPI::MPI_CXX)
   target_link_libraries(dtpack_program PRIVATE dtpack_two_ranks dtpack::mpi)
 else()
   target_sources(dtpack_program PRIVATE mpi_info_absent.cpp two_ranks_absent.cpp)

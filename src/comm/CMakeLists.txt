@@ -20,9 +20,9 @@ add_library(dtpack_mpi_objects OBJECT
   mpi/transport.cpp
   mpi/wire.cpp
 )
-target_link_libraries(dtpack_mpi_objects PRIVATE dtpack_internal PUBLIC MPI::MPI_CXX)
+target_link_libraries(dtpack_mpi_objects PRIVATE dtpack_internal PUBLIC dtpack_config MPI::MPI_CXX)
 
 add_library(dtpack_mpi $<TARGET_OBJECTS:dtpack_mpi_objects>)
 add_library(dtpack::mpi ALIAS dtpack_mpi)
 set_target_properties(dtpack_mpi PROPERTIES EXPORT_NAME mpi)
-target_link_libraries(dtpack_mpi PUBLIC dtpack MPI::MPI_CXX)
+target_link_libraries(dtpack_mpi PUBLIC dtpack dtpack_config MPI::MPI_CXX)

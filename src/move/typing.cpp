@@ -10,9 +10,10 @@
 namespace dtpack {
 
 std::string_view name(Op op) {
-  static constexpr std::array names{"replace", "no_op", "sum",  "prod", "min",  "max",    "land",
-                                    "lor",     "lxor",  "band", "bor",  "bxor", "minloc", "maxloc"};
-  static_assert(names.size() == static_cast<std::size_t>(Op::maxloc) + 1);
+  static constexpr std::array names{"replace", "no_op", "sum",    "prod",   "min",
+                                    "max",     "land",  "lor",    "lxor",   "band",
+                                    "bor",     "bxor",  "minloc", "maxloc", "avg"};
+  static_assert(names.size() == static_cast<std::size_t>(Op::avg) + 1);
   const auto index = static_cast<std::size_t>(op);
   return index < names.size() ? names[index] : "an unknown op";
 }
@@ -49,6 +50,8 @@ void require_convertible(std::string_view call, Basic type) {
 
 void require_op(std::string_view call, Op op, Basic type, bool on_device) {
   if (op == Op::replace) return;
+  if (op == Op::avg)
+    fail(ErrorCode::invalid_argument, call, ": avg is only for all_reduce and reduce_scatter");
   bool has_op = false;
   arithmetic::visit_any(type, [&]<class T, Group group>(Element<T, group>) {
     has_op = arithmetic::visit_op<group>(op, [](auto) {});

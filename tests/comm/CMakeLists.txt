@@ -12,7 +12,7 @@ endfunction()
 
 # The executables supply dtpack itself, with or without the emulator.
 add_library(comm_test_main OBJECT main.cpp)
-target_link_libraries(comm_test_main PUBLIC dtpack_test_base MPI::MPI_CXX)
+target_link_libraries(comm_test_main PUBLIC dtpack_test_base dtpack_config MPI::MPI_CXX)
 
 add_library(comm_message_tests OBJECT
   errors_test.cpp
@@ -23,7 +23,7 @@ add_library(comm_message_tests OBJECT
   routes_test.cpp
   spy.cpp
   $<$<BOOL:${DTPACK_HAS_CUDA}>:streams_test.cpp>)
-target_link_libraries(comm_message_tests PUBLIC dtpack_test_base MPI::MPI_CXX)
+target_link_libraries(comm_message_tests PUBLIC dtpack_test_base dtpack_config MPI::MPI_CXX)
 
 add_executable(comm_test
   export_test.cpp external32_test.cpp import_test.cpp oracle.cpp predefined_test.cpp

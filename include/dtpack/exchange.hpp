@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "dtpack/comm.hpp"
+#include "dtpack/list.hpp"
+#include "dtpack/op.hpp"
+#include "dtpack/type.hpp"
+
+namespace dtpack {
+
+/// A part of a field that goes to a peer or comes from it. One with `no_peer` is left out.
+struct Region {
+  int peer;
+  Type layout;
+  std::int64_t offset_bytes = 0;  ///< From the field's pointer to where displacements count from.
+};
+
+struct ExchangeOptions {
+  /// How many arrays of this layout each `start` moves. It is the same on all ranks.
+  int fields = 1;
+  /// Combines what arrives into the destination, in a fixed order. Its regions may then overlap.
+  Op op = Op::replace;
+  /// Where the fields will live. Telling lets set-up choose the best chunks, and upload tables.
+  Memory memory = Memory::detect;
+  /// The most scratch memory that this rank uses, whatever the payload.
+  std::int64_t max_scratch_bytes = std::int64_t{64} << 20;
+  /// `Route::datatype` is the direct mode: host data goes in place, and no scratch is taken.
+  Route route = Route::automatic;
+  /// Runs the exact, costly overlap checks. `DTPACK_CHECK=1` turns this on too.
+  bool checked = false;
+};
+
+/// A pattern of transfers that is set up once and run many times, such as a halo or a transpose.
+///
+/// The regions for one peer are one stream of elements, in the order given. So the two sides need
+/// agree only on that stream's signature, and may cut it differently.
+class Exchange {
+ public:
+  /// It is collective. What any rank gets wrong is thrown on all of them.
+  Exchange(const Comm& comm, List<Region> sends, List<Region> receives,
+           const ExchangeOptions& options = {});
+  Exchange(Exchange&& other) noexcept;
+  Exchange& operator=(Exchange&& other) noexcept;
+  /// Finishes a run that is in flight. Errors are then lost.
+  ~Exchange();
+
+  /// The exchange that sends what this one receives, and combines it into what this one sends:
+  /// with `Op::sum`, ghost cells are added to their owners. It is collective.
+  [[nodiscard]] Exchange reversed(Op op = Op::replace) const;
+
+  /// Begins to move the fields, with a pointer for each, after the work queued on `stream`.
+  /// Over MPI, a large payload moves on only inside `test` and `wait`, of this or another exchange.
+  void start(List<const void*> sources, List<void*> destinations, Stream stream = {});
+  /// The same within each field, as for a halo.
+  void start(List<void*> fields, Stream stream = {});
+
+  /// Blocks until the fields may be used again, from the host or on any stream. Over NCCL it never
+  /// blocks, and they may be used in the order of the stream.
+  void wait();
+  /// Does the work that needs no waiting for a peer, and says whether the run is complete.
+  [[nodiscard]] bool test();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace dtpack

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "dtpack/comm.hpp"
+#include "dtpack/op.hpp"
+#include "dtpack/type.hpp"
+#include "dtpack/view.hpp"
+
+namespace dtpack {
+
+/// A place in some rank's window. An access to `no_peer` does nothing.
+struct Target {
+  int rank;
+  Type type;
+  std::int64_t count = 1;
+  std::int64_t offset_bytes = 0;  ///< From the window's first byte.
+};
+
+/// Memory that the other ranks of an MPI `Comm` read and write, between fences.
+///
+/// An access takes effect at some time before the next fence returns. Until then its view must
+/// stay alive and unchanged, and bytes that it writes may be touched only by other accumulates.
+class Window {
+ public:
+  /// It is collective, and counts as the first fence. `memory` is dense, and may be empty.
+  /// All device work is ordered on `options.stream`, and so follows what is queued there.
+  Window(const Comm& comm, const View& memory, const CollectiveOptions& options = {});
+  Window(Window&& other) noexcept;
+  Window& operator=(Window&& other) noexcept;
+  /// It is collective. Accesses since the last fence may or may not take effect.
+  ~Window();
+
+  // The two sides' signatures must be equal. A refused access has sent nothing.
+  void put(const View& source, const Target& target);
+  void get(const Target& target, const View& destination);
+  /// Accumulates to one place all count, and those of one rank are applied in order.
+  void accumulate(const View& origin, const Target& target, Op op);
+
+  /// It is collective, and returns when all accesses to and from this rank are complete.
+  void fence();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace dtpack
