@@ -16,6 +16,14 @@ if(DTPACK_HAS_CUDA)
   target_include_directories(dtpack_test_base SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 
+# Runs `target` on so many ranks, with the arguments that follow.
+function(dtpack_add_mpi_test name ranks target)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -DMPIEXEC=${MPIEXEC_EXECUTABLE} -DRANKS=${ranks}
+    -DPROGRAM=$<TARGET_FILE:${target}> "-DARGUMENTS=${ARGN}"
+    -P ${PROJECT_SOURCE_DIR}/tests/support/run_ranks.cmake)
+  set_tests_properties(${name} PROPERTIES LABELS mpi TIMEOUT 600 PROCESSORS ${ranks})
+endfunction()
+
 foreach(part model support type plan inspect move external32 explain comm cli)
   add_subdirectory(${part})
 endforeach()

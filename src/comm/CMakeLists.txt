@@ -1,28 +1,74 @@
-if(NOT DTPACK_HAS_MPI)
+if(NOT DTPACK_HAS_MPI AND NOT DTPACK_HAS_NCCL)
   return()
 endif()
 
-add_library(dtpack_mpi_objects OBJECT
-  comm.cpp
-  request.cpp
-  mpi/builder.cpp
-  mpi/contents.cpp
-  mpi/cuda_aware.cpp
-  mpi/datatype_cache.cpp
-  mpi/errors.cpp
-  mpi/export.cpp
-  mpi/import.cpp
-  mpi/payload.cpp
-  mpi/policy.cpp
-  mpi/predefined.cpp
-  mpi/routing.cpp
-  mpi/transfer.cpp
-  mpi/transport.cpp
-  mpi/wire.cpp
-)
-target_link_libraries(dtpack_mpi_objects PRIVATE dtpack_internal PUBLIC dtpack_config MPI::MPI_CXX)
+# What comm.hpp needs: in a build with MPI, it includes mpi.h.
+add_library(dtpack_comm_headers INTERFACE)
+target_link_libraries(dtpack_comm_headers INTERFACE
+  dtpack_config $<$<BOOL:${DTPACK_HAS_MPI}>:MPI::MPI_CXX>)
 
-add_library(dtpack_mpi $<TARGET_OBJECTS:dtpack_mpi_objects>)
-add_library(dtpack::mpi ALIAS dtpack_mpi)
-set_target_properties(dtpack_mpi PROPERTIES EXPORT_NAME mpi)
-target_link_libraries(dtpack_mpi PUBLIC dtpack dtpack_config MPI::MPI_CXX)
+# Adds the library dtpack::<name> and its objects.
+function(dtpack_add_comm_library name)
+  add_library(dtpack_${name}_objects OBJECT ${ARGN})
+  target_link_libraries(dtpack_${name}_objects PRIVATE dtpack_internal PUBLIC dtpack_comm_headers)
+  add_library(dtpack_${name} $<TARGET_OBJECTS:dtpack_${name}_objects>)
+  add_library(dtpack::${name} ALIAS dtpack_${name})
+  set_target_properties(dtpack_${name} PROPERTIES EXPORT_NAME ${name})
+endfunction()
+
+dtpack_add_comm_library(comm
+  accumulator.cpp
+  agreement.cpp
+  collective.cpp
+  collectives.cpp
+  comm.cpp
+  exchange.cpp
+  exchange_plan.cpp
+  exchange_side.cpp
+  exchange_terms.cpp
+  flat.cpp
+  flow.cpp
+  lane.cpp
+  pipeline.cpp
+  reductions.cpp
+  request.cpp
+  separation.cpp
+  shards.cpp
+  site.cpp
+)
+target_link_libraries(dtpack_comm PUBLIC dtpack dtpack_comm_headers)
+
+if(DTPACK_HAS_MPI)
+  dtpack_add_comm_library(mpi
+    mpi/builder.cpp
+    mpi/channel.cpp
+    mpi/collectives.cpp
+    mpi/contents.cpp
+    mpi/cuda_aware.cpp
+    mpi/datatype_cache.cpp
+    mpi/errors.cpp
+    mpi/export.cpp
+    mpi/import.cpp
+    mpi/payload.cpp
+    mpi/policy.cpp
+    mpi/predefined.cpp
+    mpi/private_communicator.cpp
+    mpi/routing.cpp
+    mpi/transfer.cpp
+    mpi/transport.cpp
+    mpi/wire.cpp
+  )
+  target_link_libraries(dtpack_mpi PUBLIC dtpack_comm)
+endif()
+
+if(DTPACK_HAS_NCCL)
+  dtpack_add_comm_library(nccl
+    nccl/channel.cpp
+    nccl/communicator.cpp
+    nccl/messages.cpp
+    nccl/transport.cpp
+  )
+  target_include_directories(dtpack_nccl_objects SYSTEM PUBLIC
+    ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(dtpack_nccl PUBLIC dtpack_comm ${NCCL_LIBRARY})
+endif()

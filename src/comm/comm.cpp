@@ -1,6 +1,7 @@
 #include "dtpack/comm.hpp"
 
-#include "comm/mpi/transport.hpp"
+#include "comm/separation.hpp"
+#include "comm/transport.hpp"
 #include "move/aliasing.hpp"
 #include "move/validate.hpp"
 
@@ -12,9 +13,6 @@ bool is_checked(const MessageOptions& options) {
 }
 
 }  // namespace
-
-Comm::Comm(MPI_Comm communicator, const CommOptions& options)
-    : transport_(mpi::make_transport(communicator, options)) {}
 
 int Comm::rank() const noexcept { return transport_->rank(); }
 int Comm::size() const noexcept { return transport_->size(); }
@@ -46,6 +44,25 @@ Status Comm::sendrecv(const View& source, int to, const View& destination, int f
   }
   return transport_->sendrecv(source, to, destination, from, in_place, options);
 }
+
+std::vector<Status> Comm::group(List<Message> sends, List<Message> receives,
+                                const MessageOptions& options) const {
+  const auto views_of = [](List<Message> messages) {
+    std::vector<View> views;
+    for (const Message& message : messages) {
+      if (message.peer != no_peer) views.push_back(message.view);
+    }
+    return views;
+  };
+  const bool checked = is_checked(options);
+  const std::vector<View> destinations = views_of(receives);
+  for (const View& view : destinations) detail::require_destination("group", view, checked);
+  detail::require_separate_destinations("group", destinations, checked);
+  detail::require_sources_unwritten("group", views_of(sends), destinations, checked);
+  return transport_->group(sends, receives, options);
+}
+
+void Comm::synchronize(Stream stream) const { transport_->synchronize(stream); }
 
 Explanation Comm::explain(const View& view, const MessageOptions& options) const {
   return transport_->explain(view, options);

@@ -1,4 +1,5 @@
-target_sources(dtpack_core PRIVATE memory_block.cpp scratch.cpp strategy.cpp transpose_job.cpp)
+target_sources(dtpack_core PRIVATE
+  memory_block.cpp queued_scratch.cpp scratch.cpp strategy.cpp transpose_job.cpp)
 
 if(NOT DTPACK_HAS_CUDA)
   target_sources(dtpack_core PRIVATE without_cuda.cpp)
@@ -8,10 +9,12 @@ endif()
 target_sources(dtpack_core PRIVATE
   capture.cpp
   device_plan.cpp
+  divide.cpp
   indices.cpp
   pieces.cpp
   table_memory.cpp
   runtime.cpp
+  streams.cpp
   table_cache.cpp
   transfer.cpp
 )

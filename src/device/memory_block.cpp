@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "device/queued_scratch.hpp"
 #include "device/runtime.hpp"
 #include "device/scratch.hpp"
 #include "device/transfer.hpp"
@@ -54,6 +55,7 @@ void set_allocator(std::shared_ptr<Allocator> allocator) {
 }
 
 void release_cached_memory() {
+  device::reclaim_queued_scratch();
   device::release_idle_scratch();
   device::release_retired_tables();
 }

@@ -14,9 +14,13 @@ constexpr std::size_t max_idle_buffers = 256;
 /// Beyond the largest idle buffer, which is always kept.
 constexpr std::size_t max_idle_bytes = std::size_t{256} << 20;
 
-/// Rounds up by at most an eighth, so that messages of nearly equal sizes share buffers.
+/// Sizes are multiples of this, at most an eighth of them, so that nearly equal ones share buffers.
+std::size_t granule_of(std::size_t bytes) {
+  return std::max(std::bit_floor(bytes) / 8, smallest_buffer_bytes);
+}
+
 std::size_t buffer_size_for(std::size_t bytes) {
-  const std::size_t granule = std::max(std::bit_floor(bytes) / 8, smallest_buffer_bytes);
+  const std::size_t granule = granule_of(bytes);
   return (std::max<std::size_t>(bytes, 1) + granule - 1) / granule * granule;
 }
 
@@ -98,6 +102,11 @@ Scratch& Scratch::operator=(Scratch&& other) noexcept {
 
 Scratch::~Scratch() {
   if (block_.data() != nullptr) Pool::instance().give_back(std::move(block_));
+}
+
+std::int64_t usable_scratch(std::int64_t bytes) {
+  if (bytes < std::int64_t{smallest_buffer_bytes}) return bytes;
+  return bytes - bytes % static_cast<std::int64_t>(granule_of(bytes));
 }
 
 void release_idle_scratch() { Pool::instance().clear(); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "device/memory_block.hpp"
 #include "device/runtime.hpp"
@@ -24,6 +25,9 @@ class Scratch {
  private:
   MemoryBlock block_;
 };
+
+/// The largest request for which the pool makes a buffer of at most `bytes`, or of one page.
+[[nodiscard]] std::int64_t usable_scratch(std::int64_t bytes);
 
 /// Frees the pool's idle buffers.
 void release_idle_scratch();

@@ -8,6 +8,7 @@
 #include "device/runtime.hpp"
 #include "device/strategy.hpp"
 #include "device/table_cache.hpp"
+#include "kernels/divide.hpp"
 #include "kernels/launchers.hpp"
 
 namespace dtpack::device {
@@ -82,8 +83,9 @@ void load_kernels() {
   const int device = current_device();
   const std::lock_guard lock(mutex);
   if (loaded_devices->contains(device)) return;
-  for (const auto preload : {kernels::preload_nest_kernels, kernels::preload_pieces_kernels,
-                             kernels::preload_runs_kernels, kernels::preload_transpose_kernels}) {
+  for (const auto preload : {kernels::preload_divide_kernels, kernels::preload_nest_kernels,
+                             kernels::preload_pieces_kernels, kernels::preload_runs_kernels,
+                             kernels::preload_transpose_kernels}) {
     check(preload(), "loading dtpack's kernels");
   }
   loaded_devices->insert(device);

@@ -1,6 +1,8 @@
 // The device layer of a build without CUDA: all memory is the host's, and device work is refused.
+#include "device/divide.hpp"
 #include "device/pieces.hpp"
 #include "device/runtime.hpp"
+#include "device/streams.hpp"
 #include "device/transfer.hpp"
 
 namespace dtpack {
@@ -27,6 +29,20 @@ void synchronize(Stream /*stream*/) { refuse(); }
 void clear(void* /*memory*/, std::size_t /*bytes*/, Stream /*stream*/) { refuse(); }
 void* cuda_allocate(std::size_t /*bytes*/, Memory /*memory*/) { refuse(); }
 void cuda_free(void* /*block*/, Memory /*memory*/) noexcept {}
+
+Event::Event() : handle_(nullptr, nullptr) { refuse(); }
+void Event::record(Stream /*stream*/) { refuse(); }
+void Event::hold_back(Stream /*stream*/) const { refuse(); }
+bool Event::is_reached() const { refuse(); }
+void Event::synchronize() const { refuse(); }
+bool is_idle(Stream /*stream*/) { refuse(); }
+void give_to_graph(Stream /*stream*/,
+                   const std::function<std::shared_ptr<const void>()>& /*make*/) {
+  refuse();
+}
+
+void divide(std::span<float> /*values*/, int /*divisor*/, Stream /*stream*/) { refuse(); }
+void divide(std::span<double> /*values*/, int /*divisor*/, Stream /*stream*/) { refuse(); }
 
 void enqueue(const detail::Transfer& /*transfer*/, const detail::Node& /*type*/,
              detail::AddressRange /*bounds*/, Stream /*stream*/, const Tuning& /*tuning*/) {

@@ -10,5 +10,6 @@ target_sources(dtpack_core PRIVATE
   tensor.cpp
   typing.cpp
   validate.cpp
+  validated.cpp
   view.cpp
 )

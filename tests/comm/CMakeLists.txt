@@ -2,14 +2,6 @@ if(NOT DTPACK_HAS_MPI)
   return()
 endif()
 
-# Runs `target` on two ranks, with the arguments that follow.
-function(dtpack_add_two_rank_test name target)
-  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND}
-    -DMPIEXEC=${MPIEXEC_EXECUTABLE} -DPROGRAM=$<TARGET_FILE:${target}> "-DARGUMENTS=${ARGN}"
-    -P ${CMAKE_CURRENT_SOURCE_DIR}/run_two_ranks.cmake)
-  set_tests_properties(${name} PROPERTIES LABELS mpi TIMEOUT 600 PROCESSORS 2)
-endfunction()
-
 # The executables supply dtpack itself, with or without the emulator.
 add_library(comm_test_main OBJECT main.cpp)
 target_link_libraries(comm_test_main PUBLIC dtpack_test_base dtpack_config MPI::MPI_CXX)
@@ -30,20 +22,20 @@ add_executable(comm_test
   reduce_local_test.cpp real_gpu.cpp)
 target_link_libraries(comm_test PRIVATE
   comm_test_main comm_message_tests dtpack_test_model dtpack_test_support dtpack::mpi)
-dtpack_add_two_rank_test(comm_test comm_test --gtest_filter=-Gpu*)
+dtpack_add_mpi_test(comm_test 2 comm_test --gtest_filter=-Gpu*)
 
 add_executable(comm_large_test large_test.cpp)
 target_link_libraries(comm_large_test PRIVATE comm_test_main dtpack::mpi)
-dtpack_add_two_rank_test(comm_large_test comm_large_test)
+dtpack_add_mpi_test(comm_large_test 2 comm_large_test)
 set_tests_properties(comm_large_test PROPERTIES LABELS "mpi;large" RUN_SERIAL ON)
 
 if(DTPACK_HAS_CUDA)
   target_link_libraries(comm_test PRIVATE CUDA::cudart_static)
-  dtpack_add_two_rank_test(comm_gpu_test comm_test --gtest_filter=Gpu*)
+  dtpack_add_mpi_test(comm_gpu_test 2 comm_test --gtest_filter=Gpu*)
   set_tests_properties(comm_gpu_test PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU")
 
   add_executable(comm_emulated_test emulated_gpu.cpp)
   target_link_libraries(comm_emulated_test PRIVATE comm_test_main comm_message_tests
-    dtpack_mpi_objects dtpack_test_model dtpack_test_support dtpack_emulated)
-  dtpack_add_two_rank_test(comm_emulated_test comm_emulated_test --gtest_filter=Gpu*)
+    dtpack_comm_objects dtpack_mpi_objects dtpack_test_model dtpack_test_support dtpack_emulated)
+  dtpack_add_mpi_test(comm_emulated_test 2 comm_emulated_test --gtest_filter=Gpu*)
 endif()

@@ -14,4 +14,9 @@ bool prefers_datatype(const detail::Nest& nest) {
   return nest.bytes / block_count(nest) >= min_block_bytes;
 }
 
+bool prefers_datatype_to_chunks(const detail::Nest& nest) {
+  return prefers_datatype(nest) &&
+         nest.bytes / block_count(nest) >= policy.exchange_datatype_min_block_bytes;
+}
+
 }  // namespace dtpack::mpi

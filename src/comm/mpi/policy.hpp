@@ -18,6 +18,13 @@ struct Policy {
   std::int64_t datatype_min_strided_block_bytes = never;
   std::int64_t datatype_min_listed_block_bytes = never;
 
+  // The same within an Exchange, where the alternative is chunks that overlap too.
+  std::int64_t exchange_datatype_min_block_bytes = never;
+
+  /// The best size for the chunks of an Exchange that the CPU packs, and that kernels pack.
+  std::int64_t host_chunk_bytes = 128 << 10;
+  std::int64_t gpu_chunk_bytes = 4 << 20;  // Not measured.
+
   /// The widest integer that such a datatype is made of.
   std::int64_t max_word_bytes = 1;
 
@@ -38,6 +45,7 @@ inline constexpr Policy policy{
     .datatype_min_bytes = 4096,
     .datatype_min_strided_block_bytes = 24,
     .datatype_min_listed_block_bytes = 64,
+    .exchange_datatype_min_block_bytes = 64,
     .max_word_bytes = 8,               // It has fast loops for blocks of a few elements.
     .overruns_receive_buffers = true,  // Seen in 4.1.4 and 5.0.11, from the first rendezvous size.
     .probe_min_bytes = 64 << 10,
@@ -51,5 +59,7 @@ inline constexpr Policy policy{};
 
 /// Whether this MPI's own engine sends a host layout that is not dense as fast as packing does.
 [[nodiscard]] bool prefers_datatype(const detail::Nest& nest);
+/// Whether it is as fast as packing in overlapping chunks, too.
+[[nodiscard]] bool prefers_datatype_to_chunks(const detail::Nest& nest);
 
 }  // namespace dtpack::mpi

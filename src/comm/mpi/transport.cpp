@@ -1,14 +1,19 @@
 #include "comm/mpi/transport.hpp"
 
+#include <deque>
 #include <string_view>
 #include <utility>
 
+#include "comm/mpi/channel.hpp"
+#include "comm/mpi/collectives.hpp"
 #include "comm/mpi/errors.hpp"
 #include "comm/mpi/policy.hpp"
+#include "comm/mpi/private_communicator.hpp"
 #include "comm/mpi/routing.hpp"
 #include "comm/mpi/transfer.hpp"
 #include "dtpack/mpi.hpp"
 #include "move/validate.hpp"
+#include "move/view_access.hpp"
 #include "type/fail.hpp"
 
 namespace dtpack::mpi {
@@ -44,20 +49,26 @@ int largest_tag() {
   return found != 0 ? *bound : guaranteed;
 }
 
+detail::Transport::Traits traits_of(MPI_Comm communicator, bool cuda_aware) {
+  detail::Transport::Traits traits{.gpu_staging = cuda_aware ? Memory::device : Memory::pinned,
+                                   .host_chunk_bytes = policy.host_chunk_bytes,
+                                   .gpu_chunk_bytes = policy.gpu_chunk_bytes};
+  DTPACK_MPI_CALL(MPI_Comm_rank, communicator, &traits.rank);
+  DTPACK_MPI_CALL(MPI_Comm_size, communicator, &traits.size);
+  return traits;
+}
+
 class MpiTransport final : public detail::Transport {
  public:
   MpiTransport(MPI_Comm communicator, bool cuda_aware)
-      : communicator_(communicator), largest_tag_(largest_tag()), cuda_aware_(cuda_aware) {
-    int is_inter = 0;
-    DTPACK_MPI_CALL(MPI_Comm_rank, communicator, &rank_);
-    DTPACK_MPI_CALL(MPI_Comm_size, communicator, &size_);
-    DTPACK_MPI_CALL(MPI_Comm_test_inter, communicator, &is_inter);
-    peers_ = size_;
-    if (is_inter != 0) DTPACK_MPI_CALL(MPI_Comm_remote_size, communicator, &peers_);
+      : Transport(traits_of(communicator, cuda_aware)),
+        communicator_(communicator),
+        largest_tag_(largest_tag()),
+        cuda_aware_(cuda_aware),
+        peers_(size()) {
+    DTPACK_MPI_CALL(MPI_Comm_test_inter, communicator, &is_inter_);
+    if (is_inter_ != 0) DTPACK_MPI_CALL(MPI_Comm_remote_size, communicator, &peers_);
   }
-
-  [[nodiscard]] int rank() const noexcept override { return rank_; }
-  [[nodiscard]] int size() const noexcept override { return size_; }
 
   void send(const View& source, int peer, const MessageOptions& options) const override {
     const Envelope to = envelope("send", Direction::send, peer, options.tag);
@@ -83,11 +94,8 @@ class MpiTransport final : public detail::Transport {
                                                  const MessageOptions& options) const override {
     const Envelope from = envelope("irecv", Direction::receive, peer, options.tag);
     if (peer == no_peer) return nullptr;
-    // Only host memory can be fenced, and a nonblocking receive cannot measure its message first.
-    const bool needs_fence =
-        policy.overruns_receive_buffers && (options.checked || detail::checked_by_environment());
     return std::make_unique<OwningTransfer>("irecv", Direction::receive, destination, from, options,
-                                            cuda_aware_ && !needs_fence);
+                                            may_receive_on_device(options));
   }
 
   [[nodiscard]] Status sendrecv(const View& source, int to, const View& destination, int from,
@@ -111,12 +119,100 @@ class MpiTransport final : public detail::Transport {
     return status;
   }
 
+  [[nodiscard]] std::vector<Status> group(List<Message> sends, List<Message> receives,
+                                          const MessageOptions& options) const override {
+    std::vector<std::pair<Direction, Envelope>> envelopes;
+    std::deque<Payload> payloads;
+    const auto add = [&](Direction direction, const Message& message, bool cuda_aware) {
+      const Envelope its =
+          envelope("group", direction, message.peer, message.tag.value_or(options.tag));
+      if (message.peer == no_peer) return;
+      payloads.emplace_back("group", message.view, options, cuda_aware);
+      envelopes.emplace_back(direction, its);
+    };
+    for (const Message& message : receives)
+      add(Direction::receive, message, may_receive_on_device(options));
+    for (const Message& message : sends) add(Direction::send, message, cuda_aware_);
+
+    const ErrorsReturn once_for_all_calls(communicator_);
+    std::deque<Transfer> transfers;
+    for (const auto& [direction, its] : envelopes) {
+      transfers.emplace_back(direction, payloads[transfers.size()], its);
+    }
+    // A failure waits for the rest, since cancelling a receive would strand its sender.
+    std::vector<Status> done;
+    std::exception_ptr failure;
+    for (Transfer& transfer : transfers) {
+      try {
+        done.push_back(transfer.wait());
+      } catch (const Error&) {
+        if (!failure) failure = std::current_exception();
+      }
+    }
+    if (failure) std::rethrow_exception(failure);
+    std::vector<Status> statuses;
+    auto next = done.begin();
+    for (const Message& message : receives)
+      statuses.push_back(message.peer == no_peer ? Status() : *next++);
+    return statuses;
+  }
+
   [[nodiscard]] Explanation explain(const View& view,
                                     const MessageOptions& options) const override {
     return explain_message(view, options.route, cuda_aware_);
   }
 
+  void synchronize(Stream stream) const override {
+    if (device_count() > 0) device::synchronize(stream);
+  }
+
+  [[nodiscard]] bool takes_as_datatype(std::string_view call, const View& view,
+                                       Route route) const override {
+    if (choose_routing(call, view, route, cuda_aware_).way != Routing::Way::datatype) return false;
+    return route == Route::datatype || prefers_datatype_to_chunks(detail::ViewLayout(view).nest());
+  }
+
+  void join(std::string_view call) const override {
+    require_running(call);
+    if (is_inter_ != 0) fail(ErrorCode::unsupported, call, ": it takes no intercommunicator");
+    if (private_ == MPI_COMM_NULL) private_ = private_communicator(communicator_);
+  }
+
+  [[nodiscard]] std::unique_ptr<detail::Channel> open_channel(std::string_view call,
+                                                              bool is_kept) const override {
+    return make_channel(call, private_, is_kept);
+  }
+  void swap_records(std::span<const std::byte> sent, std::span<std::byte> received) const override {
+    const int bytes = static_cast<int>(sent.size() / size());
+    DTPACK_MPI_CALL(MPI_Alltoall, sent.data(), bytes, MPI_BYTE, received.data(), bytes, MPI_BYTE,
+                    private_);
+  }
+  void broadcast(const detail::Array& array, int root) const override {
+    mpi::broadcast(private_, array, root);
+  }
+  void all_gather(const detail::Array& array) const override {
+    mpi::all_gather(private_, array, size());
+  }
+  [[nodiscard]] bool reduces(Basic type, Op op, std::int64_t bytes, bool on_gpu) const override {
+    return mpi::reduces(private_, type, op, bytes, on_gpu, size());
+  }
+  void all_reduce(const detail::Array& array, Basic type, Op op) const override {
+    mpi::all_reduce(private_, array, type, op);
+  }
+  void reduce_scatter(const detail::Array& array, std::byte* shard, Basic type,
+                      Op op) const override {
+    mpi::reduce_scatter(private_, array, shard, type, op, rank(), size());
+  }
+
+  [[nodiscard]] MPI_Comm own_communicator() const { return private_; }
+
  private:
+  /// Only host memory can be fenced, and a nonblocking receive cannot measure its message first.
+  [[nodiscard]] bool may_receive_on_device(const MessageOptions& options) const {
+    const bool is_checked = options.checked || detail::checked_by_environment();
+    return cuda_aware_ && !(policy.overruns_receive_buffers && is_checked);
+  }
+
   [[nodiscard]] Envelope envelope(std::string_view call, Direction direction, int peer,
                                   int tag) const {
     require_running(call);
@@ -137,12 +233,10 @@ class MpiTransport final : public detail::Transport {
   MPI_Comm communicator_;
   int largest_tag_;
   bool cuda_aware_;
-  int rank_ = 0;
-  int size_ = 0;
-  int peers_ = 0;  ///< The size of the remote group, for an intercommunicator.
+  int is_inter_ = 0;
+  int peers_;  ///< The size of the remote group, for an intercommunicator.
+  mutable MPI_Comm private_ = MPI_COMM_NULL;  ///< Collectives on it never run at the same time.
 };
-
-}  // namespace
 
 std::shared_ptr<const detail::Transport> make_transport(MPI_Comm communicator,
                                                         const CommOptions& options) {
@@ -155,4 +249,18 @@ std::shared_ptr<const detail::Transport> make_transport(MPI_Comm communicator,
       communicator, options.cuda_aware ? *options.cuda_aware : mpi_is_cuda_aware());
 }
 
+}  // namespace
+
+MPI_Comm join(std::string_view call, const Comm& comm) {
+  const auto* transport =
+      dynamic_cast<const MpiTransport*>(detail::CommAccess::transport(comm).get());
+  if (transport == nullptr)
+    fail(ErrorCode::unsupported, call, ": it needs a Comm over MPI, not NCCL");
+  transport->join(call);
+  return transport->own_communicator();
+}
+
 }  // namespace dtpack::mpi
+
+dtpack::Comm::Comm(MPI_Comm communicator, const CommOptions& options)
+    : transport_(mpi::make_transport(communicator, options)) {}

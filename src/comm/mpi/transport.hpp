@@ -2,13 +2,13 @@
 
 #include <mpi.h>
 
-#include <memory>
+#include <string_view>
 
 #include "comm/transport.hpp"
 
 namespace dtpack::mpi {
 
-[[nodiscard]] std::shared_ptr<const detail::Transport> make_transport(MPI_Comm communicator,
-                                                                      const CommOptions& options);
+/// Begins a collective call that only MPI can serve. @returns the private duplicate of `comm`.
+[[nodiscard]] MPI_Comm join(std::string_view call, const Comm& comm);
 
 }  // namespace dtpack::mpi

@@ -32,11 +32,11 @@ std::vector<std::int64_t> entries(const detail::Table& table) {
   return values;
 }
 
-Type word_of(const Nest& nest) {
-  const std::uint64_t bits = alignment_bits(nest) | policy.max_word_bytes;
-  if (bits % 2 != 0) return byte;
-  if (bits % 4 != 0) return uint16;
-  return bits % 8 != 0 ? uint32 : uint64;
+Basic word_of(std::uint64_t alignment_bits) {
+  const std::uint64_t bits = alignment_bits | policy.max_word_bytes;
+  if (bits % 2 != 0) return Basic::byte;
+  if (bits % 4 != 0) return Basic::uint16;
+  return bits % 8 != 0 ? Basic::uint32 : Basic::uint64;
 }
 
 Type describe(const Nest& nest, const Type& word);
@@ -99,9 +99,14 @@ bool has_negative_stride(const Nest& nest) {
 }
 
 Wire datatype_wire(const View& view, const Nest& nest) {
+  return datatype_wire(view, nest, word_of(alignment_bits(nest)));
+}
+
+Wire datatype_wire(const View& view, const Nest& nest, Basic word) {
   // Among the views of one element type, the loops and the leaf's length tell layouts apart.
-  std::array<std::int64_t, 2 * detail::max_axes + 1> key;  // NOLINT(*-member-init)
+  std::array<std::int64_t, 2 * detail::max_axes + 2> key;  // NOLINT(*-member-init)
   std::size_t length = 0;
+  key[length++] = static_cast<std::int64_t>(word);
   key[length++] = nest.leaf.bytes;
   for (const detail::Axis& axis : nest.axes) {
     key[length++] = axis.count;
@@ -110,7 +115,7 @@ Wire datatype_wire(const View& view, const Nest& nest) {
   const auto& cache = detail::node_of(ViewAccess::element(view)).attachments.get<DatatypeCache>([] {
     return DatatypeCache();
   });
-  return one_of(cache.get({key.data(), length}, [&] { return describe(nest, word_of(nest)); }),
+  return one_of(cache.get({key.data(), length}, [&] { return describe(nest, word); }),
                 ViewAccess::pointer(view, nest.offset));
 }
 

@@ -30,5 +30,7 @@ struct Wire {
 
 /// A view in place, as a datatype that is cached with its element type. `nest` is its layout.
 [[nodiscard]] Wire datatype_wire(const View& view, const detail::Nest& nest);
+/// The same, made of `word`s, whose size divides the length of every block.
+[[nodiscard]] Wire datatype_wire(const View& view, const detail::Nest& nest, Basic word);
 
 }  // namespace dtpack::mpi

@@ -1,4 +1,5 @@
-# cmake -DMPIEXEC=... -DPROGRAM=... [-DARGUMENTS=...] -P run_two_ranks.cmake
+# cmake -DMPIEXEC=... -DRANKS=... -DPROGRAM=... [-DARGUMENTS=...] -P run_ranks.cmake
+# Every rank must print "rank R of N passed".
 # Each MPI ignores the settings that are meant for another.
 
 set(ENV{GTEST_COLOR} no)
@@ -23,7 +24,7 @@ elseif(version MATCHES "HYDRA")
   set(launcher_options -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1)
 endif()
 
-execute_process(COMMAND ${MPIEXEC} ${launcher_options} -n 2 ${PROGRAM} ${ARGUMENTS}
+execute_process(COMMAND ${MPIEXEC} ${launcher_options} -n ${RANKS} ${PROGRAM} ${ARGUMENTS}
   RESULT_VARIABLE result OUTPUT_VARIABLE output ERROR_VARIABLE output
   ECHO_OUTPUT_VARIABLE ECHO_ERROR_VARIABLE TIMEOUT 570)
 
@@ -31,8 +32,9 @@ if(NOT result EQUAL 0)
   message(FATAL_ERROR "mpiexec ended with: ${result}")
 endif()
 # Some launchers report success when a rank has died of a signal.
-foreach(rank 0 1)
-  if(NOT output MATCHES "rank ${rank} of 2 passed")
+math(EXPR last_rank "${RANKS} - 1")
+foreach(rank RANGE ${last_rank})
+  if(NOT output MATCHES "rank ${rank} of ${RANKS} passed")
     message(FATAL_ERROR "rank ${rank} did not report success")
   endif()
 endforeach()

@@ -1,0 +1,68 @@
+#include "comm/agreement.hpp"
+
+#include <algorithm>
+#include <exception>
+#include <new>
+#include <ostream>
+
+#include "dtpack/inspect.hpp"
+#include "move/view_access.hpp"
+#include "type/fail.hpp"
+
+namespace dtpack::detail {
+
+void agree(const Transport& transport, const std::function<void()>& work) {
+  constexpr ErrorCode success{};
+  ErrorCode code = success;
+  ShortText<512> message;
+  std::exception_ptr failure;
+  const auto note = [&](ErrorCode its_code, const std::exception& error) {
+    failure = std::current_exception();
+    code = its_code;
+    message = ShortText<512>(error.what());
+  };
+  try {
+    work();
+  } catch (const Error& error) {
+    note(error.code(), error);
+  } catch (const std::bad_alloc& error) {
+    note(ErrorCode::out_of_memory, error);
+  } catch (const std::exception& error) {
+    note(ErrorCode::invalid_argument, error);
+  }
+
+  const std::vector<ErrorCode> codes = gather_records(transport, code);
+  const auto first = std::ranges::find_if(codes, [&](ErrorCode one) { return one != success; });
+  if (first == codes.end()) return;
+  const auto rank = first - codes.begin();
+  const auto messages = gather_records(transport, message);
+  if (failure) std::rethrow_exception(failure);
+  fail(*first, messages[rank].get(), " (found by rank ", rank, ")");
+}
+
+Digest::Digest(const Type& type, std::int64_t count) : bytes(type.size() * count) {
+  if (bytes == 0) return;
+  constexpr std::int64_t max_runs = 8;
+  const Signature signature(type, count);
+  hash = signature.hash();
+  text = ShortText<64>(signature.to_string(max_runs));
+}
+
+Digest::Digest(const View& view) {
+  const Type& element = ViewAccess::element(view);
+  if (view.size() > 0) *this = Digest(element, view.size() / element.size());
+}
+
+std::ostream& operator<<(std::ostream& out, const Digest& digest) {
+  if (digest.bytes == 0) return out << "nothing";
+  return out << digest.text.get() << " (" << digest.bytes << " bytes)";
+}
+
+void require_match(std::string_view call, int sender, const Digest& sent, int receiver,
+                   const Digest& expected) {
+  if (sent == expected) return;
+  fail(ErrorCode::mismatch, call, ": rank ", sender, " sends rank ", receiver, ' ', sent,
+       ", but rank ", receiver, " expects ", expected);
+}
+
+}  // namespace dtpack::detail

@@ -1,0 +1,126 @@
+#include "comm/collective.hpp"
+
+#include <algorithm>
+
+#include "comm/pipeline.hpp"
+#include "move/aliasing.hpp"
+#include "move/general.hpp"
+#include "move/validate.hpp"
+
+namespace dtpack::detail {
+namespace {
+
+struct Claim {
+  ShortText<128> call;
+  std::size_t call_hash;
+  Digest data;
+};
+
+}  // namespace
+
+Collective::Collective(const Transport& transport, std::string_view name, Stream stream,
+                       bool checked)
+    : transport_(transport),
+      name_(name),
+      stream_(stream),
+      checked_(checked || checked_by_environment()) {
+  if (const std::optional<int> gpu = transport.traits().gpu; gpu && checked_) {
+    require_no_capture(name, {gpu, stream}, "checked mode must wait for the other ranks");
+  }
+  transport.join(name);
+}
+
+void Collective::validate(const std::function<void()>& checks) {
+  checked_ ? agree(transport_, checks) : checks();
+  site_.let_cpu_begin();
+}
+
+void Collective::admit(Views sources, Views destinations) {
+  SiteFinder finder(transport_, name_, stream_);
+  for (const View& view : sources) finder.add("source", view);
+  for (const View& view : destinations) finder.add("destination", view);
+  site_ = finder.find();
+  guard_.emplace(site_.gpu.value_or(-1));
+
+  const Call call{name_, site_.gpu, stream_, checked_};
+  const auto require_movable = [&](const View& view) {
+    static_cast<void>(plan_of(node_of(ViewAccess::element(view))));
+    const Selection* selection = ViewAccess::selection(view);
+    if (selection != nullptr && selection->count) {
+      fail(ErrorCode::unsupported, name_,
+           ": a collective moves all of a view, so its run-time indices may have no count");
+    }
+    for (const View& written : destinations) require_indices_unwritten(name_, view, written);
+  };
+  for (const View& view : sources) {
+    if (view.size() == 0) continue;
+    require_movable(view);
+    call.require_source(view);
+  }
+  for (const View& view : destinations) {
+    if (view.size() == 0) continue;
+    require_movable(view);
+    call.require_target(view, {});
+  }
+}
+
+void Collective::require_unanimity(const std::string& arguments, const Digest& data) const {
+  const std::string text = std::string(name_) + '(' + arguments + ')';
+  const std::vector<Claim> claims =
+      gather_records(transport_, Claim{ShortText<128>(text), std::hash<std::string>()(text), data});
+  const Claim& first = claims[0];
+  const auto other = std::ranges::find_if(claims, [&](const Claim& claim) {
+    return claim.call_hash != first.call_hash || claim.data != first.data;
+  });
+  if (other == claims.end()) return;
+  fail(ErrorCode::mismatch, name_, ": rank 0 calls ", first.call.get(), " on ", first.data,
+       ", but rank ", other - claims.begin(), " calls ", other->call.get(), " on ", other->data);
+}
+
+Lane Collective::lane(int peer, const View& view) const {
+  return {peer, {view}, standard_cut(transport_, view.size())};
+}
+
+std::vector<Lane> Collective::lanes_to_others(std::span<const View> views) const {
+  std::vector<Lane> lanes;
+  // Each rank begins with its successor, so that they do not all start on the same one.
+  for (int step = 1; step < ranks(); ++step) {
+    const int peer = (rank() + step) % ranks();
+    if (views[peer].size() > 0) lanes.push_back(lane(peer, views[peer]));
+  }
+  return lanes;
+}
+
+void Collective::trade(std::span<const View> sent, std::span<const View> received,
+                       const std::function<void()>& meanwhile) const {
+  run(lanes_to_others(sent), lanes_to_others(received), meanwhile);
+}
+
+void Collective::run(std::vector<Lane> sends, std::vector<Lane> receives,
+                     const std::function<void()>& meanwhile) const {
+  if (sends.empty() && receives.empty()) return meanwhile();
+  Pipeline pipeline(transport_, transport_.open_channel(name_, false));
+  pipeline.sends() = std::move(sends);
+  pipeline.receives() = std::move(receives);
+  pipeline.arrange(site_);
+  pipeline.start(site_);
+  meanwhile();
+  pipeline.advance(true);
+}
+
+void Collective::copy(const View& source, const View& destination) const {
+  if (source.size() == 0) return;
+  dtpack::copy(source, destination, {.stream = site_.kernels().value_or(Stream())});
+}
+
+void Collective::finish() const {
+  if (site_.gpu && !transport_.traits().gpu) device::synchronize(*site_.stream);
+}
+
+std::string describe_sizes(std::span<const View> shards) {
+  std::string text = "shards of";
+  for (const View& shard : shards) text += ' ' + std::to_string(shard.size());
+  return text + " bytes";
+}
+
+}  // namespace dtpack::detail

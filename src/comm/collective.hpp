@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "comm/agreement.hpp"
+#include "comm/lane.hpp"
+#include "comm/site.hpp"
+
+namespace dtpack::detail {
+
+/// The steps that every collective call shares.
+class Collective {
+ public:
+  Collective(const Transport& transport, std::string_view name, Stream stream, bool checked);
+
+  [[nodiscard]] const Transport& transport() const { return transport_; }
+  [[nodiscard]] std::string_view name() const { return name_; }
+  [[nodiscard]] int rank() const { return transport_.rank(); }
+  [[nodiscard]] int ranks() const { return transport_.size(); }
+  [[nodiscard]] bool is_checked() const { return checked_; }
+  [[nodiscard]] const Site& site() const { return site_; }
+
+  /// Runs this rank's checks, which call `admit`. In checked mode, any rank's failure is
+  /// everyone's.
+  void validate(const std::function<void()>& checks);
+  /// Finds the site, and checks each view for itself.
+  void admit(Views sources, Views destinations);
+  /// Refuses the call on all ranks unless they all have the same arguments. It is collective.
+  void require_unanimity(const std::string& arguments, const Digest& data) const;
+
+  /// The lane for one view, which is not empty.
+  [[nodiscard]] Lane lane(int peer, const View& view) const;
+  /// Sends each other rank its view of `sent`, and receives its view of `received` from it.
+  /// `meanwhile` runs while the first chunks travel.
+  void trade(std::span<const View> sent, std::span<const View> received,
+             const std::function<void()>& meanwhile) const;
+  void run(
+      std::vector<Lane> sends, std::vector<Lane> receives,
+      const std::function<void()>& meanwhile = [] {}) const;
+  /// A lane to each other rank whose view is not empty.
+  [[nodiscard]] std::vector<Lane> lanes_to_others(std::span<const View> views) const;
+
+  void copy(const View& source, const View& destination) const;
+  /// Over MPI, waits for the last kernels.
+  void finish() const;
+
+ private:
+  const Transport& transport_;
+  std::string_view name_;
+  Stream stream_;
+  bool checked_;
+  Site site_;
+  std::optional<device::DeviceGuard> guard_;
+};
+
+/// The shards' sizes in bytes, for `require_unanimity`.
+[[nodiscard]] std::string describe_sizes(std::span<const View> shards);
+
+}  // namespace dtpack::detail

@@ -1,0 +1,230 @@
+#include "dtpack/exchange.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "comm/exchange_plan.hpp"
+#include "comm/pipeline.hpp"
+
+namespace dtpack {
+
+using detail::fail;
+
+/// A plan, bound to the fields of its last run.
+class Exchange::State {
+ public:
+  State(const Comm& comm, List<Region> sends, List<Region> receives, const ExchangeOptions& options)
+      : comm_(comm),
+        transport_(joined(comm)),
+        sends_(sends.begin(), sends.end()),
+        receives_(receives.begin(), receives.end()),
+        plan_(transport_, sends, receives, options),
+        pipeline_(transport_, transport_.open_channel(call, true)) {
+    agree(transport_, [&] { prepare(); });
+  }
+
+  [[nodiscard]] Exchange reversed(Op op) const {
+    ExchangeOptions options = plan_.options;
+    options.op = op;
+    return {comm_, receives_, sends_, options};
+  }
+
+  void start(std::span<const void* const> sources, std::span<void* const> destinations,
+             Stream stream) {
+    if (pipeline_.is_running()) {
+      fail(ErrorCode::invalid_argument, "Exchange: it was started again before it was waited for");
+    }
+    const bool is_bound_to_host = is_bound_ && plan_.location && location_.memory == Memory::host;
+    const bool has_same_fields = is_bound_ && std::ranges::equal(sources, sources_) &&
+                                 std::ranges::equal(destinations, destinations_);
+    detail::Site site;
+    if (!is_bound_to_host || !has_same_fields) {
+      const device::Location location = locate(sources, destinations, stream, site);
+      if (!has_same_fields || location.memory != location_.memory ||
+          location.device != location_.device || site.gpu != gpu_) {
+        bind(sources, destinations, location, site);
+      }
+    }
+    // With an op, they come before the peers' data whatever the transport.
+    const bool combines = plan_.options.op != Op::replace;
+    if (combines) move_own(site);
+    pipeline_.start(site);
+    if (!combines) move_own(site);
+  }
+
+  bool advance(bool blocks) {
+    const bool was_running = pipeline_.is_running();
+    const bool is_done = pipeline_.advance(blocks);
+    if (was_running && transport_.traits().gpu) transport_.join(call);
+    return is_done;
+  }
+
+ private:
+  static constexpr std::string_view call = "Exchange";
+
+  static const detail::Transport& joined(const Comm& comm) {
+    const detail::Transport& transport = *detail::CommAccess::transport(comm);
+    transport.join(call);
+    return transport;
+  }
+
+  /// Compiles, uploads and allocates now, by binding to fields that are never touched.
+  void prepare() {
+    const std::optional<int> gpu = transport_.traits().gpu;
+    if (!plan_.location && !gpu) return;
+    const device::Location location =
+        plan_.location.value_or(device::Location{Memory::device, gpu.value_or(-1)});
+    detail::Site site;
+    if (gpu || detail::is_device_memory(location.memory)) {
+      site = {gpu ? *gpu : device::current_device(), Stream(nullptr)};
+    }
+    const device::DeviceGuard guard(site.gpu.value_or(-1));
+    constexpr std::uintptr_t nowhere = std::uintptr_t{1} << 60;
+    const std::vector fields(plan_.options.fields, reinterpret_cast<void*>(nowhere));
+    make_views(fields, fields, location);
+    const auto prepare_view = [&](const View& view) {
+      if (site.gpu) dtpack::prepare(view);
+    };
+    for (const auto* lanes : {&pipeline_.sends(), &pipeline_.receives()}) {
+      for (const detail::Lane& lane : *lanes) std::ranges::for_each(lane.views, prepare_view);
+    }
+    for (const auto& [source, destination] : own_moves_) {
+      prepare_view(source);
+      prepare_view(destination);
+    }
+    pipeline_.arrange(site);
+  }
+
+  /// Checks the lists of pointers, and finds their memory and the site.
+  device::Location locate(std::span<const void* const> sources, std::span<void* const> destinations,
+                          Stream stream, detail::Site& site) const {
+    const device::Location told = plan_.location.value_or(device::Location{Memory::detect});
+    detail::SiteFinder finder(transport_, call, stream);
+    std::optional<device::Location> found;
+    const auto add = [&](const char* role, const detail::ExchangeSide& side, const auto& fields) {
+      if (side.empty()) return;
+      if (std::ssize(fields) != plan_.options.fields) {
+        fail(ErrorCode::invalid_argument, "Exchange: it was set up for ", plan_.options.fields,
+             " fields, but was given ", fields.size(), ' ', role, " pointers");
+      }
+      for (const void* field : fields) {
+        const View span = side.span_at(field, {.memory = told.memory, .device = told.device});
+        finder.add(role, span);
+        // Kernels reach every kind that can be mixed, but only device memory stands in for scratch.
+        if (found && found->memory != span.memory()) {
+          const bool on_gpu =
+              detail::is_device_memory(found->memory) || detail::is_device_memory(span.memory());
+          found = device::Location{on_gpu ? Memory::managed : Memory::host};
+        } else {
+          found = detail::ViewAccess::location(span);
+        }
+      }
+    };
+    add("source", plan_.outward, sources);
+    add("destination", plan_.inward, destinations);
+    site = finder.find();
+    return found.value_or(device::Location{});
+  }
+
+  void bind(std::span<const void* const> sources, std::span<void* const> destinations,
+            device::Location location, const detail::Site& site) {
+    plan_.require_apart(sources, destinations);
+    if (!plan_.location) plan_.require_op_available(site.gpu.has_value());
+    is_bound_ = false;
+    make_views(sources, destinations, location);
+    pipeline_.arrange(site);
+    sources_.assign(sources.begin(), sources.end());
+    destinations_.assign(destinations.begin(), destinations.end());
+    location_ = location;
+    gpu_ = site.gpu;
+    is_bound_ = true;
+  }
+
+  void make_views(std::span<const void* const> sources, std::span<const void* const> destinations,
+                  device::Location location) {
+    make_lanes(pipeline_.sends(), plan_.sends, sources, location, Op::replace);
+    make_lanes(pipeline_.receives(), plan_.receives, destinations, location, plan_.options.op);
+    own_moves_.clear();
+    for (int field = 0; field < plan_.options.fields; ++field) {
+      for (const auto& [from, to] : plan_.own_moves) {
+        own_moves_.emplace_back(from.at(sources[field], location),
+                                to.at(destinations[field], location));
+      }
+    }
+  }
+
+  static void make_lanes(std::vector<detail::Lane>& lanes,
+                         const std::vector<detail::ExchangePlan::Link>& links,
+                         std::span<const void* const> fields, device::Location location, Op op) {
+    lanes.resize(links.size());
+    for (std::size_t i = 0; i < links.size(); ++i) {
+      const detail::Bundle& bundle = *links[i].bundle;
+      std::vector<View> views = std::move(lanes[i].views);
+      views.clear();
+      // With an op the regions may overlap, so they are not one layout.
+      const auto parts =
+          op == Op::replace ? std::span(&bundle.whole, 1) : std::span(bundle.regions);
+      for (const void* field : fields) {
+        for (const detail::Placed& part : parts) views.push_back(part.at(field, location));
+      }
+      lanes[i] = {bundle.peer, std::move(views), links[i].cut, {.op = op}, links[i].as_datatype};
+    }
+  }
+
+  void move_own(const detail::Site& site) const {
+    if (own_moves_.empty()) return;
+    site.let_cpu_begin();
+    const device::DeviceGuard guard(site.gpu.value_or(-1));
+    const MoveOptions options{.stream = site.kernels().value_or(Stream())};
+    for (const auto& [source, destination] : own_moves_) {
+      accumulate(source, destination, plan_.options.op, options);
+    }
+  }
+
+  Comm comm_;
+  const detail::Transport& transport_;
+  std::vector<Region> sends_;
+  std::vector<Region> receives_;
+  detail::ExchangePlan plan_;
+
+  bool is_bound_ = false;
+  std::vector<const void*> sources_;
+  std::vector<void*> destinations_;
+  device::Location location_;
+  std::optional<int> gpu_;
+  std::vector<std::pair<View, View>> own_moves_;
+  detail::Pipeline pipeline_;
+};
+
+namespace {
+
+template <class State>
+State& require_state(const std::unique_ptr<State>& state) {
+  if (!state) fail(ErrorCode::invalid_argument, "Exchange: it has been moved from");
+  return *state;
+}
+
+}  // namespace
+
+Exchange::Exchange(const Comm& comm, List<Region> sends, List<Region> receives,
+                   const ExchangeOptions& options)
+    : state_(std::make_unique<State>(comm, sends, receives, options)) {}
+Exchange::Exchange(Exchange&& other) noexcept = default;
+Exchange& Exchange::operator=(Exchange&& other) noexcept = default;
+Exchange::~Exchange() = default;
+
+Exchange Exchange::reversed(Op op) const { return require_state(state_).reversed(op); }
+
+void Exchange::start(List<const void*> sources, List<void*> destinations, Stream stream) {
+  require_state(state_).start(sources, destinations, stream);
+}
+
+void Exchange::start(List<void*> fields, Stream stream) {
+  require_state(state_).start(fields, fields, stream);
+}
+
+void Exchange::wait() { require_state(state_).advance(true); }
+bool Exchange::test() { return require_state(state_).advance(false); }
+
+}  // namespace dtpack

@@ -1,0 +1,208 @@
+#include "comm/exchange_plan.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "comm/separation.hpp"
+#include "comm/site.hpp"
+#include "comm/tuning.hpp"
+#include "dtpack/inspect.hpp"
+#include "move/aliasing.hpp"
+#include "move/typing.hpp"
+#include "move/validate.hpp"
+
+namespace dtpack::detail {
+namespace {
+
+constexpr std::string_view call = "Exchange";
+/// Where a field is imagined to be, far from both ends of the address space.
+constexpr std::uintptr_t somewhere = std::uintptr_t{1} << 60;
+
+View imagined(const Placed& placed, Memory memory = Memory::host) {
+  return placed.at(reinterpret_cast<const void*>(somewhere), {memory});
+}
+
+std::optional<device::Location> known_location(const Transport& transport, Memory told) {
+  if (told == Memory::detect) {
+    return device_count() == 0 ? std::optional(device::Location{}) : std::nullopt;
+  }
+  if (told != Memory::device) return device::Location{told};
+  const std::optional<int> gpu = transport.traits().gpu;
+  return device::Location{told, gpu ? *gpu : device::current_device()};
+}
+
+bool is_for_cpu(const Transport& transport, const std::optional<device::Location>& location) {
+  return !transport.traits().gpu && location && !is_device_memory(location->memory);
+}
+
+/// Runs `check` unless `distance` has passed it before.
+template <class Check>
+void check_once(std::vector<std::uintptr_t>& passed, std::uintptr_t distance, const Check& check) {
+  constexpr std::size_t remembered = 256;
+  if (std::ranges::find(passed, distance) != passed.end()) return;
+  check();
+  if (passed.size() < remembered) passed.push_back(distance);
+}
+
+}  // namespace
+
+ExchangePlan::ExchangePlan(const Transport& transport, List<Region> sent, List<Region> received,
+                           const ExchangeOptions& its_options)
+    : options(its_options) {
+  std::vector<Terms> mine(transport.size(), Terms{{}, {}, options.fields});
+  agree(transport, [&] {
+    options.checked = options.checked || checked_by_environment();
+    location = known_location(transport, options.memory);
+    outward = ExchangeSide("sends", sent, transport.size());
+    inward = ExchangeSide("receives", received, transport.size());
+    check_own_side(transport);
+    for (const Bundle& to : outward.bundles()) mine[to.peer].sends = offer(transport, to, false);
+    for (const Bundle& from : inward.bundles())
+      mine[from.peer].receives = offer(transport, from, true);
+  });
+  const std::vector<Terms> theirs = swap_records(transport, mine);
+  agree(transport, [&] { settle(transport, mine, theirs); });
+}
+
+void ExchangePlan::check_own_side(const Transport& transport) {
+  if (options.fields < 1) {
+    fail(ErrorCode::invalid_argument, "Exchange: fields is ", options.fields,
+         "; it must be at least 1");
+  }
+  if (options.op == Op::no_op)
+    fail(ErrorCode::invalid_argument, "Exchange: no_op would move nothing");
+  if (options.route == Route::datatype) {
+    if (options.op != Op::replace) {
+      fail(ErrorCode::unsupported, "Exchange: the datatype route cannot receive with ",
+           name(options.op));
+    }
+    if (!location) location = device::Location{};
+  }
+  if (transport.traits().gpu && options.memory == Memory::host) {
+    fail(ErrorCode::wrong_memory, "Exchange: NCCL cannot reach pageable host memory");
+  }
+  const std::vector<View> destinations = inward.imagined_at(somewhere);
+  for (const View& region : destinations) require_destination(call, region, options.checked);
+  if (options.op == Op::replace) require_separate_destinations(call, destinations, options.checked);
+  require_op_available(transport.traits().gpu || (location && is_device_memory(location->memory)));
+}
+
+void ExchangePlan::require_op_available(bool on_gpu) const {
+  if (options.op == Op::replace) return;
+  for (const Bundle& bundle : inward.bundles()) {
+    require_op(call, options.op, single_type(call, "data from one peer", imagined(bundle.whole)),
+               on_gpu);
+  }
+}
+
+Offer ExchangePlan::offer(const Transport& transport, const Bundle& bundle, bool receiving) const {
+  const View view = imagined(bundle.whole, location ? location->memory : Memory::device);
+  static_cast<void>(Checked{call}.multiply(view.size(), options.fields));
+  const bool is_dense_view = is_dense(view);
+  Offer offer{Digest(view)};
+  if (bundle.peer == transport.rank()) return offer;
+
+  const bool for_cpu = is_for_cpu(transport, location);
+  const Transport::Traits& traits = transport.traits();
+  offer.best_chunk_bytes = for_cpu ? traits.host_chunk_bytes : traits.gpu_chunk_bytes;
+  offer.is_direct = options.route == Route::datatype;
+  const bool takes_datatype = (offer.is_direct || (for_cpu && !is_dense_view)) &&
+                              transport.takes_as_datatype(call, view, options.route);
+  if (receiving && options.op != Op::replace) {
+    offer.element_bytes = Type(single_type(call, "destination", view)).size();
+  } else if (options.route != Route::packed) {
+    const bool is_reached =
+        location && serves_as(location->memory, for_cpu ? Memory::host : traits.gpu_staging);
+    // Small fields are better off in one message than in place.
+    const bool is_worth_a_message = options.fields == 1 || view.size() >= offer.best_chunk_bytes;
+    offer.prefers_in_place =
+        offer.is_direct || (is_reached && (is_dense_view || takes_datatype) && is_worth_a_message);
+  }
+
+  const auto is_other = [&](const Bundle& one) { return one.peer != transport.rank(); };
+  const auto lanes = std::ranges::count_if(outward.bundles(), is_other) +
+                     std::ranges::count_if(inward.bundles(), is_other);
+  offer.max_chunk_bytes = offer.is_direct ? std::numeric_limits<std::int64_t>::max()
+                                          : chunk_limit(options.max_scratch_bytes, lanes);
+  if (offer.max_chunk_bytes > 0) return offer;
+  fail(ErrorCode::invalid_argument, "Exchange: max_scratch_bytes is ", options.max_scratch_bytes,
+       ", but each of the ", lanes, " streams to and from peers needs at least ",
+       tuning::depth * tuning::chunk_alignment);
+}
+
+void ExchangePlan::settle(const Transport& transport, const std::vector<Terms>& mine,
+                          const std::vector<Terms>& theirs) {
+  const int rank = transport.rank();
+  const auto link = [&](const Bundle* bundle, const Offer& sender, const Offer& receiver,
+                        const Offer& own) {
+    const bool in_place = own.is_direct || goes_whole(sender, receiver);
+    return Link{bundle, settle_cut(sender, receiver, options.fields),
+                in_place && !is_dense(imagined(bundle->whole))};
+  };
+  for (int peer = 0; peer < transport.size(); ++peer) {
+    const Terms& own = mine[peer];
+    const Terms& other = theirs[peer];
+    require_match(call, rank, own.sends.digest, peer, other.receives.digest);
+    require_match(call, peer, other.sends.digest, rank, own.receives.digest);
+    const Bundle* to = outward.find(peer);
+    const Bundle* from = inward.find(peer);
+    if (other.fields != own.fields && (to != nullptr || from != nullptr)) {
+      fail(ErrorCode::mismatch, "Exchange: rank ", rank, " has ", own.fields, " fields, but rank ",
+           peer, " has ", other.fields);
+    }
+    if (peer == rank) {
+      if (to != nullptr) plan_own_moves(*to, *from);
+      continue;
+    }
+    if (to != nullptr) sends.push_back(link(to, own.sends, other.receives, own.sends));
+    if (from != nullptr) receives.push_back(link(from, other.sends, own.receives, own.receives));
+  }
+}
+
+void ExchangePlan::plan_own_moves(const Bundle& sent, const Bundle& received) {
+  if (options.op == Op::replace) {
+    own_moves.emplace_back(sent.whole, received.whole);
+    return;
+  }
+  // The regions may overlap, so each is a move of its own.
+  std::int64_t offset = 0;
+  for (const Placed& region : received.regions) {
+    own_moves.emplace_back(
+        Placed{slice(sent.whole.type, offset, region.type.size()), sent.whole.offset_bytes},
+        region);
+    offset += region.type.size();
+  }
+}
+
+void ExchangePlan::require_apart(std::span<const void* const> sources,
+                                 std::span<void* const> destinations) {
+  if (inward.empty()) return;
+  const auto bounds = [](const ExchangeSide& side, const void* field) {
+    return ViewAccess::bounds(side.span_at(field, {.memory = Memory::host}));
+  };
+  for (std::size_t i = 0; i < destinations.size(); ++i) {
+    const AddressRange written = bounds(inward, destinations[i]);
+    const auto distance_to = [&](const void* field) {
+      return reinterpret_cast<std::uintptr_t>(field) -
+             reinterpret_cast<std::uintptr_t>(destinations[i]);
+    };
+    for (const void* source : sources) {
+      if (outward.empty() || !meet(written, bounds(outward, source))) continue;
+      check_once(safe_from_source_, distance_to(source), [&] {
+        require_sources_unwritten(call, outward.imagined_at(somewhere + distance_to(source)),
+                                  inward.imagined_at(somewhere), options.checked);
+      });
+    }
+    for (const void* other : destinations.first(i)) {
+      if (options.op != Op::replace || !meet(written, bounds(inward, other))) continue;
+      check_once(safe_between_destinations_, distance_to(other), [&] {
+        std::vector<View> both = inward.imagined_at(somewhere);
+        for (View& view : inward.imagined_at(somewhere + distance_to(other)))
+          both.push_back(std::move(view));
+        require_separate_destinations(call, both, options.checked);
+      });
+    }
+  }
+}
+
+}  // namespace dtpack::detail

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "comm/exchange_side.hpp"
+#include "comm/exchange_terms.hpp"
+#include "comm/transport.hpp"
+
+namespace dtpack::detail {
+
+/// All that an Exchange settles at set-up, before it knows its pointers.
+class ExchangePlan {
+ public:
+  /// A stream to or from another rank.
+  struct Link {
+    const Bundle* bundle;
+    Cut cut;
+    bool as_datatype;
+  };
+
+  /// It is collective.
+  ExchangePlan(const Transport& transport, List<Region> sends, List<Region> receives,
+               const ExchangeOptions& options);
+
+  /// Refuses fields that lie so that one's bytes are another's.
+  void require_apart(std::span<const void* const> sources, std::span<void* const> destinations);
+  void require_op_available(bool on_gpu) const;
+
+  ExchangeOptions options;
+  /// Where the fields live, if that is known: told, or because nothing else is possible.
+  std::optional<device::Location> location;
+  ExchangeSide outward;
+  ExchangeSide inward;
+  std::vector<Link> sends;
+  std::vector<Link> receives;
+  /// What this rank sends itself: pairs of a source and a destination.
+  std::vector<std::pair<Placed, Placed>> own_moves;
+
+ private:
+  void check_own_side(const Transport& transport);
+  [[nodiscard]] Offer offer(const Transport& transport, const Bundle& bundle, bool receiving) const;
+  void settle(const Transport& transport, const std::vector<Terms>& mine,
+              const std::vector<Terms>& theirs);
+  void plan_own_moves(const Bundle& sent, const Bundle& received);
+
+  /// Distances between two fields' pointers that have passed the check.
+  std::vector<std::uintptr_t> safe_between_destinations_;
+  std::vector<std::uintptr_t> safe_from_source_;
+};
+
+}  // namespace dtpack::detail

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "device/runtime.hpp"
+#include "dtpack/exchange.hpp"
+
+namespace dtpack::detail {
+
+/// A type at an offset from a field's pointer.
+struct Placed {
+  Type type;
+  std::int64_t offset_bytes;
+
+  [[nodiscard]] View at(const void* field, device::Location location) const;
+};
+
+/// The regions that go to one peer, or come from it.
+struct Bundle {
+  int peer;
+  std::vector<Placed> regions;  ///< None is empty.
+  Placed whole;                 ///< All of them as one type.
+};
+
+/// An Exchange's sends, or its receives.
+class ExchangeSide {
+ public:
+  ExchangeSide() = default;
+  /// `role` names the list in messages.
+  ExchangeSide(const char* role, std::span<const Region> regions, int ranks);
+
+  /// In the order of the peers.
+  [[nodiscard]] const std::vector<Bundle>& bundles() const { return bundles_; }
+  [[nodiscard]] const Bundle* find(int peer) const;
+  [[nodiscard]] bool empty() const { return bundles_.empty(); }
+
+  /// From the lowest byte of any region to the highest. It finds the memory unless that is told.
+  [[nodiscard]] View span_at(const void* field, const ViewOptions& options) const {
+    return {field, *span_, 1, options};
+  }
+  /// Every region, in a field at `address`, for comparing and never for moving.
+  [[nodiscard]] std::vector<View> imagined_at(std::uintptr_t address) const;
+
+ private:
+  std::vector<Bundle> bundles_;
+  std::optional<Type> span_;
+};
+
+}  // namespace dtpack::detail

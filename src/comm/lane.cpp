@@ -1,0 +1,28 @@
+#include "comm/lane.hpp"
+
+#include <bit>
+
+#include "comm/tuning.hpp"
+#include "device/scratch.hpp"
+
+namespace dtpack::detail {
+
+std::int64_t chunk_limit(std::int64_t scratch_bytes, std::int64_t lanes) {
+  const std::int64_t share = device::usable_scratch(scratch_bytes) / (tuning::depth * lanes);
+  return share - share % tuning::chunk_alignment;
+}
+
+Cut standard_cut(const Transport& transport, std::int64_t bytes, std::int64_t element_bytes) {
+  // Enough chunks to overlap, but few enough for a GPU, which waits for its stream at each.
+  constexpr std::int64_t chunks = 16;
+  const auto share = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(bytes / chunks));
+  const Transport::Traits& traits = transport.traits();
+  const std::int64_t wish = std::clamp(share, traits.host_chunk_bytes, traits.gpu_chunk_bytes);
+  const std::int64_t limit =
+      std::max(chunk_limit(tuning::collective_scratch_bytes, 2 * std::int64_t{traits.size}),
+               tuning::chunk_alignment);
+  const std::int64_t chunk = std::min(wish, limit);
+  return {bytes, std::min(chunk - chunk % element_bytes, bytes), bytes};
+}
+
+}  // namespace dtpack::detail

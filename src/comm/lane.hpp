@@ -1,0 +1,48 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "arithmetic/operation.hpp"
+#include "comm/transport.hpp"
+#include "dtpack/move.hpp"
+#include "type/fail.hpp"
+
+namespace dtpack::detail {
+
+/// How a stream of bytes is cut into messages, one for each round. Both ends hold the same.
+struct Cut {
+  std::int64_t bytes = 0;
+  std::int64_t chunk_bytes = 0;
+  std::int64_t period_bytes = 0;  ///< No chunk straddles a multiple of this, such as a field's end.
+
+  [[nodiscard]] std::int64_t rounds() const {
+    return bytes / period_bytes * divide_up(period_bytes, chunk_bytes) +
+           divide_up(bytes % period_bytes, chunk_bytes);
+  }
+  /// The chunk that starts at `offset`.
+  [[nodiscard]] ByteRange chunk_at(std::int64_t offset) const {
+    const std::int64_t in_period = offset < period_bytes ? offset : offset % period_bytes;
+    return {offset, std::min({chunk_bytes, period_bytes - in_period, bytes - offset})};
+  }
+};
+
+/// All that goes to one peer, or comes from it.
+struct Lane {
+  int peer;
+  std::vector<View> views;  ///< In the stream's order. None is empty.
+  Cut cut;
+  arithmetic::Operation operation{};  ///< For what arrives.
+  /// Whether each period is one host view, which the transport is given as a datatype.
+  bool as_datatype = false;
+};
+
+/// The largest chunk with which `lanes` fit in `scratch_bytes`; it may be 0.
+[[nodiscard]] std::int64_t chunk_limit(std::int64_t scratch_bytes, std::int64_t lanes);
+
+/// A cut that two ends find alike without asking each other, so it knows no layout and no memory.
+[[nodiscard]] Cut standard_cut(const Transport& transport, std::int64_t bytes,
+                               std::int64_t element_bytes = 1);
+
+}  // namespace dtpack::detail

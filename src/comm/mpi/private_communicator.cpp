@@ -1,0 +1,40 @@
+#include "comm/mpi/private_communicator.hpp"
+
+#include <memory>
+
+#include "comm/mpi/errors.hpp"
+
+namespace dtpack::mpi {
+namespace {
+
+int free_duplicate(MPI_Comm /*original*/, int /*key*/, void* attribute, void* /*state*/) {
+  const std::unique_ptr<MPI_Comm> duplicate(static_cast<MPI_Comm*>(attribute));
+  // MPI_Finalize may delete the world's attributes when it no longer takes calls.
+  return is_running() ? MPI_Comm_free(duplicate.get()) : MPI_SUCCESS;
+}
+
+int duplicate_key() {
+  static const int key = [] {
+    int made = MPI_KEYVAL_INVALID;
+    DTPACK_MPI_CALL(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, free_duplicate, &made, nullptr);
+    return made;
+  }();
+  return key;
+}
+
+}  // namespace
+
+MPI_Comm private_communicator(MPI_Comm communicator) {
+  const ErrorsReturn for_the_duplicate_to_inherit(communicator);
+  MPI_Comm* kept = nullptr;
+  int found = 0;
+  DTPACK_MPI_CALL(MPI_Comm_get_attr, communicator, duplicate_key(), static_cast<void*>(&kept),
+                  &found);
+  if (found != 0) return *kept;
+  auto duplicate = std::make_unique<MPI_Comm>(MPI_COMM_NULL);
+  DTPACK_MPI_CALL(MPI_Comm_dup, communicator, duplicate.get());
+  DTPACK_MPI_CALL(MPI_Comm_set_attr, communicator, duplicate_key(), duplicate.get());
+  return *duplicate.release();
+}
+
+}  // namespace dtpack::mpi

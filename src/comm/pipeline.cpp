@@ -1,0 +1,181 @@
+#include "comm/pipeline.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+namespace dtpack::detail {
+namespace {
+
+int slot_of(std::int64_t round) { return static_cast<int>(round % tuning::depth); }
+
+/// For a buffer that a send may read for ever, since MPI cannot cancel one.
+void never_free(std::unique_ptr<device::QueuedScratch> scratch) {
+  static std::mutex mutex;
+  static auto* const kept = new std::vector<std::unique_ptr<device::QueuedScratch>>;
+  const std::lock_guard lock(mutex);
+  kept->push_back(std::move(scratch));
+}
+
+}  // namespace
+
+struct Pipeline::Unposted {
+  std::mutex mutex;
+  std::vector<Pipeline*> pipelines;
+  std::atomic<int> count = 0;
+
+  static Unposted& instance() {
+    static auto* const list = new Unposted;  // Never freed, so usable in a static destructor.
+    return *list;
+  }
+};
+
+Pipeline::Pipeline(const Transport& transport, std::unique_ptr<Channel> channel)
+    : transport_(transport), channel_(std::move(channel)) {}
+
+Pipeline::~Pipeline() {
+  try {
+    if (is_running_) advance(true);
+  } catch (...) {  // NOLINT(*-empty-catch): whoever drops a run has declined its errors.
+  }
+}
+
+void Pipeline::arrange(const Site& site) {
+  const auto is_pageable = [](const Lane& lane) { return lane.views[0].memory() == Memory::host; };
+  Memory staging = site.staging_memory(transport_);
+  if (site.gpu &&
+      (std::ranges::any_of(sends(), is_pageable) || std::ranges::any_of(receives(), is_pageable))) {
+    staging = Memory::pinned;
+  }
+  const std::int64_t bytes = inward_.arrange(site, staging, outward_.arrange(site, staging, 0));
+  rounds_ = std::max(outward_.rounds(), inward_.rounds());
+  if (scratch_ && bytes == scratch_bytes_ && staging == staging_ && site.gpu == site_.gpu) return;
+
+  scratch_.reset();
+  site_ = site;
+  staging_ = staging;
+  scratch_bytes_ = bytes;
+  // Where the stream carries the transfers, each run borrows its own, which then lasts as long.
+  if (transport_.traits().gpu) return;
+  const device::DeviceGuard guard(site.gpu.value_or(-1));
+  scratch_ = std::make_unique<device::QueuedScratch>(bytes, staging, std::nullopt);
+}
+
+void Pipeline::start(const Site& site) {
+  if (failure_) std::rethrow_exception(failure_);
+  site_ = site;
+  const device::DeviceGuard guard(site.gpu.value_or(-1));
+  const bool is_queued = transport_.traits().gpu.has_value();
+  if (is_queued) {
+    scratch_ = std::make_unique<device::QueuedScratch>(scratch_bytes_, staging_, site.stream);
+  }
+  site.let_cpu_begin();
+  outward_.begin(scratch_->data(), site.kernels());
+  inward_.begin(scratch_->data(), site.kernels());
+  posted_ = 0;
+  completed_ = 0;
+  try {
+    channel_->begin(site.kernels(), rounds_);
+    while (posted_ < std::min<std::int64_t>(rounds_, tuning::depth)) post_next();
+    if (is_queued) {
+      while (completed_ < rounds_) step(true);
+      scratch_.reset();
+    } else if (posted_ < rounds_) {
+      Unposted& list = Unposted::instance();
+      const std::lock_guard lock(list.mutex);
+      list.pipelines.push_back(this);
+      ++list.count;
+      is_listed_ = true;
+    }
+  } catch (...) {
+    fail_with(std::current_exception());
+    throw;
+  }
+  is_running_ = true;
+}
+
+bool Pipeline::advance(bool blocks) {
+  bool is_done = !is_running_;
+  while (!is_done) {
+    const bool is_alone = Unposted::instance().count == (is_listed_ ? 1 : 0);
+    {
+      std::unique_lock lock(mutex_, std::defer_lock);
+      if (is_listed_) lock.lock();
+      is_done = take_steps(blocks && is_alone);
+    }
+    if (!is_done && !is_alone) drive_others();
+    if (!is_done && !blocks) return false;
+  }
+  end_run();
+  if (failure_) std::rethrow_exception(failure_);
+  return true;
+}
+
+void Pipeline::post_next() {
+  const int slot = slot_of(posted_++);
+  channel_->post(slot, outward_.next_parcels(slot), inward_.next_parcels(slot));
+}
+
+bool Pipeline::step(bool blocks) {
+  const int slot = slot_of(completed_);
+  if (!channel_->complete(slot, blocks)) return false;
+  inward_.unpack_next(slot);
+  ++completed_;
+  if (posted_ < rounds_) post_next();
+  return true;
+}
+
+/// Says whether the run is over, well or badly.
+bool Pipeline::take_steps(bool blocks) {
+  if (failure_) return true;
+  try {
+    const device::DeviceGuard guard(site_.gpu.value_or(-1));
+    while (completed_ < rounds_) {
+      if (!step(blocks)) return false;
+    }
+    if (!site_.gpu || transport_.traits().gpu) return true;
+    if (blocks) device::synchronize(*site_.stream);
+    return blocks || device::is_idle(*site_.stream);
+  } catch (...) {
+    fail_with(std::current_exception());
+    return true;
+  }
+}
+
+void Pipeline::drive_others() {
+  Unposted& list = Unposted::instance();
+  for (std::size_t i = 0;; ++i) {
+    std::unique_lock list_lock(list.mutex);
+    if (i >= list.pipelines.size()) return;
+    Pipeline& other = *list.pipelines[i];
+    if (&other == this) continue;
+    const std::unique_lock lock(other.mutex_, std::try_to_lock);
+    list_lock.unlock();
+    if (lock && other.posted_ < other.rounds_) other.take_steps(false);
+  }
+}
+
+void Pipeline::fail_with(std::exception_ptr failure) noexcept {
+  failure_ = std::move(failure);
+  try {
+    const bool is_still_read = channel_->abandon();
+    if (transport_.traits().gpu) return scratch_.reset();
+    // Kernels may be queued too, and a stream that has failed cannot be waited for.
+    if (is_still_read || site_.gpu) never_free(std::move(scratch_));
+  } catch (...) {  // NOLINT(*-empty-catch): the first failure is the one to report.
+  }
+}
+
+void Pipeline::end_run() noexcept {
+  is_running_ = false;
+  if (!std::exchange(is_listed_, false)) return;
+  Unposted& list = Unposted::instance();
+  {
+    const std::lock_guard lock(list.mutex);
+    std::erase(list.pipelines, this);
+    --list.count;
+  }
+  const std::lock_guard wait_for_a_driver(mutex_);
+}
+
+}  // namespace dtpack::detail

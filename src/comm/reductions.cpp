@@ -1,0 +1,180 @@
+// all_reduce and reduce_scatter: by the library where it is right, and otherwise by dtpack's own
+// ops.
+#include "comm/accumulator.hpp"
+#include "comm/collective.hpp"
+#include "comm/flat.hpp"
+#include "comm/separation.hpp"
+#include "comm/shards.hpp"
+#include "comm/tuning.hpp"
+#include "dtpack/comm.hpp"
+#include "move/aliasing.hpp"
+#include "move/validated.hpp"
+#include "move/view_list.hpp"
+
+namespace dtpack {
+namespace {
+
+using detail::Accumulator;
+using detail::Array;
+using detail::Collective;
+using detail::Flat;
+using detail::Reduction;
+using detail::ViewAccess;
+
+bool library_reduces(const Collective& call, const Reduction& reduction, const Array& array) {
+  // A sum of 16-bit floats may overflow where their average does not.
+  if (reduction.averages && reduction.widens()) return false;
+  return call.transport().reduces(reduction.wire, reduction.op, array.bytes,
+                                  call.site().gpu.has_value());
+}
+
+/// Turns the library's sum into the average, if that is wanted.
+void average(const Collective& call, const Reduction& reduction, const Array& sum) {
+  if (!reduction.averages) return;
+  const View values(sum.data, reduction.wire, sum.bytes / reduction.element_bytes(),
+                    {.memory = call.site().own_memory()});
+  detail::divide_validated(values, call.ranks(), call.site().kernels());
+}
+
+/// `flat` cut at whole elements, with so many for each rank.
+std::vector<View> parts_of(const Flat& flat, const Reduction& reduction,
+                           const std::vector<std::int64_t>& counts) {
+  std::vector<View> parts;
+  std::int64_t offset = 0;
+  for (const std::int64_t count : counts) {
+    parts.push_back(flat.part(offset, count * reduction.element_bytes()));
+    offset += parts.back().size();
+  }
+  return parts;
+}
+
+/// Sends each rank its part, and combines those that come here: this rank's, then the rest in
+/// order.
+void reduce_parts(const Collective& call, const Reduction& reduction, Views parts,
+                  const View& result) {
+  std::vector<detail::Lane> sends = call.lanes_to_others(parts);
+  for (detail::Lane& lane : sends) {
+    lane.cut = standard_cut(call.transport(), lane.cut.bytes, reduction.element_bytes());
+  }
+  if (result.size() == 0) return call.run(std::move(sends), {});
+  const Accumulator accumulator(call.site(), reduction, result,
+                                ViewAccess::lowest_pointer(parts[call.rank()]));
+  std::vector<detail::Lane> receives;
+  for (int peer = 0; peer < call.ranks(); ++peer) {
+    if (peer != call.rank()) receives.push_back(accumulator.lane_from(call.transport(), peer));
+  }
+  call.run(std::move(sends), std::move(receives));
+  accumulator.finish(call.ranks());
+}
+
+void all_reduce_by_parts(const Collective& call, const Reduction& reduction, const Flat& flat) {
+  const std::int64_t elements = flat.array().bytes / reduction.element_bytes();
+  std::vector<std::int64_t> counts(call.ranks(), elements / call.ranks());
+  for (int rank = 0; rank < elements % call.ranks(); ++rank) ++counts[rank];
+  const std::vector<View> parts = parts_of(flat, reduction, counts);
+  reduce_parts(call, reduction, parts, parts[call.rank()]);
+  call.trade(std::vector(call.ranks(), parts[call.rank()]), parts, [] {});
+}
+
+/// Every rank combines all the arrays, in the order of the ranks.
+void all_reduce_gathered(const Collective& call, const Reduction& reduction, const Flat& flat) {
+  const detail::Site& site = call.site();
+  const std::int64_t bytes = flat.array().bytes;
+  const View own = flat.part(0, bytes);
+  const device::QueuedScratch all(bytes * call.ranks(), site.staging_memory(call.transport()),
+                                  site.kernels());
+  move_validated(detail::Direction::pack, {&own, 1}, {0, bytes}, all.data() + call.rank() * bytes,
+                 {}, site.kernels());
+  call.transport().all_gather({all.data(), bytes * call.ranks(), site.kernels()});
+  const Accumulator accumulator(site, reduction, own, all.data());
+  for (int rank = 1; rank < call.ranks(); ++rank) accumulator.add(all.data() + rank * bytes);
+  accumulator.finish(call.ranks());
+}
+
+/// The number of elements, of which a pair is one.
+std::int64_t count_of(const View& view) {
+  if (view.size() == 0) return 0;
+  return view.size() / Type(*detail::node_of(ViewAccess::element(view)).summary.basic).size();
+}
+
+detail::Digest digest_of(const Reduction& reduction, Views views) {
+  std::int64_t count = 0;
+  for (const View& view : views) count += count_of(view);
+  return {reduction.wire, count};
+}
+
+}  // namespace
+
+void Comm::all_reduce(const View& data, Op op, const ReduceOptions& options) const {
+  all_reduce(Views(&data, 1), op, options);
+}
+
+void Comm::all_reduce(Views bucket, Op op, const ReduceOptions& options) const {
+  Collective call(*transport_, "all_reduce", options.stream, options.checked);
+  Reduction reduction{};
+  call.validate([&] {
+    call.admit({}, bucket);
+    detail::require_separate_destinations(call.name(), bucket, call.is_checked());
+    reduction =
+        Reduction::of(call.name(), bucket, op, options.wire_type, call.site().gpu.has_value());
+  });
+  if (call.is_checked())
+    call.require_unanimity(std::string(name(op)), digest_of(reduction, bucket));
+
+  const Flat flat(call.site(), bucket, call.site().own_memory(), reduction.wire);
+  const Array array = flat.array();
+  if (array.bytes == 0) return;
+  flat.load();
+  if (library_reduces(call, reduction, array)) {
+    transport_->all_reduce(array, reduction.wire, reduction.op);
+    average(call, reduction, array);
+  } else if (array.bytes <= detail::tuning::gathered_reduction_max_bytes / size()) {
+    all_reduce_gathered(call, reduction, flat);
+  } else {
+    all_reduce_by_parts(call, reduction, flat);
+  }
+  flat.store();
+  call.finish();
+}
+
+void Comm::reduce_scatter(const View& source, const View& destination, Op op, const Shards& shards,
+                          const ReduceOptions& options) const {
+  Collective call(*transport_, "reduce_scatter", options.stream, options.checked);
+  std::vector<View> sent;
+  Reduction reduction{};
+  call.validate([&] {
+    call.admit({source}, {destination});
+    sent = detail::cut_into_shards(call.name(), "source", source, shards, size());
+    detail::require_alike(call.name(), "the destination", destination,
+                          "this rank's shard of the source", sent[rank()]);
+    if (!detail::is_same_view(sent[rank()], destination)) {
+      detail::require_disjoint(call.name(), source, destination, call.is_checked());
+    }
+    reduction = Reduction::of(call.name(), {source, destination}, op, options.wire_type,
+                              call.site().gpu.has_value());
+  });
+  std::vector<std::int64_t> counts;
+  std::string arguments = std::string(name(op)) + ", shards of";
+  for (const View& shard : sent) {
+    counts.push_back(count_of(shard));
+    if (call.is_checked()) arguments += ' ' + std::to_string(counts.back());
+  }
+  if (call.is_checked())
+    call.require_unanimity(arguments + " elements", digest_of(reduction, sent));
+  if (source.size() == 0) return;
+
+  const Flat whole(call.site(), sent, call.site().own_memory(), reduction.wire);
+  const Flat own(call.site(), {destination}, call.site().own_memory(), reduction.wire);
+  whole.load();
+  if (detail::have_equal_sizes(sent) && library_reduces(call, reduction, whole.array())) {
+    transport_->reduce_scatter(whole.array(), own.array().data, reduction.wire, reduction.op);
+    average(call, reduction, own.array());
+  } else {
+    reduce_parts(call, reduction, parts_of(whole, reduction, counts),
+                 own.part(0, own.array().bytes));
+  }
+  own.store();
+  call.finish();
+}
+
+}  // namespace dtpack
