@@ -16,8 +16,7 @@ function(dtpack_use name found consequence)
 endfunction()
 
 find_package(Threads REQUIRED)
-find_package(hwy 1.0.3 CONFIG REQUIRED)
-find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+include(cmake/fetch.cmake)
 
 if(DTPACK_CUDA)
   find_package(CUDAToolkit 12.1 QUIET)

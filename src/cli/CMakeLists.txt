@@ -1,6 +1,6 @@
 # The workloads and the means to verify a move, which the benchmarks use too. It links neither
 # dtpack nor the CUDA runtime, so that the tests can put the emulator beneath it.
-add_library(dtpack_workloads OBJECT sample.cpp workloads.cpp)
+add_library(dtpack_workloads OBJECT EXCLUDE_FROM_ALL sample.cpp workloads.cpp)
 target_link_libraries(dtpack_workloads PUBLIC dtpack_internal)
 if(DTPACK_HAS_CUDA)
   target_sources(dtpack_workloads PRIVATE gpu.cpp)
@@ -13,9 +13,7 @@ endif()
 add_library(dtpack_runtime INTERFACE)
 target_link_libraries(dtpack_runtime INTERFACE dtpack $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 
-find_package(CLI11 2.1 CONFIG QUIET)
-if(NOT CLI11_FOUND)
-  message(STATUS "dtpack: CLI11 was not found; the dtpack program is left out")
+if(NOT DTPACK_BUILD_PROGRAM)
   return()
 endif()
 
@@ -36,11 +34,11 @@ set_target_properties(dtpack_program PROPERTIES
   INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS dtpack_program)
 
-if(TARGET dtpack::mpi)
+if(DTPACK_HAS_MPI)
   # Apart from the rest, which then compiles the same for every MPI.
   add_library(dtpack_two_ranks OBJECT mpi_info.cpp ping_pong.cpp two_ranks.cpp)
   target_link_libraries(dtpack_two_ranks PRIVATE dtpack_internal dtpack_config MPI::MPI_CXX)
-  target_link_libraries(dtpack_program PRIVATE dtpack_two_ranks dtpack::mpi)
+  target_link_libraries(dtpack_program PRIVATE dtpack_two_ranks dtpack_mpi)
 else()
   target_sources(dtpack_program PRIVATE mpi_info_absent.cpp two_ranks_absent.cpp)
 endif()
