@@ -28,7 +28,8 @@ if(TARGET dtpack_emulated)
   # The same program above the emulator, so that its GPU path runs on every machine.
   add_executable(dtpack_program_emulated)
   target_link_libraries(dtpack_program_emulated PRIVATE
-    dtpack_commands dtpack_two_ranks dtpack_workloads dtpack_mpi_objects dtpack_emulated)
+    dtpack_commands dtpack_two_ranks dtpack_workloads dtpack_comm_objects dtpack_mpi_objects
+    dtpack_emulated)
   target_compile_definitions(cli_ranks_test PRIVATE
     EMULATED_PROGRAM="$<TARGET_FILE:dtpack_program_emulated>")
   add_dependencies(cli_ranks_test dtpack_program_emulated)
