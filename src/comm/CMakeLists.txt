@@ -22,6 +22,7 @@ dtpack_add_comm_library(comm
   collective.cpp
   collectives.cpp
   comm.cpp
+  deferred_accesses.cpp
   exchange.cpp
   exchange_plan.cpp
   exchange_side.cpp
@@ -48,7 +49,11 @@ if(DTPACK_HAS_MPI)
     mpi/datatype_cache.cpp
     mpi/errors.cpp
     mpi/export.cpp
+    mpi/file.cpp
+    mpi/file_layout.cpp
+    mpi/file_transfer.cpp
     mpi/import.cpp
+    mpi/native_accesses.cpp
     mpi/payload.cpp
     mpi/policy.cpp
     mpi/predefined.cpp
@@ -56,6 +61,7 @@ if(DTPACK_HAS_MPI)
     mpi/routing.cpp
     mpi/transfer.cpp
     mpi/transport.cpp
+    mpi/window.cpp
     mpi/wire.cpp
   )
   target_link_libraries(dtpack_mpi PUBLIC dtpack_comm)

@@ -44,12 +44,7 @@ void Collective::admit(Views sources, Views destinations) {
 
   const Call call{name_, site_.gpu, stream_, checked_};
   const auto require_movable = [&](const View& view) {
-    static_cast<void>(plan_of(node_of(ViewAccess::element(view))));
-    const Selection* selection = ViewAccess::selection(view);
-    if (selection != nullptr && selection->count) {
-      fail(ErrorCode::unsupported, name_,
-           ": a collective moves all of a view, so its run-time indices may have no count");
-    }
+    require_whole_view(name_, view);
     for (const View& written : destinations) require_indices_unwritten(name_, view, written);
   };
   for (const View& view : sources) {
@@ -115,6 +110,14 @@ void Collective::copy(const View& source, const View& destination) const {
 
 void Collective::finish() const {
   if (site_.gpu && !transport_.traits().gpu) device::synchronize(*site_.stream);
+}
+
+void require_whole_view(std::string_view call, const View& view) {
+  static_cast<void>(plan_of(node_of(ViewAccess::element(view))));
+  const Selection* selection = ViewAccess::selection(view);
+  if (selection == nullptr || !selection->count) return;
+  fail(ErrorCode::unsupported, call,
+       ": it moves all of a view, so the view's run-time indices may have no count");
 }
 
 std::string describe_sizes(std::span<const View> shards) {

@@ -58,6 +58,9 @@ class Collective {
   std::optional<device::DeviceGuard> guard_;
 };
 
+/// Refuses a view that holds data if its plan does not compile, or if only some of it is in use.
+void require_whole_view(std::string_view call, const View& view);
+
 /// The shards' sizes in bytes, for `require_unanimity`.
 [[nodiscard]] std::string describe_sizes(std::span<const View> shards);
 

@@ -6,6 +6,7 @@
 
 #include "comm/exchange_plan.hpp"
 #include "comm/pipeline.hpp"
+#include "comm/state.hpp"
 
 namespace dtpack {
 
@@ -197,16 +198,6 @@ class Exchange::State {
   detail::Pipeline pipeline_;
 };
 
-namespace {
-
-template <class State>
-State& require_state(const std::unique_ptr<State>& state) {
-  if (!state) fail(ErrorCode::invalid_argument, "Exchange: it has been moved from");
-  return *state;
-}
-
-}  // namespace
-
 Exchange::Exchange(const Comm& comm, List<Region> sends, List<Region> receives,
                    const ExchangeOptions& options)
     : state_(std::make_unique<State>(comm, sends, receives, options)) {}
@@ -214,17 +205,19 @@ Exchange::Exchange(Exchange&& other) noexcept = default;
 Exchange& Exchange::operator=(Exchange&& other) noexcept = default;
 Exchange::~Exchange() = default;
 
-Exchange Exchange::reversed(Op op) const { return require_state(state_).reversed(op); }
+Exchange Exchange::reversed(Op op) const {
+  return detail::require_state("Exchange", state_).reversed(op);
+}
 
 void Exchange::start(List<const void*> sources, List<void*> destinations, Stream stream) {
-  require_state(state_).start(sources, destinations, stream);
+  detail::require_state("Exchange", state_).start(sources, destinations, stream);
 }
 
 void Exchange::start(List<void*> fields, Stream stream) {
-  require_state(state_).start(fields, fields, stream);
+  detail::require_state("Exchange", state_).start(fields, fields, stream);
 }
 
-void Exchange::wait() { require_state(state_).advance(true); }
-bool Exchange::test() { return require_state(state_).advance(false); }
+void Exchange::wait() { detail::require_state("Exchange", state_).advance(true); }
+bool Exchange::test() { return detail::require_state("Exchange", state_).advance(false); }
 
 }  // namespace dtpack

@@ -76,6 +76,8 @@ void ExchangePlan::check_own_side(const Transport& transport) {
       fail(ErrorCode::unsupported, "Exchange: the datatype route cannot receive with ",
            name(options.op));
     }
+    if (transport.traits().gpu)
+      fail(ErrorCode::unsupported, "Exchange: NCCL has no datatypes, so it cannot take that route");
     if (!location) location = device::Location{};
   }
   if (transport.traits().gpu && options.memory == Memory::host) {

@@ -11,7 +11,7 @@ namespace {
 bool goes_in_place(const Lane& lane, Memory staging) {
   if (lane.as_datatype) return true;
   const View& first = lane.views.front();
-  return lane.operation.is_plain() && lane.cut.period_bytes == first.size() &&
+  return lane.is_independent() && lane.cut.period_bytes == first.size() &&
          serves_as(first.memory(), staging) && is_dense(first);
 }
 
@@ -50,8 +50,7 @@ bool Flow::suits_one_launch() const {
   for (std::size_t i = 0; i < lanes.size(); ++i) {
     if (!progress_[i].is_staged) continue;
     const Lane& lane = lanes[i];
-    if (!progress_[i].on_gpu || !lane.operation.is_plain() ||
-        lane.cut.chunk_bytes != lane.cut.bytes)
+    if (!progress_[i].on_gpu || !lane.is_independent() || lane.cut.chunk_bytes != lane.cut.bytes)
       return false;
     ++staged_lanes;
     bytes += lane.cut.bytes;

@@ -36,6 +36,11 @@ struct Lane {
   arithmetic::Operation operation{};  ///< For what arrives.
   /// Whether each period is one host view, which the transport is given as a datatype.
   bool as_datatype = false;
+  /// Whether it may write what another lane does, even without an op, so that they must take turns.
+  bool may_overlap = false;
+
+  /// Whether its bytes may be written at the same time as other lanes'.
+  [[nodiscard]] bool is_independent() const { return operation.is_plain() && !may_overlap; }
 };
 
 /// The largest chunk with which `lanes` fit in `scratch_bytes`; it may be 0.

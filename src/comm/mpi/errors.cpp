@@ -36,11 +36,15 @@ SavedHandlers& saved_handlers() {
 
 }  // namespace
 
-void fail_in(std::string_view function, int code) {
+std::string error_text(int code) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(code, text.data(), &length);
-  fail(ErrorCode::mpi, function, " failed with code ", code, ": ", text.data());
+  return text.data();
+}
+
+void fail_in(std::string_view function, int code) {
+  fail(ErrorCode::mpi, function, " failed with code ", code, ": ", error_text(code));
 }
 
 bool is_running() noexcept {

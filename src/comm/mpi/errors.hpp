@@ -3,10 +3,12 @@
 
 #include <mpi.h>
 
+#include <string>
 #include <string_view>
 
 namespace dtpack::mpi {
 
+[[nodiscard]] std::string error_text(int code);
 [[noreturn]] void fail_in(std::string_view function, int code);
 
 inline void check(std::string_view function, int code) {

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "comm/mpi/wire.hpp"
+#include "dtpack/type.hpp"
+
+namespace dtpack::mpi {
+
+/// One rank's part of a file, in the terms of MPI_File_set_view.
+struct FileLayout {
+  FileLayout() = default;
+  /// Refuses what MPI forbids: negative or decreasing offsets, and overlap when writing.
+  FileLayout(std::string_view call, const Type& type, std::int64_t offset_bytes, bool writes);
+
+  std::int64_t first_byte = 0;
+  std::int64_t end_byte = 0;
+  Wire file_type{.datatype = MPI_BYTE};  ///< From `first_byte` on.
+};
+
+}  // namespace dtpack::mpi

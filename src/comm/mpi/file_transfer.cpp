@@ -1,0 +1,158 @@
+#include "comm/mpi/file_transfer.hpp"
+
+#include <algorithm>
+
+#include "comm/mpi/errors.hpp"
+#include "comm/mpi/transport.hpp"
+#include "comm/shards.hpp"
+#include "dtpack/inspect.hpp"
+#include "move/validate.hpp"
+#include "move/validated.hpp"
+
+namespace dtpack::mpi {
+namespace {
+
+using detail::fail;
+using detail::ViewAccess;
+
+/// MPI-IO libraries count the bytes of one call in an int.
+constexpr std::int64_t max_call_bytes = std::int64_t{1} << 30;
+
+const char* name_of(bool writes) { return writes ? "write_all" : "read_all"; }
+
+void require_same_data(std::string_view call, const View& view, const Type& layout) {
+  const bool is_raw =
+      layout.basic() == Basic::byte || ViewAccess::element(view).basic() == Basic::byte;
+  if (is_raw && view.size() == layout.size()) return;
+  static constexpr std::byte no_memory{};
+  detail::require_alike(call, "the view", view, "the file layout",
+                        View(&no_memory, layout, 1, {.memory = Memory::host}));
+}
+
+bool goes_in_place(const View& view, const detail::Site& site) {
+  return !site.gpu && ViewAccess::selection(view) == nullptr &&
+         !has_negative_stride(detail::ViewLayout(view).nest());
+}
+
+}  // namespace
+
+void check_file(std::string_view call, std::string_view what, int code) {
+  if (code != MPI_SUCCESS) fail(ErrorCode::io, call, ": could not ", what, ": ", error_text(code));
+}
+
+FileTransfer::FileTransfer(const Comm& comm, bool writes, const View& view, const Type& layout,
+                           const FileOptions& options)
+    : writes_(writes),
+      view_(view),
+      communicator_(join(name_of(writes), comm)),
+      call_(*detail::CommAccess::transport(comm), name_of(writes), options.stream,
+            options.checked) {
+  agree(call_.transport(), [&] {
+    writes ? call_.admit({view}, {}) : call_.admit({}, {view});
+    require_same_data(call_.name(), view, layout);
+    layout_ = FileLayout(call_.name(), layout, options.offset_bytes, writes);
+    if (view.size() > 0) choose_chunks(options.max_scratch_bytes);
+    call_.site().let_cpu_begin();
+  });
+}
+
+void FileTransfer::choose_chunks(std::int64_t max_scratch_bytes) {
+  const detail::Site& site = call_.site();
+  chunk_bytes_ = max_call_bytes;
+  if (goes_in_place(view_, site)) return;
+  chunk_bytes_ =
+      std::min({device::usable_scratch(max_scratch_bytes) / 2, view_.size(), max_call_bytes});
+  if (chunk_bytes_ < 1) {
+    fail(ErrorCode::invalid_argument, call_.name(), ": max_scratch_bytes is ", max_scratch_bytes,
+         ", but this view must go through scratch memory");
+  }
+  scratch_.emplace(std::min(2 * chunk_bytes_, view_.size()),
+                   site.gpu ? Memory::pinned : Memory::host, site.kernels());
+}
+
+ByteRange FileTransfer::chunk(std::int64_t round) const {
+  const std::int64_t offset = std::min(round * chunk_bytes_, view_.size());
+  return {offset, std::min(chunk_bytes_, view_.size() - offset)};
+}
+
+std::byte* FileTransfer::buffer(std::int64_t round) const {
+  return scratch_->data() + round % 2 * chunk_bytes_;
+}
+
+Wire FileTransfer::wire_for(std::int64_t round) {
+  const auto [offset, length] = chunk(round);
+  const auto count = static_cast<int>(length);
+  if (scratch_) return {buffer(round), count, MPI_BYTE};
+  if (detail::is_dense(view_)) return {ViewAccess::lowest_pointer(view_) + offset, count, MPI_BYTE};
+  const View part = length == view_.size() ? view_
+                                           : View(view_.data(), slice(view_.type(), offset, length),
+                                                  1, {.memory = Memory::host});
+  return datatype_wire(part, detail::ViewLayout(part).nest(), Basic::byte);
+}
+
+void FileTransfer::pack_or_unpack(std::int64_t round) const {
+  if (!scratch_ || chunk(round).length == 0) return;
+  move_validated(writes_ ? detail::Direction::pack : detail::Direction::unpack, {&view_, 1},
+                 chunk(round), buffer(round), {}, call_.site().kernels());
+}
+
+void FileTransfer::require_length(MPI_File file) const {
+  MPI_Offset length = 0;
+  check_file(call_.name(), "learn the file's length", MPI_File_get_size(file, &length));
+  if (length >= layout_.end_byte) return;
+  fail(ErrorCode::io, call_.name(), writes_ ? ": the write failed; the" : ": the", " file holds ",
+       length, " bytes, but the layout reaches to byte ", layout_.end_byte);
+}
+
+void FileTransfer::run(MPI_File file) {
+  const detail::Transport& transport = call_.transport();
+  if (!writes_) agree(transport, [&] { require_length(file); });
+  const std::int64_t rounds =
+      std::ranges::max(gather_records(transport, detail::divide_up(view_.size(), chunk_bytes_)));
+  agree(transport, [&] {
+    check_file(call_.name(), "set the file's view",
+               MPI_File_set_view(file, layout_.first_byte, MPI_BYTE, layout_.file_type.datatype,
+                                 "native", MPI_INFO_NULL));
+  });
+
+  // A rank that has failed or has finished still takes part in every round, with nothing.
+  std::exception_ptr failure;
+  const auto attempt = [&](const auto& step) {
+    try {
+      if (!failure) step();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  };
+  // Kernels work on one of the two chunks while MPI works on the other.
+  if (writes_) attempt([&] { pack_or_unpack(0); });
+  for (std::int64_t round = 0; round < rounds; ++round) {
+    std::byte nothing{};
+    Wire wire{&nothing, 0, MPI_BYTE};
+    const ByteRange range = chunk(round);
+    attempt([&] {
+      if (writes_) call_.finish();
+      if (writes_) pack_or_unpack(round + 1);
+      if (range.length > 0) wire = wire_for(round);
+    });
+    MPI_Status status{};
+    const MPI_Offset offset = wire.count > 0 ? range.offset : 0;
+    const int code =
+        writes_
+            ? MPI_File_write_at_all(file, offset, wire.address, wire.count, wire.datatype, &status)
+            : MPI_File_read_at_all(file, offset, wire.address, wire.count, wire.datatype, &status);
+    attempt([&] {
+      check_file(call_.name(), writes_ ? "write" : "read", code);
+      if (!writes_) call_.finish();
+      if (!writes_) pack_or_unpack(round);
+    });
+  }
+  attempt([&] { call_.finish(); });
+  agree(transport, [&] {
+    if (failure) std::rethrow_exception(failure);
+  });
+  // MPI may report success for a write that the system cut short.
+  if (writes_) agree(transport, [&] { require_length(file); });
+}
+
+}  // namespace dtpack::mpi

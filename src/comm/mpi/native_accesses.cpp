@@ -1,0 +1,98 @@
+#include "comm/mpi/native_accesses.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "comm/agreement.hpp"
+#include "comm/mpi/collectives.hpp"
+#include "comm/mpi/datatype.hpp"
+#include "comm/mpi/predefined.hpp"
+#include "comm/mpi/wire.hpp"
+#include "move/validated.hpp"
+#include "move/view_access.hpp"
+#include "type/basic_info.hpp"
+
+namespace dtpack::mpi {
+
+using detail::ViewAccess;
+using Kind = detail::Access::Kind;
+
+std::unique_ptr<NativeAccesses> NativeAccesses::make(const detail::Transport& transport,
+                                                     MPI_Comm communicator, const View& memory) {
+  MPI_Win window = MPI_WIN_NULL;
+  void* const base = memory.size() > 0 ? ViewAccess::lowest_pointer(memory) : nullptr;
+  // Open MPI 4 cannot on one rank under MPI_THREAD_MULTIPLE, for example.
+  const int code = MPI_Win_create(base, memory.size(), 1, MPI_INFO_NULL, communicator, &window);
+  const std::vector<int> codes = gather_records(transport, code);
+  if (std::ranges::count(codes, MPI_SUCCESS) != std::ssize(codes)) return nullptr;
+  auto accesses = std::make_unique<NativeAccesses>(window);
+  DTPACK_MPI_CALL(MPI_Win_set_errhandler, window, MPI_ERRORS_RETURN);
+  accesses->fence();
+  return accesses;
+}
+
+NativeAccesses::~NativeAccesses() {
+  if (!is_running()) return;
+  MPI_Win_fence(MPI_MODE_NOSUCCEED, window_);
+  MPI_Win_free(&window_);
+}
+
+bool NativeAccesses::try_start(const detail::Access& access, const View& remote,
+                               std::uintptr_t remote_base) {
+  const detail::ViewLayout layout(remote);
+  const detail::Nest& nest = layout.nest();
+  if (remote.size() > max_count || has_negative_stride(nest)) return false;
+  const std::uintptr_t first = ViewAccess::address(remote, nest.offset);
+  Basic word = Basic::byte;
+  MPI_Op op = MPI_OP_NULL;
+  if (access.kind == Kind::accumulate) {
+    word = detail::matching_type(*detail::node_of(access.target.type).summary.basic);
+    op = trusted_op(word, access.op);
+    if (op == MPI_OP_NULL || (alignment_bits(nest) | first) % Type(word).size() != 0) return false;
+  }
+
+  MPI_Datatype named = to_named(word);
+  const auto count = static_cast<int>(remote.size() / Type(word).size());
+  const Wire target =
+      nest.is_dense() ? Wire{nullptr, count, named} : datatype_wire(remote, nest, word);
+  const auto displacement = static_cast<MPI_Aint>(first - remote_base);
+  const int rank = access.target.rank;
+  std::byte* const origin = dense_origin(access, Type(word).size());
+  if (access.kind == Kind::put) {
+    DTPACK_MPI_CALL(MPI_Put, origin, count, named, rank, displacement, target.count,
+                    target.datatype, window_);
+  } else if (access.kind == Kind::get) {
+    DTPACK_MPI_CALL(MPI_Get, origin, count, named, rank, displacement, target.count,
+                    target.datatype, window_);
+  } else {
+    DTPACK_MPI_CALL(MPI_Accumulate, origin, count, named, rank, displacement, target.count,
+                    target.datatype, op, window_);
+  }
+  return true;
+}
+
+std::byte* NativeAccesses::dense_origin(const detail::Access& access, std::int64_t alignment) {
+  const View& view = access.local;
+  if (detail::is_dense(view) && ViewAccess::lowest_address(view) % alignment == 0) {
+    return ViewAccess::lowest_pointer(view);
+  }
+  Staged& staged = staged_.emplace_back(Staged{device::Scratch(view.size(), Memory::host), {}});
+  if (access.kind == Kind::get) {
+    staged.destination = view;
+  } else {
+    move_validated(detail::Direction::pack, {&view, 1}, {0, view.size()}, staged.scratch.data(), {},
+                   {});
+  }
+  return staged.scratch.data();
+}
+
+void NativeAccesses::fence() {
+  DTPACK_MPI_CALL(MPI_Win_fence, 0, window_);
+  for (const auto& [scratch, destination] : std::exchange(staged_, {})) {
+    if (!destination) continue;
+    move_validated(detail::Direction::unpack, {&*destination, 1}, {0, destination->size()},
+                   scratch.data(), {}, {});
+  }
+}
+
+}  // namespace dtpack::mpi

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "comm/access.hpp"
+#include "comm/transport.hpp"
+#include "device/scratch.hpp"
+
+namespace dtpack::mpi {
+
+/// An MPI window over host memory, and the accesses that go through it.
+class NativeAccesses {
+ public:
+  /// It is collective. Null on all ranks if MPI cannot make the window.
+  [[nodiscard]] static std::unique_ptr<NativeAccesses> make(const detail::Transport& transport,
+                                                            MPI_Comm communicator,
+                                                            const View& memory);
+  explicit NativeAccesses(MPI_Win window) : window_(window) {}
+  NativeAccesses(const NativeAccesses&) = delete;
+  NativeAccesses& operator=(const NativeAccesses&) = delete;
+  ~NativeAccesses();
+
+  /// Starts an access of host data if MPI gets it right, and says whether it did. `remote` is its
+  /// target, at the addresses of that rank, where the window starts at `remote_base`.
+  bool try_start(const detail::Access& access, const View& remote, std::uintptr_t remote_base);
+  /// It is collective.
+  void fence();
+
+ private:
+  struct Staged {
+    device::Scratch scratch;
+    std::optional<View> destination;  ///< Of a get.
+  };
+
+  [[nodiscard]] std::byte* dense_origin(const detail::Access& access, std::int64_t alignment);
+
+  MPI_Win window_;
+  std::vector<Staged> staged_;
+};
+
+}  // namespace dtpack::mpi
