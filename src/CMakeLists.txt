@@ -10,6 +10,6 @@ target_compile_features(dtpack PUBLIC cxx_std_20)
 target_include_directories(dtpack PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(dtpack PRIVATE dtpack_internal hwy::hwy Threads::Threads)
 
-foreach(layer type plan inspect host device move external32 explain comm cli)
+foreach(layer type plan inspect host device move external32 explain comm cli python)
   add_subdirectory(${layer})
 endforeach()

@@ -1,0 +1,68 @@
+# The package is assembled in <build>/python/dtpack. The library, with all its state, is one shared
+# object there. MPI and NCCL each have a module of their own, so that importing dtpack needs neither.
+option(DTPACK_BUILD_PYTHON "Build the Python package" OFF)
+if(NOT DTPACK_BUILD_PYTHON)
+  return()
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module GLOBAL)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${PROJECT_BINARY_DIR}/python/dtpack)
+file(GLOB python_files CONFIGURE_DEPENDS dtpack/*.py dtpack/*.pyi dtpack/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(path IN LISTS python_files)
+  cmake_path(GET path FILENAME name)
+  file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
+endforeach()
+
+add_custom_target(dtpack_python)
+
+function(dtpack_add_to_package target)
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${package}
+    BUILD_RPATH_USE_ORIGIN ON
+    INSTALL_RPATH "$ORIGIN"
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  target_link_options(${target} PRIVATE LINKER:--as-needed LINKER:-Bsymbolic-functions)
+  install(TARGETS ${target} LIBRARY DESTINATION dtpack COMPONENT python EXCLUDE_FROM_ALL)
+  add_dependencies(dtpack_python ${target})
+endfunction()
+
+add_library(dtpack_python_library SHARED
+  $<TARGET_OBJECTS:dtpack_core>
+  $<$<BOOL:${DTPACK_HAS_CUDA}>:$<TARGET_OBJECTS:dtpack_kernels>>
+  $<$<TARGET_EXISTS:dtpack_comm_objects>:$<TARGET_OBJECTS:dtpack_comm_objects>>)
+target_link_libraries(dtpack_python_library PRIVATE
+  hwy::hwy Threads::Threads $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
+set_target_properties(dtpack_python_library PROPERTIES OUTPUT_NAME dtpack_python)
+dtpack_add_to_package(dtpack_python_library)
+
+function(dtpack_add_python_module name)
+  set(target dtpack_python${name})
+  nanobind_add_module(${target} NB_DOMAIN dtpack NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(${target} PRIVATE dtpack_python_library dtpack_internal dtpack_config)
+  target_include_directories(${target} SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR} ${MPI_CXX_INCLUDE_DIRS})
+  target_compile_definitions(${target} PRIVATE ${MPI_CXX_COMPILE_DEFINITIONS})
+  dtpack_add_to_package(${target})
+endfunction()
+
+set(hot array.cpp call.cpp dlpack.cpp moves.cpp overlap.cpp)
+set(cold in_flight.cpp inspection.cpp module.cpp types.cpp)
+if(DTPACK_HAS_MPI OR DTPACK_HAS_NCCL)
+  list(APPEND cold collectives.cpp communicator.cpp exchange.cpp messages.cpp)
+endif()
+set_source_files_properties(${cold} mpi_module.cpp nccl_module.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+dtpack_add_python_module(_core ${hot} ${cold})
+
+if(DTPACK_HAS_MPI)
+  dtpack_add_python_module(_mpi mpi_module.cpp $<TARGET_OBJECTS:dtpack_mpi_objects>)
+endif()
+if(DTPACK_HAS_NCCL)
+  dtpack_add_python_module(_nccl nccl_module.cpp $<TARGET_OBJECTS:dtpack_nccl_objects>)
+  target_link_libraries(dtpack_python_nccl PRIVATE ${NCCL_LIBRARY})
+endif()

@@ -1,0 +1,142 @@
+// Borrowing through the buffer protocol, and describing what was borrowed.
+#include "python/array.hpp"
+
+#include <array>
+#include <bit>
+#include <string_view>
+
+#include "move/view_access.hpp"
+#include "python/package.hpp"
+#include "type/fail.hpp"
+
+namespace dtpack::python {
+
+namespace {
+
+using detail::fail;
+using detail::ViewAccess;
+
+/// The one of `types` that has `size` bytes, where the first has `smallest` and each next twice
+/// that.
+std::optional<Basic> of_size(Py_ssize_t size, Py_ssize_t smallest,
+                             std::initializer_list<Basic> types) {
+  for (const Basic type : types) {
+    if (size == smallest) return type;
+    smallest *= 2;
+  }
+  return std::nullopt;
+}
+
+/// The type of a format in the `struct` module's notation, if it is one number in native order.
+std::optional<Basic> number_type(std::string_view format, Py_ssize_t size) {
+  using enum Basic;
+  constexpr char native = std::endian::native == std::endian::little ? '<' : '>';
+  if (format.empty()) return std::nullopt;
+  if (format[0] == '@' || format[0] == '=' || format[0] == '^' || format[0] == native)
+    format.remove_prefix(1);
+  if (format == "Zg") return complex_long_double;
+  if (format == "Ze" || format == "Zf" || format == "Zd" || format == "F" || format == "D")
+    return of_size(size, 4, {complex32, complex64, complex128});
+  switch (format.size() == 1 ? format[0] : '\0') {
+    case 'e':
+    case 'f':
+    case 'd':
+      return of_size(size, 2, {float16, float32, float64});
+    case 'b':
+    case 'h':
+    case 'i':
+    case 'l':
+    case 'q':
+    case 'n':
+      return of_size(size, 1, {int8, int16, int32, int64});
+    case 'B':
+    case 'H':
+    case 'I':
+    case 'L':
+    case 'Q':
+    case 'N':
+      return of_size(size, 1, {uint8, uint16, uint32, uint64});
+    case 'g':
+      return long_double;
+    case '?':
+      return boolean;
+    case 'c':
+      return character;
+    default:
+      return std::nullopt;
+  }
+}
+
+View view_of(const Py_buffer& buffer, Type element) {
+  // NOLINTNEXTLINE(*-member-init): only the first `ndim` are read.
+  std::array<ViewAccess::Dimension, PyBUF_MAX_NDIM> dimensions;
+  if (buffer.ndim > PyBUF_MAX_NDIM) fail(ErrorCode::limit, "it has too many dimensions");
+  // ctypes gives no strides, whatever is asked for.
+  std::int64_t compact_stride = buffer.itemsize;
+  for (int d = buffer.ndim; d-- > 0;) {
+    const std::int64_t stride = buffer.strides != nullptr ? buffer.strides[d] : compact_stride;
+    dimensions[d] = {buffer.shape[d], buffer.shape[d] == 1 ? 0 : stride};
+    compact_stride *= buffer.shape[d];
+  }
+  const void* const constant = buffer.buf;
+  const Pointer data = buffer.readonly != 0 ? Pointer(constant) : Pointer(buffer.buf);
+  return ViewAccess::make(data, std::move(element), std::span(dimensions).first(buffer.ndim),
+                          {.memory = Memory::host});
+}
+
+template <class Integer>
+std::string tuple_text(const Integer* values, int count) {
+  if (values == nullptr && count > 0) return "None";
+  std::string text = "(";
+  for (int i = 0; i < count; ++i) text += (i > 0 ? ", " : "") + std::to_string(values[i]);
+  return text + (count == 1 ? ",)" : ")");
+}
+
+}  // namespace
+
+std::string Name::to_string() const {
+  return index < 0 ? text : std::string(text) + '[' + std::to_string(index) + ']';
+}
+
+Array::Array(Name name, Access access, nb::handle owner) noexcept
+    : name_(name), access_(access), owner_(nb::borrow(owner)) {}
+
+Array::~Array() {
+  if (buffer_.obj != nullptr) PyBuffer_Release(&buffer_);
+  return_tensor();
+}
+
+bool Array::borrow_buffer() {
+  if (PyObject_CheckBuffer(owner_.ptr()) == 0) return false;
+  std::optional<Basic> number;
+  if (PyObject_GetBuffer(owner_.ptr(), &buffer_, PyBUF_RECORDS_RO) == 0) {
+    number = number_type(buffer_.format != nullptr ? buffer_.format : "B", buffer_.itemsize);
+  } else {
+    // NumPy has no format for some dtypes, such as bfloat16, but lends their memory without one.
+    PyErr_Clear();
+    if (PyObject_GetBuffer(owner_.ptr(), &buffer_, PyBUF_STRIDES) != 0) {
+      PyErr_Clear();
+      buffer_.obj = nullptr;
+      return false;
+    }
+  }
+  view_ = view_of(buffer_, number ? Type(*number) : nb::cast<Type>(package().element_of(owner_)));
+  return true;
+}
+
+std::string Array::describe() const {
+  std::string text = name_.to_string() + " (";
+  text += view_ ? ViewAccess::element(*view_).to_string() : nb::inst_name(owner_).c_str();
+  // Strides are in the unit that the owner itself shows them in.
+  if (tensor_ != nullptr) {
+    text += ", shape " + tuple_text(tensor_->shape, tensor_->ndim);
+    text += ", strides " + tuple_text(tensor_->strides, tensor_->ndim);
+  } else if (buffer_.obj != nullptr) {
+    text += ", shape " + tuple_text(buffer_.shape, buffer_.ndim);
+    text += ", strides " + tuple_text(buffer_.strides, buffer_.ndim) + " in bytes";
+  }
+  if (view_) text += gpu_ < 0 ? ", on the CPU" : ", on GPU " + std::to_string(gpu_);
+  return text + ')';
+}
+
+}  // namespace dtpack::python

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <dlpack/dlpack.h>
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "dtpack/view.hpp"
+
+namespace dtpack::python {
+
+namespace nb = nanobind;
+
+/// How messages name an argument: `x`, or `x[2]` in a list.
+struct Name {
+  const char* text;
+  std::int64_t index = -1;
+
+  Name(const char* name, std::int64_t position = -1) : text(name), index(position) {}
+  [[nodiscard]] std::string to_string() const;
+};
+
+enum class Access : std::uint8_t { read, write };
+
+struct VersionedTensor;
+
+/// A Python object's memory, borrowed for as long as this lives. It must end under the GIL.
+class Array {
+ public:
+  Array(Name name, Access access, nb::handle owner) noexcept;
+  Array(const Array&) = delete;
+  Array& operator=(const Array&) = delete;
+  ~Array();
+
+  /// Says whether the owner offers the buffer protocol.
+  bool borrow_buffer();
+  /// Says whether the owner is an ordinary PyTorch tensor on the CPU, which needs no Python code.
+  bool borrow_plain_tensor();
+  /// Consumes the owner's DLPack capsule.
+  void borrow_capsule(nb::handle capsule);
+
+  [[nodiscard]] Name name() const { return name_; }
+  [[nodiscard]] Access access() const { return access_; }
+  [[nodiscard]] nb::handle owner() const { return owner_; }
+  [[nodiscard]] const View& view() const { return *view_; }
+  /// -1 for the CPU.
+  [[nodiscard]] int gpu() const { return gpu_; }
+
+  /// Whether the call uses all of `view()`, and not what indices or a `Type` select of it.
+  [[nodiscard]] bool is_wholly_used() const { return is_wholly_used_; }
+  void set_partly_used() { is_wholly_used_ = false; }
+
+  /// Such as "out (float32, shape (2, 3), strides (1, 2), on GPU 0)".
+  [[nodiscard]] std::string describe() const;
+
+ private:
+  void view_tensor();
+  void return_tensor() noexcept;
+
+  Name name_;
+  Access access_;
+  nb::object owner_;
+  Py_buffer buffer_{};
+  DLManagedTensor* unversioned_ = nullptr;
+  VersionedTensor* versioned_ = nullptr;
+  const DLTensor* tensor_ = nullptr;
+  std::optional<View> view_;
+  int gpu_ = -1;
+  bool is_wholly_used_ = true;
+};
+
+}  // namespace dtpack::python

@@ -1,0 +1,163 @@
+#include "python/call.hpp"
+
+#include "move/view_access.hpp"
+#include "python/in_flight.hpp"
+#include "python/package.hpp"
+#include "type/basic_info.hpp"
+
+namespace dtpack::python {
+namespace {
+
+using detail::ViewAccess;
+
+constexpr std::size_t max_arrays_listed = 6;
+
+}  // namespace
+
+const Type& element_of(const View& view) { return ViewAccess::element(view); }
+
+std::int64_t dimension_of(const View& view, std::int64_t dim) {
+  const std::int64_t rank = std::ssize(ViewAccess::dimensions(view));
+  return dim < 0 && dim >= -rank ? dim + rank : dim;
+}
+
+View Call::borrow(Name name, nb::handle object, Access access) {
+  const nb::handle type = object.type();
+  if (type.is(package().indexed_class)) return borrow_indexed(name, object, access);
+  if (type.is(package().view_class)) return borrow_typed(name, object, access);
+  return borrow_array(name, object, access).view();
+}
+
+std::vector<View> Call::borrow_all(const char* name, nb::handle objects, Access access) {
+  if (!is_list(objects)) return {borrow(name, objects, access)};
+  std::vector<View> views;
+  views.reserve(nb::len(objects));
+  for (const nb::handle object : objects)
+    views.push_back(borrow({name, std::ssize(views)}, object, access));
+  return views;
+}
+
+Array& Call::borrow_array(Name name, nb::handle object, Access access) {
+  Array& array = arrays_.emplace_back(name, access, object);
+  try {
+    if (!array.borrow_buffer() && !array.borrow_plain_tensor()) borrow_through_dlpack(array);
+  } catch (const Error& error) {
+    const bool is_type = error.code() == ErrorCode::unsupported;
+    refuse(array, is_type ? PyExc_TypeError : PyExc_BufferError,
+           std::string("cannot be used: ") + error.what());
+  } catch (const nb::python_error& error) {
+    for (PyObject* kind : {PyExc_TypeError, PyExc_ValueError, PyExc_BufferError}) {
+      if (error.matches(kind))
+        refuse(array, kind, std::string("cannot be used: ") + nb::str(error.value()).c_str());
+    }
+    throw;
+  }
+  if (access == Access::write && !array.view().writable())
+    refuse(array, PyExc_BufferError, "is read-only, so it cannot be a destination");
+  if (array.gpu() != gpu())
+    refuse(array, PyExc_ValueError, "is not on the device of " + arrays_.front().describe());
+  return array;
+}
+
+void Call::borrow_through_dlpack(Array& array) {
+  nb::object capsule = package().export_array(array.owner(), nb::none());
+  if (capsule.is_none()) {
+    if (!stream_.given()) {
+      const nb::object handle = package().choose_stream(given_stream_, operands_[0], operands_[1]);
+      stream_ = reinterpret_cast<CUstream_st*>(nb::cast<std::uintptr_t>(handle));
+    }
+    capsule =
+        package().export_array(array.owner(), reinterpret_cast<std::uintptr_t>(stream_.handle()));
+  }
+  array.borrow_capsule(capsule);
+}
+
+View Call::borrow_indexed(Name name, nb::handle selection, Access access) {
+  const View whole = borrow(name, selection.attr("x"), access);
+  arrays_.back().set_partly_used();
+  const View indices = borrow_array("indices", selection.attr("indices"), Access::read).view();
+  const auto word = [&](const char* attribute, Access word_access, bool may_be_wide) {
+    const nb::object object = selection.attr(attribute);
+    if (object.is_none()) return View(nullptr, int32, 0, {.memory = Memory::host});
+    const Array& array = borrow_array(attribute, object, word_access);
+    const std::optional<Basic> type = element_of(array.view()).basic();
+    const bool is_integer = type == Basic::int32 || (may_be_wide && type == Basic::int64);
+    if (!is_integer || array.view().size() != Type(*type).size()) {
+      refuse(array, PyExc_TypeError,
+             may_be_wide ? "must hold one int32 or int64" : "must hold one int32");
+    }
+    return array.view();
+  };
+  IndexOptions options;
+  const View count = word("count", Access::read, true);
+  if (count.size() == sizeof(std::int64_t)) {
+    options.count = static_cast<const std::int64_t*>(count.data());
+  } else {
+    options.count = static_cast<const std::int32_t*>(count.data());
+  }
+  options.status =
+      static_cast<std::int32_t*>(const_cast<void*>(word("status", Access::write, false).data()));
+  const std::int64_t dimension = dimension_of(whole, nb::cast<std::int64_t>(selection.attr("dim")));
+  return describing_errors([&] { return indexed(whole, indices, dimension, options); });
+}
+
+View Call::borrow_typed(Name name, nb::handle view, Access access) {
+  Array& array = borrow_array(name, view.attr("buffer"), access);
+  const View& whole = array.view();
+  if (!detail::is_dense(whole))
+    refuse(array, PyExc_ValueError, "must be contiguous to be the buffer of a View");
+  array.set_partly_used();
+  std::byte* const data = ViewAccess::pointer(whole, nb::cast<std::int64_t>(view.attr("offset")));
+  const ViewOptions options{.memory = whole.memory(),
+                            .device = ViewAccess::location(whole).device,
+                            .within = std::span(ViewAccess::lowest_pointer(whole), whole.size())};
+  return describing_errors([&] {
+    return View(data, nb::cast<Type>(view.attr("type")), nb::cast<std::int64_t>(view.attr("count")),
+                options);
+  });
+}
+
+void Call::require_same_dtype(const View& source, const View& destination,
+                              const char* advice) const {
+  const std::optional<Basic> from = element_of(source).basic();
+  const std::optional<Basic> to = element_of(destination).basic();
+  if (!from || !to || from == to || detail::matching_type(*from) == detail::matching_type(*to))
+    return;
+  // A value-index pair may equal two of its members, which the library works out.
+  if (detail::info(*from).pair || detail::info(*to).pair) return;
+  raise(PyExc_TypeError, "the source holds " + std::string(name(*from)) + " but the destination " +
+                             std::string(name(*to)) + advice);
+}
+
+void Call::keep_until_stream_passes() {
+  if (!is_on_gpu()) return;
+  const int device = gpu();
+  keep_in_flight(take_arrays(), device, stream_);
+}
+
+void Call::raise(PyObject* exception, const std::string& message) const {
+  PyErr_SetString(exception, (name_ + (": " + message) + list_arrays()).c_str());
+  throw nb::python_error();
+}
+
+void Call::refuse(const Array& array, PyObject* exception, const std::string& why) const {
+  PyErr_SetString(exception, (name_ + (": " + array.describe()) + ' ' + why).c_str());
+  throw nb::python_error();
+}
+
+std::string Call::list_arrays() const {
+  // The last is often the odd one out, such as the packed buffer of a long list.
+  std::string text;
+  std::size_t position = 0;
+  for (const Array& array : arrays_) {
+    ++position;
+    if (position < max_arrays_listed || position == arrays_.size()) {
+      text += "\n  " + array.describe();
+    } else if (position == max_arrays_listed) {
+      text += "\n  ...";
+    }
+  }
+  return text;
+}
+
+}  // namespace dtpack::python

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <array>
+#include <list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "device/runtime.hpp"
+#include "dtpack/error.hpp"
+#include "python/array.hpp"
+
+namespace dtpack::python {
+
+/// A list, because a `Py_buffer` may point into itself and so cannot move.
+using Arrays = std::list<Array>;
+
+/// One call from Python: it turns the arguments into views, finds their device and stream, runs
+/// the work, and puts the arguments' shapes and strides into any error.
+class Call {
+ public:
+  /// Unless `stream` is given, the first GPU array in `first` and `second` names the current one.
+  Call(const char* name, nb::handle stream, nb::handle first, nb::handle second = nb::none())
+      : name_(name), given_stream_(stream), operands_{first, second} {}
+
+  View borrow(Name name, nb::handle object, Access access);
+  /// The same for a list or tuple of them, or one.
+  std::vector<View> borrow_all(const char* name, nb::handle objects, Access access);
+
+  [[nodiscard]] bool is_on_gpu() const { return gpu() >= 0; }
+  /// -1 for the CPU.
+  [[nodiscard]] int gpu() const { return arrays_.empty() ? -1 : arrays_.front().gpu(); }
+  /// Not given, for arrays on the CPU.
+  [[nodiscard]] Stream stream() const { return stream_; }
+  [[nodiscard]] const Arrays& arrays() const { return arrays_; }
+
+  /// Refuses two views whose one basic type each is not the same.
+  void require_same_dtype(const View& source, const View& destination, const char* advice) const;
+  /// Refuses, exactly, a written tensor that overlaps itself.
+  void require_no_self_overlap() const;
+  /// The same, and one that shares a byte with another argument, unless that is the same view read.
+  void require_no_overlap() const;
+
+  /// Runs `work` without the GIL, with the arrays' GPU current.
+  template <class Work>
+  auto run(const Work& work) const {
+    return describing_errors([&] {
+      const nb::gil_scoped_release release;
+      const device::DeviceGuard guard(gpu());
+      return work();
+    });
+  }
+  /// The same for a local move. One that is over sooner than a hand-over of the GIL keeps it.
+  template <class Work>
+  void run_move(std::int64_t bytes, const Work& work) {
+    constexpr std::int64_t brief_bytes = 4096;
+    if (bytes <= brief_bytes && !is_on_gpu()) return describing_errors(work);
+    run(work);
+    keep_until_stream_passes();
+  }
+
+  /// Keeps GPU arrays alive until the work that is now on the stream is done.
+  void keep_until_stream_passes();
+  [[nodiscard]] Arrays take_arrays() { return std::move(arrays_); }
+
+  /// Raises `exception`, with the call's name before the message and its arrays after it.
+  [[noreturn]] void raise(PyObject* exception, const std::string& message) const;
+
+  template <class Work>
+  auto describing_errors(const Work& work) const {
+    try {
+      return work();
+    } catch (const Error& error) {
+      throw Error(error.code(), error.what() + list_arrays());
+    }
+  }
+
+ private:
+  Array& borrow_array(Name name, nb::handle object, Access access);
+  void borrow_through_dlpack(Array& array);
+  View borrow_indexed(Name name, nb::handle selection, Access access);
+  View borrow_typed(Name name, nb::handle view, Access access);
+  [[noreturn]] void refuse(const Array& array, PyObject* exception, const std::string& why) const;
+  [[nodiscard]] std::string list_arrays() const;
+
+  const char* name_;
+  nb::handle given_stream_;
+  std::array<nb::handle, 2> operands_;
+  Stream stream_;
+  Arrays arrays_;
+};
+
+[[nodiscard]] inline bool is_list(nb::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+
+/// The element of a tensor, or the type of a `View`.
+[[nodiscard]] const Type& element_of(const View& view);
+/// Counts a negative dimension from the end, as Python does.
+[[nodiscard]] std::int64_t dimension_of(const View& view, std::int64_t dim);
+
+}  // namespace dtpack::python

@@ -1,0 +1,36 @@
+"""Packs, sends and reduces any view of a NumPy, PyTorch, CuPy or JAX array, without a copy.
+
+    buf = dtpack.pack(x.T)
+    dtpack.unpack(buf, y[:, ::2], op="sum")
+    dtpack.Comm(MPI.COMM_WORLD).all_reduce(b[:, 1])
+
+`features` says which of "cuda", "mpi" and "nccl" this build has.
+"""
+
+from ._basic_types import *  # noqa: F403
+from ._core import (
+    Comm as Comm,
+    Error as Error,
+    Exchange as Exchange,
+    Explanation as Explanation,
+    Match as Match,
+    Request as Request,
+    Signature as Signature,
+    Status as Status,
+    Type as Type,
+    Typemap as Typemap,
+    __version__ as __version__,
+    accumulate as accumulate,
+    any_source as any_source,
+    any_tag as any_tag,
+    copy as copy,
+    device_count as device_count,
+    explain as explain,
+    features as features,
+    no_peer as no_peer,
+    pack as pack,
+    prepare as prepare,
+    release_cached_memory as release_cached_memory,
+    unpack as unpack,
+)
+from ._views import Indexed as Indexed, View as View, indexed as indexed

@@ -1,0 +1,352 @@
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar, final, overload
+
+# An array of any framework, an `indexed` selection of one, or a `View`.
+_Array: TypeAlias = Any
+# A Type, its text form, or a dtype.
+_TypeLike: TypeAlias = Any
+# A stream of PyTorch or CuPy, or a cudaStream_t as an integer.
+_Stream: TypeAlias = Any
+_Region: TypeAlias = tuple[_Array, int]
+_Message: TypeAlias = _Region | tuple[_Array, int, int]
+_Out = TypeVar("_Out")
+
+__version__: str
+features: frozenset[str]
+mpi_library: str
+any_source: int
+any_tag: int
+no_peer: int
+
+class Error(RuntimeError): ...
+
+def device_count() -> int: ...
+def release_cached_memory() -> None: ...
+@overload
+def pack(
+    x: _Array,
+    out: None = None,
+    *,
+    wire_dtype: _TypeLike = None,
+    stream: _Stream = None,
+    checked: bool = False,
+) -> Any: ...
+@overload
+def pack(
+    x: _Array,
+    out: _Out,
+    *,
+    wire_dtype: _TypeLike = None,
+    stream: _Stream = None,
+    checked: bool = False,
+) -> _Out: ...
+def unpack(
+    buf: _Array,
+    y: _Array,
+    op: str = "replace",
+    *,
+    wire_dtype: _TypeLike = None,
+    stream: _Stream = None,
+    atomic: bool = False,
+    checked: bool = False,
+) -> None: ...
+def copy(
+    src: _Array,
+    dst: _Array,
+    *,
+    convert: bool = False,
+    stream: _Stream = None,
+    checked: bool = False,
+) -> None: ...
+def accumulate(
+    src: _Array,
+    dst: _Array,
+    op: str = "sum",
+    *,
+    convert: bool = False,
+    stream: _Stream = None,
+    atomic: bool = False,
+    checked: bool = False,
+) -> None: ...
+def prepare(x: _Array) -> None: ...
+def explain(x: _Array | Type) -> Explanation: ...
+
+@final
+class Explanation:
+    @property
+    def plan(self) -> str: ...
+    @property
+    def host_strategy(self) -> str: ...
+    @property
+    def device_strategy(self) -> str: ...
+    @property
+    def table_bytes(self) -> int: ...
+    @property
+    def route(self) -> str: ...
+    @property
+    def staging_bytes(self) -> int: ...
+
+@final
+class Type:
+    def __init__(self, source: _TypeLike) -> None: ...
+    @staticmethod
+    def parse(text: str) -> Type: ...
+    @staticmethod
+    def contiguous(count: int, element: _TypeLike) -> Type: ...
+    @staticmethod
+    def vector(count: int, block_length: int, stride: int, element: _TypeLike) -> Type: ...
+    @staticmethod
+    def hvector(count: int, block_length: int, stride_bytes: int, element: _TypeLike) -> Type: ...
+    @staticmethod
+    def indexed(
+        lengths: Sequence[int], displacements: Sequence[int], element: _TypeLike
+    ) -> Type: ...
+    @staticmethod
+    def hindexed(
+        lengths: Sequence[int], displacements_bytes: Sequence[int], element: _TypeLike
+    ) -> Type: ...
+    @staticmethod
+    def indexed_block(
+        block_length: int, displacements: Sequence[int], element: _TypeLike
+    ) -> Type: ...
+    @staticmethod
+    def hindexed_block(
+        block_length: int, displacements_bytes: Sequence[int], element: _TypeLike
+    ) -> Type: ...
+    @staticmethod
+    def structure(
+        lengths: Sequence[int], displacements_bytes: Sequence[int], members: Sequence[_TypeLike]
+    ) -> Type: ...
+    @staticmethod
+    def subarray(
+        sizes: Sequence[int],
+        subsizes: Sequence[int],
+        starts: Sequence[int],
+        element: _TypeLike,
+        *,
+        order: str = "C",
+    ) -> Type: ...
+    @staticmethod
+    def darray(
+        processes: int,
+        rank: int,
+        sizes: Sequence[int],
+        distributions: Sequence[str],
+        block_sizes: Sequence[int | None],
+        process_grid: Sequence[int],
+        element: _TypeLike,
+        *,
+        order: str = "C",
+    ) -> Type: ...
+    @staticmethod
+    def resized(element: _TypeLike, lb: int, extent: int) -> Type: ...
+    @staticmethod
+    def dup(element: _TypeLike) -> Type: ...
+    @staticmethod
+    def from_iov(entries: Sequence[tuple[int, int]], element: _TypeLike = "byte") -> Type: ...
+    @staticmethod
+    def from_mpi(datatype: Any) -> Type: ...
+    def to_mpi(self) -> Any: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def lb(self) -> int: ...
+    @property
+    def extent(self) -> int: ...
+    @property
+    def true_lb(self) -> int: ...
+    @property
+    def true_extent(self) -> int: ...
+    @property
+    def elements(self) -> int: ...
+    @property
+    def basic(self) -> Type | None: ...
+    def typemap(self, count: int = 1) -> Typemap: ...
+    def signature(self, count: int = 1) -> Signature: ...
+    def iov(
+        self, count: int = 1, *, first: int = 0, limit: int | None = None
+    ) -> list[tuple[int, int]]: ...
+    def slice(self, offset: int, length: int) -> Type: ...
+    def elements_in(self, bytes: int) -> int: ...
+    def match(
+        self, received: _TypeLike, *, sent_count: int = 1, received_count: int = 1
+    ) -> Match: ...
+
+@final
+class Typemap:
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> tuple[Type, int]: ...
+    def __iter__(self) -> Iterator[tuple[Type, int]]: ...
+
+@final
+class Signature:
+    @property
+    def elements(self) -> int: ...
+    def hash(self) -> int: ...
+    def __iter__(self) -> Iterator[tuple[Type, int]]: ...
+
+@final
+class Match:
+    @property
+    def common_elements(self) -> int: ...
+    @property
+    def sent(self) -> Type | None: ...
+    @property
+    def received(self) -> Type | None: ...
+    @property
+    def fits(self) -> bool: ...
+    @property
+    def equal(self) -> bool: ...
+
+@final
+class Status:
+    @property
+    def peer(self) -> int: ...
+    @property
+    def tag(self) -> int: ...
+    @property
+    def bytes(self) -> int: ...
+
+@final
+class Request:
+    def wait(self) -> Status: ...
+    def test(self) -> Status | None: ...
+
+class Comm:
+    def __init__(self, communicator: Any, *, cuda_aware: bool | None = None) -> None: ...
+    @staticmethod
+    def nccl(bootstrap: Any) -> Comm: ...
+    @staticmethod
+    def from_nccl(handle: int) -> Comm: ...
+    @property
+    def rank(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    def send(
+        self,
+        tensor: _Array,
+        dst: int,
+        tag: int = 0,
+        *,
+        stream: _Stream = None,
+        checked: bool = False,
+        route: str = "automatic",
+    ) -> None: ...
+    def recv(
+        self,
+        tensor: _Array,
+        src: int | None = None,
+        tag: int = 0,
+        *,
+        stream: _Stream = None,
+        checked: bool = False,
+        route: str = "automatic",
+    ) -> Status: ...
+    def isend(
+        self,
+        tensor: _Array,
+        dst: int,
+        tag: int = 0,
+        *,
+        stream: _Stream = None,
+        checked: bool = False,
+        route: str = "automatic",
+    ) -> Request: ...
+    def irecv(
+        self,
+        tensor: _Array,
+        src: int | None = None,
+        tag: int = 0,
+        *,
+        stream: _Stream = None,
+        checked: bool = False,
+        route: str = "automatic",
+    ) -> Request: ...
+    def sendrecv(
+        self,
+        tensor: _Array,
+        dst: int,
+        out: _Array,
+        src: int | None = None,
+        tag: int = 0,
+        *,
+        stream: _Stream = None,
+        checked: bool = False,
+        route: str = "automatic",
+    ) -> Status: ...
+    def group(
+        self,
+        sends: Sequence[_Message],
+        receives: Sequence[_Message],
+        tag: int = 0,
+        *,
+        stream: _Stream = None,
+        checked: bool = False,
+        route: str = "automatic",
+    ) -> list[Status]: ...
+    def broadcast(
+        self, tensor: _Array, src: int, *, stream: _Stream = None, checked: bool = False
+    ) -> None: ...
+    def all_reduce(
+        self,
+        tensor: _Array,
+        op: str = "sum",
+        *,
+        wire_dtype: _TypeLike = None,
+        stream: _Stream = None,
+        checked: bool = False,
+    ) -> None: ...
+    def reduce_scatter(
+        self,
+        tensor: _Array,
+        out: _Array,
+        op: str = "sum",
+        *,
+        dim: int = 0,
+        sizes: Sequence[int] | None = None,
+        wire_dtype: _TypeLike = None,
+        stream: _Stream = None,
+        checked: bool = False,
+    ) -> None: ...
+    def all_gather(
+        self,
+        tensor: _Array,
+        out: _Array,
+        *,
+        dim: int = 0,
+        sizes: Sequence[int] | None = None,
+        stream: _Stream = None,
+        checked: bool = False,
+    ) -> None: ...
+    def all_to_all(
+        self,
+        tensor: _Array,
+        out: _Array,
+        *,
+        split_dim: int = 0,
+        concat_dim: int = 0,
+        input_split_sizes: Sequence[int] | None = None,
+        output_split_sizes: Sequence[int] | None = None,
+        stream: _Stream = None,
+        checked: bool = False,
+    ) -> None: ...
+    def synchronize(self, stream: _Stream) -> None: ...
+    def explain(self, tensor: _Array, *, route: str = "automatic") -> Explanation: ...
+
+@final
+class Exchange:
+    def __init__(
+        self,
+        comm: Comm,
+        sends: Sequence[_Region],
+        receives: Sequence[_Region],
+        op: str = "replace",
+        *,
+        max_scratch_bytes: int = 67108864,
+        route: str = "automatic",
+        checked: bool = False,
+    ) -> None: ...
+    def reversed(self, op: str = "replace") -> Exchange: ...
+    def start(self, *, stream: _Stream = None) -> None: ...
+    def wait(self) -> None: ...
+    def test(self) -> bool: ...

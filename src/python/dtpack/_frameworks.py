@@ -1,0 +1,207 @@
+"""What DLPack leaves to each framework: its current stream, its lazy tensors and its allocator.
+
+No framework is imported here. Whoever passes one's array has imported it.
+"""
+
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ._views import Indexed, View
+
+_DLPACK_VERSION = (1, 1)
+_DLPACK_GPU_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+_DLPACK_LEGACY_STREAM = 1  # Which CUDA also calls 0.
+
+# Where a framework's name for a dtype is not dtpack's.
+_DTYPE_NAMES = {
+    "float8_e4m3": "float8_e4m3fn",
+    "long_double": "longdouble",
+    "complex_long_double": "clongdouble",
+}
+_NUMPY_DTYPES = {
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "float32", "float64", "long_double"),
+    *("complex64", "complex128", "complex_long_double"),
+}
+
+
+class Framework:
+    """Any producer of DLPack."""
+
+    #: Whether its arrays may be written, which DLPack before 1.0 cannot say.
+    is_mutable = False
+
+    def export(self, array: Any, stream: int | None) -> Any:
+        if not hasattr(array, "__dlpack__"):
+            raise TypeError("it is not an array: it has neither DLPack nor the buffer protocol")
+        if not self.is_on_gpu(array):
+            return _call_dlpack(array, None)
+        return None if stream is None else _call_dlpack(array, stream or _DLPACK_LEGACY_STREAM)
+
+    def is_on_gpu(self, array: Any) -> bool:
+        return array.__dlpack_device__()[0] in _DLPACK_GPU_DEVICES
+
+    def current_stream(self, array: Any) -> int | None:
+        """None for an array on the CPU, or where there is no such notion."""
+        return None
+
+    def allocate(self, beside: Any, dtype: str, size: int) -> Any:
+        """`size` bytes as `dtype` or, failing that, as uint8. None leaves it to dtpack."""
+        return None
+
+
+class NumPy(Framework):
+    def allocate(self, beside: Any, dtype: str, size: int) -> Any:
+        return _numpy_style_empty(sys.modules["numpy"], dtype, size)
+
+
+class Jax(Framework):
+    def allocate(self, beside: Any, dtype: str, size: int) -> Any:
+        # Its own arrays are immutable.
+        return None if self.is_on_gpu(beside) else NumPy().allocate(beside, dtype, size)
+
+
+class CuPy(Framework):
+    is_mutable = True
+
+    def export(self, array: Any, stream: int | None) -> Any:
+        with array.device:
+            return super().export(array, stream)
+
+    def current_stream(self, array: Any) -> int | None:
+        with array.device:
+            return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+
+    def allocate(self, beside: Any, dtype: str, size: int) -> Any:
+        with beside.device:
+            return _numpy_style_empty(sys.modules["cupy"], dtype, size)
+
+
+class Torch(Framework):
+    is_mutable = True
+
+    def __init__(self) -> None:
+        self.torch = sys.modules["torch"]
+        self.plain_classes = (self.torch.Tensor, self.torch.nn.Parameter)
+        self.to_dlpack = self.torch.utils.dlpack.to_dlpack
+
+    def export(self, array: Any, stream: int | None) -> Any:
+        is_cuda = array.is_cuda
+        if is_cuda and stream is None:
+            return None
+        # PyTorch itself exports a lazy negation, and so loses the sign.
+        if array.is_conj() or array.is_neg():
+            lazy = "conj" if array.is_conj() else "neg"
+            raise BufferError(
+                f"with shape {tuple(array.shape)} and strides {array.stride()}, it is a lazy "
+                f"{'conjugate' if lazy == 'conj' else 'negation'}; call resolve_{lazy}() first"
+            )
+        try:
+            # Where no stream has to wait, this is several times as fast as __dlpack__.
+            if type(array) in self.plain_classes and (
+                not is_cuda or stream == self.current_stream(array)
+            ):
+                return self.to_dlpack(array)
+            if not is_cuda:
+                return _call_dlpack(array.detach(), None)
+            with self.torch.cuda.device(array.device):
+                return _call_dlpack(array.detach(), stream or _DLPACK_LEGACY_STREAM)
+        except RuntimeError as error:  # Such as for a sparse or nested tensor.
+            raise BufferError(str(error).partition("\n")[0]) from error
+
+    def current_stream(self, array: Any) -> int | None:
+        if not array.is_cuda:
+            return None
+        # What torch.cuda.current_stream wraps, at a cost of several microseconds.
+        return int(self.torch._C._cuda_getCurrentRawStream(array.get_device()))
+
+    def allocate(self, beside: Any, dtype: str, size: int) -> Any:
+        element = getattr(self.torch, _DTYPE_NAMES.get(dtype, dtype), None)
+        if not isinstance(element, self.torch.dtype):
+            element = self.torch.uint8
+        return self.torch.empty(size // element.itemsize, dtype=element, device=beside.device)
+
+
+_BY_PACKAGE = {"numpy": NumPy, "torch": Torch, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}
+
+
+@functools.lru_cache(maxsize=64)
+def _framework_of(array_class: type) -> Framework:
+    packages = (base.__module__.partition(".")[0] for base in array_class.__mro__)
+    return next((_BY_PACKAGE[name] for name in packages if name in _BY_PACKAGE), Framework)()
+
+
+def _framework(array: object) -> Framework:
+    array_class: type = type(array)
+    return _framework_of(array_class)
+
+
+def _call_dlpack(array: Any, stream: int | None) -> Any:
+    try:
+        return array.__dlpack__(stream=stream, max_version=_DLPACK_VERSION)
+    except TypeError:  # A producer from before DLPack 1.0.
+        return array.__dlpack__(stream=stream)
+
+
+def _numpy_style_empty(module: Any, dtype: str, size: int) -> Any:
+    element = module.dtype(_DTYPE_NAMES.get(dtype, dtype) if dtype in _NUMPY_DTYPES else "uint8")
+    return module.empty(size // element.itemsize, element)
+
+
+def _arrays_in(argument: Any) -> Iterator[Any]:
+    if isinstance(argument, list | tuple):
+        for item in argument:
+            yield from _arrays_in(item)
+    elif isinstance(argument, Indexed):
+        yield from _arrays_in(argument.x)
+    elif isinstance(argument, View):
+        yield argument.buffer
+    else:
+        yield argument
+
+
+def _stream_handle(stream: Any) -> int:
+    if hasattr(stream, "__cuda_stream__"):
+        handle = stream.__cuda_stream__()[1]
+    else:  # Older streams of PyTorch and of CuPy, or else the handle itself.
+        handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if not isinstance(handle, int) or isinstance(handle, bool) or not 0 <= handle < 2**64:
+        raise TypeError(f"stream must be a CUDA stream or its handle, not {stream!r}")
+    return handle
+
+
+# What the extension calls.
+
+
+def export(array: Any, stream: int | None) -> Any:
+    """The array's DLPack capsule, ready for use on `stream`; None if it needs one and has none."""
+    return _framework(array).export(array, stream)
+
+
+def plain_tensor_api(array_class: type) -> Any:
+    """DLPack's C interface, for PyTorch's own tensor classes. A subclass may override anything."""
+    framework = _framework_of(array_class)
+    if isinstance(framework, Torch) and array_class in framework.plain_classes:
+        api = getattr(array_class, "__dlpack_c_exchange_api__", None)
+        return api if type(api).__name__ == "PyCapsule" else None
+    return None
+
+
+def is_mutable(array: Any) -> bool:
+    return _framework(array).is_mutable
+
+
+def allocate_beside(array: Any, dtype: str, size: int) -> Any:
+    return _framework(array).allocate(array, dtype, size)
+
+
+def choose_stream(given: Any, *arguments: Any) -> int:
+    """`given`, or else the current stream of the first array that has one, or else the default."""
+    if given is not None:
+        handle = _stream_handle(given)
+    else:
+        streams = (_framework(array).current_stream(array) for array in _arrays_in(arguments))
+        handle = next((stream for stream in streams if stream is not None), 0)
+    return 0 if handle == _DLPACK_LEGACY_STREAM else handle

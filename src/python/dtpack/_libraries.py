@@ -1,0 +1,87 @@
+"""The modules for MPI and NCCL, which load at their first use and never bring a second library."""
+
+import ctypes
+import functools
+import importlib
+import os
+import re
+from typing import Any
+
+from . import _core
+from ._core import Error, Type
+
+
+def _require(feature: str) -> None:
+    if feature not in _core.features:
+        raise Error(f"dtpack was built without {feature.upper()}; install that, and then dtpack")
+
+
+def _mpi4py() -> Any:
+    return importlib.import_module("mpi4py.MPI")
+
+
+@functools.cache
+def _mpi() -> Any:
+    _require("mpi")
+    mpi4py = _mpi4py()
+    running = " ".join(re.split(r"[,\n\0]", mpi4py.Get_library_version())[0].split())
+    mismatch = Error(
+        f"dtpack was built with {_core.mpi_library}, but mpi4py runs on {running}; "
+        "build both with the same MPI"
+    )
+    # Open MPI's versions share their handles but not their faults, which dtpack steers around.
+    is_open_mpi = "Open MPI" in running or "Open MPI" in _core.mpi_library
+    if is_open_mpi and not running.startswith(f"{_core.mpi_library}."):
+        raise mismatch
+    # Lets the module find its MPI symbols in the library that mpi4py has loaded.
+    ctypes.CDLL(mpi4py.__file__, os.RTLD_GLOBAL | os.RTLD_NOLOAD)
+    try:
+        module = importlib.import_module("dtpack._mpi")
+    except ImportError as error:
+        raise mismatch from error
+    if module.world != mpi4py.COMM_WORLD.handle:
+        raise mismatch
+    return module
+
+
+def _nccl() -> Any:
+    _require("nccl")
+    try:
+        return importlib.import_module("dtpack._nccl")
+    except ImportError as error:
+        raise Error(f"NCCL could not be loaded: {error}") from error
+
+
+def _handle_of(mpi_object: Any, class_name: str) -> int:
+    # The name is tested first because importing mpi4py would start MPI.
+    names = {(base.__module__, base.__name__) for base in type(mpi_object).__mro__}
+    if ("mpi4py.MPI", class_name) not in names:
+        raise TypeError(f"expected an mpi4py.MPI.{class_name}, not {mpi_object!r}")
+    if not hasattr(mpi_object, "handle"):
+        raise Error("dtpack needs mpi4py 4 or later")
+    if not mpi_object:
+        raise ValueError(f"the mpi4py.MPI.{class_name} is null, or has been freed")
+    return int(mpi_object.handle)
+
+
+def mpi_comm(communicator: Any, cuda_aware: bool | None) -> Any:
+    handle = _handle_of(communicator, "Comm")
+    return _mpi().comm(handle, cuda_aware)
+
+
+def from_mpi(datatype: Any) -> Any:
+    handle = _handle_of(datatype, "Datatype")
+    return _mpi().from_mpi(handle)
+
+
+def to_mpi(type_: Type) -> Any:
+    handle = _mpi().to_mpi(type_)
+    return _mpi4py().Datatype.fromhandle(handle)
+
+
+def new_nccl_comm(bootstrap: Any) -> Any:
+    return _nccl().create(bootstrap)
+
+
+def borrow_nccl_comm(handle: int) -> Any:
+    return _nccl().borrow(handle)

@@ -1,0 +1,61 @@
+"""Parts of an array that slicing cannot name. They hold the array, and copy nothing."""
+
+import array
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ._core import Type
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Indexed:
+    """What `indexed` returns."""
+
+    x: Any
+    indices: Any
+    dim: int
+    count: Any
+    status: Any
+
+
+def indexed(
+    x: Any, indices: Any, dim: int = 0, *, count: Any = None, status: Any = None
+) -> Indexed:
+    """The slices of `x` along `dim` that `indices` name: `x[indices]` as a view, not a copy.
+
+    `indices` is a contiguous int32 or int64 array on the device of `x`, which each call reads anew.
+    On the CPU it may be a list. `count` and `status` are arrays of one integer beside it: how many
+    of the indices are in use, and where a GPU stores 1 when it meets an index that is out of range.
+    """
+    if isinstance(indices, list | tuple | range):
+        indices = _index_array(indices)
+    return Indexed(x, indices, _int64("dim", dim), count, status)
+
+
+def _index_array(indices: Sequence[int]) -> "array.array[int]":
+    if any(isinstance(index, bool) for index in indices):
+        raise TypeError("indexed: indices holds booleans; give the positions of a mask instead")
+    return array.array("q", indices)
+
+
+def _int64(name: str, value: int) -> int:
+    if not -(2**63) <= operator.index(value) < 2**63:
+        raise OverflowError(f"{name} is {value}, which does not fit in 64 bits")
+    return operator.index(value)
+
+
+class View:
+    """`count` repetitions of a Type in a contiguous array, from its byte `offset`, as in MPI."""
+
+    __slots__ = ("buffer", "count", "offset", "type")
+
+    def __init__(self, buffer: Any, type: Any, count: int = 1, *, offset: int = 0) -> None:
+        self.buffer = buffer
+        self.type = Type(type)
+        self.count = _int64("count", count)
+        self.offset = _int64("offset", offset)
+
+    def __repr__(self) -> str:
+        return f"View(..., {self.type!r}, {self.count}, offset={self.offset})"

@@ -1,0 +1,218 @@
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "device/memory_block.hpp"
+#include "dtpack/explain.hpp"
+#include "dtpack/move.hpp"
+#include "python/call.hpp"
+#include "python/in_flight.hpp"
+#include "python/package.hpp"
+#include "type/basic_info.hpp"
+#include "type/fail.hpp"
+
+namespace dtpack::python {
+namespace {
+
+using namespace nb::literals;
+
+/// An array or a list of them. One alone takes no allocation, and the library's shortest path.
+class OneOrMany {
+ public:
+  OneOrMany(Call& call, const char* name, nb::handle objects, Access access) {
+    if (is_list(objects)) {
+      many_ = call.borrow_all(name, objects, access);
+    } else {
+      one_.emplace(call.borrow(name, objects, access));
+    }
+  }
+
+  [[nodiscard]] const std::optional<View>& one() const { return one_; }
+  [[nodiscard]] Views all() const { return one_ ? std::span(&*one_, 1) : std::span(many_); }
+
+ private:
+  std::optional<View> one_;
+  std::vector<View> many_;
+};
+
+/// What a packed buffer holds: one type, or else bytes.
+struct Contents {
+  Basic type = Basic::uint8;
+  std::int64_t bytes = 0;
+};
+
+Contents contents_of(Views views, const std::optional<Type>& wire_type) {
+  const detail::Checked checked{"the packed size"};
+  const auto type_of = [](const Type& element) { return element.basic().value_or(Basic::uint8); };
+  Basic type = views.empty() ? Basic::uint8 : type_of(element_of(views.front()));
+  std::int64_t bytes = 0;
+  for (const View& view : views) {
+    const Type& element = element_of(view);
+    if (type_of(element) != type) type = Basic::uint8;
+    std::int64_t size = view.size();
+    if (wire_type && size > 0)
+      size = checked.multiply(size / element.size() * element.elements(), wire_type->size());
+    bytes = checked.add(bytes, size);
+  }
+  return {wire_type ? type_of(*wire_type) : type, bytes};
+}
+
+void require_holds(const Call& call, const char* argument, const View& packed, Contents contents) {
+  const std::optional<Basic> held = element_of(packed).basic();
+  const bool is_bytes = held == Basic::uint8 || held == Basic::byte || held == Basic::character;
+  if (held != contents.type && !is_bytes && held != detail::matching_type(contents.type)) {
+    call.raise(PyExc_TypeError,
+               std::string(argument) + " must hold " + std::string(name(contents.type)) +
+                   (contents.type == Basic::uint8 ? "" : " or bytes; wire_dtype converts"));
+  }
+  if (packed.size() != contents.bytes) {
+    call.raise(PyExc_ValueError, std::string(argument) + " has " + std::to_string(packed.size()) +
+                                     " bytes, but the packed data has " +
+                                     std::to_string(contents.bytes));
+  }
+}
+
+/// Bytes with DLPack and, on the CPU, the buffer protocol, for a source of no known framework.
+nb::object allocate_own(const Call& call, std::int64_t bytes) {
+  auto block = call.run([&] {
+    return std::make_unique<device::MemoryBlock>(std::max<std::int64_t>(bytes, 1),
+                                                 call.is_on_gpu() ? Memory::device : Memory::host);
+  });
+  std::byte* const data = block->data();
+  const nb::capsule owner(block.release(), [](void* pointer) noexcept {
+    delete static_cast<device::MemoryBlock*>(pointer);
+  });
+  return nb::cast(nb::ndarray<nb::array_api, std::uint8_t>(
+      data, {static_cast<std::size_t>(bytes)}, owner, {}, nb::dtype<std::uint8_t>(),
+      call.is_on_gpu() ? kDLCUDA : kDLCPU, std::max(call.gpu(), 0)));
+}
+
+nb::object pack_arrays(nb::handle x, nb::handle out, nb::handle wire_dtype, nb::handle stream,
+                       bool checked) {
+  Call call("pack", stream, x, out);
+  const OneOrMany sources(call, "x", x, Access::read);
+  const MoveOptions options{
+      .stream = call.stream(), .wire_type = to_wire_type(wire_dtype), .checked = checked};
+  const Contents contents = contents_of(sources.all(), options.wire_type);
+
+  nb::object result = nb::borrow(out);
+  if (result.is_none() && !call.arrays().empty()) {
+    result = package().allocate_beside(call.arrays().front().owner(), name(contents.type),
+                                       contents.bytes);
+  }
+  const bool is_own = result.is_none();
+  if (is_own) result = allocate_own(call, contents.bytes);
+  const View packed = call.borrow("out", result, Access::write);
+  require_holds(call, "out", packed, contents);
+  call.require_no_overlap();
+
+  // dtpack's own buffer knows no stream with which a consumer could be ordered.
+  const bool must_finish = is_own && call.is_on_gpu();
+  call.run_move(contents.bytes, [&] {
+    sources.one() ? pack(*sources.one(), packed, options) : pack(sources.all(), packed, options);
+    if (must_finish) device::synchronize(options.stream);
+  });
+  return result;
+}
+
+void unpack_arrays(nb::handle buf, nb::handle y, std::string_view op, nb::handle wire_dtype,
+                   nb::handle stream, bool atomic, bool checked) {
+  Call call("unpack", stream, y, buf);
+  const OneOrMany destinations(call, "y", y, Access::write);
+  const View packed = call.borrow("buf", buf, Access::read);
+  const MoveOptions options{.stream = call.stream(),
+                            .op = to_op(op),
+                            .wire_type = to_wire_type(wire_dtype),
+                            .atomic = atomic,
+                            .checked = checked};
+  require_holds(call, "buf", packed, contents_of(destinations.all(), options.wire_type));
+  if (!atomic) call.require_no_overlap();
+  call.run_move(packed.size(), [&] {
+    destinations.one() ? unpack(packed, *destinations.one(), options)
+                       : unpack(packed, destinations.all(), options);
+  });
+}
+
+/// Without an op it is a copy.
+void move_between(nb::handle src, nb::handle dst, std::optional<Op> op, nb::handle stream,
+                  MoveOptions options) {
+  Call call(op ? "accumulate" : "copy", stream, dst, src);
+  const View source = call.borrow("src", src, Access::read);
+  const View destination = call.borrow("dst", dst, Access::write);
+  if (!options.convert)
+    call.require_same_dtype(source, destination, "; convert=True converts floating point");
+  if (!options.atomic) call.require_no_overlap();
+  options.stream = call.stream();
+  call.run_move(source.size(), [&] {
+    op ? accumulate(source, destination, *op, options) : copy(source, destination, options);
+  });
+}
+
+void bind_explanation(nb::module_& module) {
+  nb::class_<Explanation>(module, "Explanation", "How dtpack would move a layout, for people.")
+      .def_ro("plan", &Explanation::plan)
+      .def_ro("host_strategy", &Explanation::host_strategy)
+      .def_ro("device_strategy", &Explanation::device_strategy)
+      .def_ro("table_bytes", &Explanation::table_bytes)
+      .def_ro("route", &Explanation::route)
+      .def_ro("staging_bytes", &Explanation::staging_bytes)
+      .def("__repr__", &Explanation::to_string);
+  module.def(
+      "explain",
+      [](nb::handle x) {
+        if (nb::isinstance<Type>(x)) return explain(nb::cast<Type>(x));
+        Call call("explain", nb::none(), x);
+        const View view = call.borrow("x", x, Access::read);
+        return call.describing_errors([&] { return explain(view); });
+      },
+      "x"_a, "The plan and strategies for packing an array or a Type. It moves nothing.");
+}
+
+}  // namespace
+
+void bind_moves(nb::module_& module) {
+  module.def("pack", &pack_arrays, "x"_a, "out"_a = nb::none(), nb::kw_only(),
+             "wire_dtype"_a = nb::none(), "stream"_a = nb::none(), "checked"_a = false,
+             "Writes an array, or a list of them, to a dense buffer in row-major order.\n\n"
+             "Returns `out`, or else a new one-dimensional array of x's framework.");
+  module.def("unpack", &unpack_arrays, "buf"_a, "y"_a, "op"_a = "replace", nb::kw_only(),
+             "wire_dtype"_a = nb::none(), "stream"_a = nb::none(), "atomic"_a = false,
+             "checked"_a = false,
+             "Writes or combines a packed buffer into an array, or a list of them.");
+  module.def(
+      "copy",
+      [](nb::handle src, nb::handle dst, bool convert, nb::handle stream, bool checked) {
+        move_between(src, dst, std::nullopt, stream, {.convert = convert, .checked = checked});
+      },
+      "src"_a, "dst"_a, nb::kw_only(), "convert"_a = false, "stream"_a = nb::none(),
+      "checked"_a = false, "Copies the elements of `src` to those of `dst`, in row-major order.");
+  module.def(
+      "accumulate",
+      [](nb::handle src, nb::handle dst, std::string_view op, bool convert, nb::handle stream,
+         bool atomic, bool checked) {
+        move_between(src, dst, to_op(op), stream,
+                     {.convert = convert, .atomic = atomic, .checked = checked});
+      },
+      "src"_a, "dst"_a, "op"_a = "sum", nb::kw_only(), "convert"_a = false, "stream"_a = nb::none(),
+      "atomic"_a = false, "checked"_a = false,
+      "Combines the elements of `src` into those of `dst`, in row-major order.");
+  module.def(
+      "prepare",
+      [](nb::handle x) {
+        Call call("prepare", nb::none(), x);
+        const View view = call.borrow("x", x, Access::read);
+        call.run([&] { prepare(view); });
+      },
+      "x"_a, "Does the work of a first use now, so that moves of `x` can be captured in a graph.");
+  module.def(
+      "release_cached_memory",
+      [] {
+        release_finished();
+        const nb::gil_scoped_release release;
+        release_cached_memory();
+      },
+      "Lets go of arrays whose GPU work is done, and of buffers that are kept for reuse.");
+  bind_explanation(module);
+}
+
+}  // namespace dtpack::python

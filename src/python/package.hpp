@@ -1,0 +1,41 @@
+// What the extension's files share, and what they take from the package's Python modules.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <optional>
+#include <string_view>
+
+#include "dtpack/op.hpp"
+#include "dtpack/type.hpp"
+
+namespace dtpack::python {
+
+namespace nb = nanobind;
+
+struct Package {
+  // From `_dtypes`.
+  nb::handle as_type, element_of;
+  // From `_frameworks`.
+  nb::handle export_array, plain_tensor_api, is_mutable, choose_stream, allocate_beside;
+  // From `_views`.
+  nb::handle indexed_class, view_class;
+  /// The module `_libraries`.
+  nb::handle libraries;
+};
+const Package& package();
+
+/// A `Type`, its text form, or a framework's dtype.
+Type to_type(nb::handle type);
+inline std::optional<Type> to_wire_type(nb::handle dtype) {
+  return dtype.is_none() ? std::nullopt : std::optional(to_type(dtype));
+}
+Op to_op(std::string_view text);
+
+void bind_types(nb::module_& module);
+void bind_inspection(nb::module_& module, nb::class_<Type>& type);
+void bind_moves(nb::module_& module);
+void bind_comm(nb::module_& module);
+void bind_exchange(nb::module_& module);
+
+}  // namespace dtpack::python
