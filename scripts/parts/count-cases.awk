@@ -28,6 +28,11 @@ match($0, /\[ +(OK|SKIPPED|FAILED) +\] [A-Za-z_][^ ,]*/) {
   if (outcome > cases[words[4]]) cases[words[4]] = outcome
 }
 
+# pytest's list of outcomes.
+match($0, /^(PASSED|SKIPPED|FAILED|ERROR) [^ ]*\.py::/) {
+  cases[$0] = $1 == "PASSED" ? passed : $1 == "SKIPPED" ? skipped : failed
+}
+
 /<\/testcase>/ {
   worst = 0
   for (name in cases) {

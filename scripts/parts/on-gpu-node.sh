@@ -72,6 +72,12 @@ judge_ping_pong() {
 
 judge_benchmark() { if grep -q '^geometric mean' "$log"; then echo passed; else without_gpu; fi; }
 
+judge_python() {
+  local counts
+  counts=$(grep -Eo '^[0-9]+ (passed|skipped)(, [0-9]+ skipped)?' "$log" | tail -n 1)
+  if [[ $counts == *passed* ]]; then echo "passed (cases: $counts)"; else without_gpu; fi
+}
+
 # step NAME SECONDS JUDGE COMMAND...
 step() {
   local name=$1 limit=$2 judge=$3 start=$SECONDS verdict
@@ -99,6 +105,19 @@ sanitize() {
     --gtest_filter='DeviceKernels/*/eager:DeviceKernels/*/words:DeviceKernels/ElementTest.*-*.Every*'
 }
 
+python_tests() {
+  local python=(env "PYTHONPATH=$here/python" "MPI4PY_LIBMPI=$here/lib/libmpi.so.40"
+    PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 "${PYTHON:-python3}")
+  if ! "${python[@]}" -c 'import sys; from importlib.util import find_spec as has
+assert sys.version_info[:2] == (3, 12) and has("numpy") and has("torch")' 2>/dev/null; then
+    record "Python" "skipped: ${PYTHON:-python3} is not 3.12 with NumPy and PyTorch"
+    return
+  fi
+  local pytest=("${python[@]}" -m pytest -q --color=no -m gpu) tests=$here/tests/python
+  step "Python" 35 judge_python "${pytest[@]}" "$tests" --ignore "$tests/ranks"
+  step "two ranks: Python" 45 judge_python "${two_ranks[@]}" "${pytest[@]}" "$tests/ranks"
+}
+
 heading="dtpack on a GPU node
 Commit:               $(<"$here/commit")
 Card, memory, driver: ${card:-none}
@@ -111,7 +130,8 @@ sanitize memcheck
 sanitize racecheck
 step "two ranks: tests" 50 judge_tests "${two_ranks[@]}" comm_test --gtest_filter='Gpu*'
 step "two ranks: dtpack bench" 30 judge_ping_pong "${two_ranks[@]}" dtpack bench
-step "GPU benchmark" 210 judge_benchmark gpu_bench
+python_tests
+step "GPU benchmark" 130 judge_benchmark gpu_bench
 
 # The logs went into the report as they came, in case the run is cut short; the summary goes on top.
 cp "$report" "$log"

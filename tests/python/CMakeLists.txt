@@ -1,0 +1,39 @@
+if(NOT DTPACK_BUILD_PYTHON)
+  return()
+endif()
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+# The list of outcomes at the end is what scripts/test counts.
+set(pytest -m pytest -q --color=no -rpsfE --no-fold-skipped)
+
+# Adds the tests for one process and those for two ranks, with the pytest arguments that follow.
+function(dtpack_add_python_tests name environment)
+  list(APPEND environment PYTHONPATH=${PROJECT_BINARY_DIR}/python OMP_NUM_THREADS=1
+    HYPOTHESIS_STORAGE_DIRECTORY=${CMAKE_CURRENT_BINARY_DIR}/hypothesis)
+  add_test(NAME ${name}_test
+    COMMAND Python::Interpreter ${pytest} ${here} --ignore ${here}/ranks ${ARGN})
+  set_tests_properties(${name}_test PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
+  if(NOT DTPACK_HAS_MPI)
+    return()
+  endif()
+  # mpi4py's wheels take whichever MPI they are shown.
+  list(GET MPI_CXX_LIBRARIES 0 libmpi)
+  list(APPEND environment MPI4PY_LIBMPI=${libmpi} DTPACK_TEST_MPIS=${PROJECT_SOURCE_DIR}/build/mpi)
+  dtpack_add_mpi_test(${name}_ranks_test 2 Python::Interpreter ${pytest} ${here}/ranks ${ARGN})
+  set_tests_properties(${name}_ranks_test PROPERTIES ENVIRONMENT "${environment}")
+endfunction()
+
+dtpack_add_python_tests(python "")
+
+if(DTPACK_HAS_CUDA)
+  # The package's library again, on the emulator. The tests load it first, in the other's place.
+  add_library(dtpack_python_emulated SHARED
+    $<$<TARGET_EXISTS:dtpack_comm_objects>:$<TARGET_OBJECTS:dtpack_comm_objects>>)
+  target_link_libraries(dtpack_python_emulated PRIVATE dtpack_emulated)
+  set_target_properties(dtpack_python_emulated PROPERTIES
+    OUTPUT_NAME dtpack_python
+    LINKER_LANGUAGE CXX
+    LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,dtpack_emulated,dtpack_emulator")
+  dtpack_add_python_tests(python_emulated
+    DTPACK_TEST_EMULATOR=$<TARGET_FILE:dtpack_python_emulated> -m gpu)
+endif()

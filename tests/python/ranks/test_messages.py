@@ -1,0 +1,143 @@
+import gc
+import threading
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from mpi4py import MPI
+from support.pairs import pair
+from support.views import dense
+
+import dtpack
+
+
+def test_send_from(comm, framework, source_kind, dtype):
+    x, models = pair(comm, framework, source_kind, dtype)
+    if comm.rank == 0:
+        comm.send(x.view, dst=1)
+    else:
+        comm.recv(x.view, src=0)
+        x.model[...] = models[0]
+    x.check()
+
+
+def test_non_blocking_into(comm, framework, kind, dtype):
+    x, models = pair(comm, framework, kind, dtype, kind_on=1)
+    request = comm.isend(x.view, dst=1) if comm.rank == 0 else comm.irecv(x.view, src=0)
+    while (status := request.test()) is None:
+        pass
+    assert request.wait().bytes == status.bytes
+    x.model[...] = models[0]
+    x.check()
+
+
+def test_sendrecv_in_place(comm, peer, framework, kind, dtype):
+    x, models = pair(comm, framework, kind, dtype)
+    comm.sendrecv(x.view, peer, x.view, peer)
+    x.model[...] = models[peer]
+    x.check()
+
+
+@pytest.mark.parametrize("route", ["automatic", "packed", "datatype"])
+def test_a_short_message_from_any_rank(comm, route):
+    y = np.zeros((4, 2), "int32")
+    if comm.rank == 0:
+        comm.send(np.arange(1, 7, dtype="int32")[::2], 1, tag=7, route=route)
+        return
+    status = comm.recv(y[:, 1], tag=dtpack.any_tag, route=route)
+    assert (status.peer, status.tag, status.bytes) == (0, 7, 12)
+    assert y.tolist() == [[0, 1], [0, 3], [0, 5], [0, 0]]
+
+
+def test_a_long_message_is_an_error(comm):
+    if comm.rank == 0:
+        comm.send(np.ones(5), 1)
+        return
+    y = np.zeros(8)
+    with pytest.raises(ValueError, match=r"tensor \(float64, shape \(4,\), strides \(16,\)"):
+        comm.recv(y[::2], 0)
+    assert not y[1::2].any()
+
+
+def test_group_with_indices_and_tags(comm, peer, framework):
+    x, theirs = (dense(framework, (6, 4), seed=rank) for rank in (comm.rank, peer))
+    rows = dtpack.indexed(x.view, framework.put([5, 3]))
+    statuses = comm.group(
+        [(x.view[0], peer, 1), (x.view[1:3], peer)], [(rows, peer), (x.view[4], peer, 1)]
+    )
+    assert [(status.tag, status.bytes) for status in statuses] == [(0, 32), (1, 16)]
+    x.model[[4, 5, 3]] = theirs.model[:3]
+    x.check()
+
+
+def test_a_request_keeps_its_tensor_until_it_is_done(comm, peer):
+    y = np.zeros(4)
+    request, alive = comm.irecv(y[::2], peer), weakref.ref(y)
+    del y
+    assert alive() is not None
+    comm.send(np.ones(2), peer)
+    request.wait()
+    assert alive() is None
+
+
+def test_a_dropped_send_still_arrives(comm, peer):
+    comm.isend(np.arange(2**18) + comm.rank, peer)
+    gc.collect()
+    y = np.zeros(2**18, int)
+    comm.recv(y, peer)
+    np.testing.assert_array_equal(y, np.arange(2**18) + peer)
+
+
+def test_a_dropped_receive_is_cancelled(comm, peer):
+    first, second = np.zeros(2), np.zeros(2)
+    comm.irecv(first, peer)
+    MPI.COMM_WORLD.Barrier()
+    comm.sendrecv(np.ones(2), peer, second, peer)
+    assert (first.tolist(), second.tolist()) == ([0, 0], [1, 1])
+
+
+@pytest.mark.parametrize("blocks", [True, False])
+def test_waiting_releases_the_gil(comm, blocks):
+    y = np.zeros(2)
+    sender = threading.Timer(0.05, comm.send, (np.ones(2), comm.rank))
+    sender.start()
+    comm.recv(y, comm.rank) if blocks else comm.irecv(y, comm.rank).wait()
+    sender.join()
+    assert y.all()
+
+
+def test_a_send_follows_its_producer(comm, peer, gpu):
+    mine, theirs = (dense(gpu, (6, 4), seed=rank) for rank in (comm.rank, peer))
+    x, y = dense(gpu, (6, 4), seed=7), dense(gpu, (6,))
+    with gpu.using(gpu.new_stream()):
+        gpu.copy_late(x.view, mine.view)
+        comm.sendrecv(x.view[:, 1], peer, y.view, peer, stream=gpu.new_stream())
+    y.model[...] = theirs.model[:, 1]
+    y.check()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda comm: comm.send(np.ones(1), 2), ValueError, "2"),
+        (lambda comm: comm.send(np.ones(1), None), TypeError, "dst"),
+        (lambda comm: comm.send([np.ones(1)], 0), TypeError, r"tensor \(list\)"),
+        (lambda comm: comm.send(np.ones(1), 0, route="fast"), ValueError, "route is 'fast'"),
+        (lambda comm: comm.recv(bytes(2), 0), BufferError, "read-only"),
+        (lambda comm: comm.irecv(torch.ones(1).expand(2), 0), ValueError, r"strides \(0,\)"),
+        (lambda comm: comm.group([np.ones(1)], []), TypeError, r"sends\[0\] must be"),
+    ],
+)
+def test_refusals_post_nothing(comm, call, error, message):
+    with pytest.raises(error, match=message):
+        call(comm)
+    MPI.COMM_WORLD.Barrier()
+    assert not MPI.COMM_WORLD.Iprobe()
+    MPI.COMM_WORLD.Barrier()
+
+
+def test_explain(comm):
+    x = np.zeros((64, 64))
+    assert comm.explain(x).staging_bytes == 0
+    assert comm.explain(x.T, route="packed").staging_bytes == x.nbytes

@@ -1,0 +1,145 @@
+"""dtpack beside mpi4py, torch.distributed and NCCL."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+from mpi4py import MPI
+from support.frameworks import EMULATED
+from support.views import dense, of_kind, scattered
+
+import dtpack
+from dtpack import Type
+
+WORLD = MPI.COMM_WORLD
+
+
+def test_the_peer_may_be_plain_mpi4py(comm):
+    x = np.arange(6.0).reshape(2, 3)
+    if comm.rank == 0:
+        comm.send(x.T, 1, tag=3)
+    else:
+        WORLD.Recv(x, 0, 3)
+        assert x.ravel().tolist() == [0, 3, 1, 4, 2, 5]
+
+
+@pytest.mark.parametrize("arange", [np.arange, torch.arange])
+def test_mpi4py_takes_what_pack_returns(arange):
+    b = arange(6.0).reshape(3, 2)
+    buf = dtpack.pack(b[:, 1])
+    WORLD.Allreduce(MPI.IN_PLACE, buf)
+    dtpack.unpack(buf, b[:, 1])
+    assert b.tolist() == [[0, 2], [2, 6], [4, 10]]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_mpi4py_sends_packed_halves_as_bytes(comm, peer, dtype):
+    x = torch.full((4,), comm.rank + 1, dtype=dtype)
+    buf = dtpack.pack(x[::2])
+    WORLD.Sendrecv_replace([buf, MPI.BYTE], peer, source=peer)
+    dtpack.unpack(buf, x[::2])
+    assert x.tolist() == [peer + 1, comm.rank + 1] * 2
+
+
+def test_torch_distributed_takes_what_pack_returns(comm, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    store = dist.FileStore(WORLD.bcast(str(tmp_path / "store")), 2)
+    dist.init_process_group("gloo", store=store, rank=comm.rank, world_size=2)
+    b = torch.arange(6.0, dtype=torch.bfloat16).reshape(3, 2)
+    buf = dtpack.pack(b[:, 1])
+    dist.all_reduce(buf)
+    dist.destroy_process_group()
+    dtpack.unpack(buf, b[:, 1])
+    assert b.tolist() == [[0, 2], [2, 6], [4, 10]]
+
+
+def test_datatypes_convert_both_ways():
+    theirs = MPI.INT32_T.Create_vector(3, 2, 4)
+    imported = Type.from_mpi(theirs)
+    theirs.Free()
+    assert (imported.iov(), imported.basic) == ([(0, 8), (16, 8), (32, 8)], dtpack.int32)
+
+    exported = Type.subarray([3, 4], [2, 2], [1, 1], "int32").to_mpi()
+    y = np.zeros(4, "int32")
+    MPI.COMM_SELF.Sendrecv([np.arange(12, dtype="int32"), 1, exported], 0, recvbuf=y)
+    exported.Free()
+    assert y.tolist() == [5, 6, 9, 10]
+
+
+def test_what_is_no_communicator_or_datatype():
+    with pytest.raises(TypeError, match=r"expected an mpi4py\.MPI\.Comm, not 0"):
+        dtpack.Comm(0)
+    with pytest.raises(ValueError, match="is null"):
+        dtpack.Comm(MPI.COMM_NULL)
+    with pytest.raises(ValueError, match="is null"):
+        Type.from_mpi(MPI.DATATYPE_NULL)
+
+
+def test_a_freed_communicator_is_refused():
+    duplicate = WORLD.Dup()
+    comm = dtpack.Comm(duplicate)
+    duplicate.Free()
+    with pytest.raises(ValueError, match="has been freed"):
+        comm.all_reduce(np.ones(1))
+
+
+def loaded(library):
+    return set(re.findall(rf"/\S*/{library}\.so\S*", Path("/proc/self/maps").read_text()))
+
+
+def test_there_is_one_mpi_in_the_process(comm):
+    assert len(loaded("libmpi")) == 1
+
+
+def test_an_mpi4py_on_another_mpi_is_a_clear_error():
+    others = [
+        path
+        for path in Path(os.environ.get("DTPACK_TEST_MPIS", "none")).glob("*/lib/libmpi.so")
+        if str(path.resolve()) not in loaded("libmpi")
+    ]
+    if not others:
+        pytest.skip("no other MPI is installed")
+    program = """
+import mpi4py, dtpack
+mpi4py.rc.initialize = False
+from mpi4py import MPI
+dtpack.Comm(MPI.COMM_WORLD)
+"""
+    for library in others[WORLD.rank :: 2]:
+        environment = {"PYTHONPATH": os.environ["PYTHONPATH"], "MPI4PY_LIBMPI": str(library)}
+        result = subprocess.run(
+            [sys.executable, "-c", program], env=environment, capture_output=True, text=True
+        )
+        assert result.returncode == 1
+        assert re.search(r"dtpack\.Error: dtpack was built with .*, but mpi4py runs", result.stderr)
+
+
+@pytest.mark.skipif("nccl" not in dtpack.features, reason="built without NCCL")
+@pytest.mark.skipif(EMULATED, reason="no GPU")
+def test_nccl_on_one_rank(gpu, monkeypatch):
+    """NCCL refuses two ranks on one GPU."""
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    comm, stream = dtpack.Comm.nccl(MPI.COMM_SELF), gpu.new_stream()
+    assert (comm.rank, comm.size, len(loaded("libnccl"))) == (0, 1, 1)
+    y = of_kind(gpu, "permute", "bfloat16")
+    x, late = scattered(gpu, y.shape, "bfloat16"), scattered(gpu, y.shape, "bfloat16", seed=8)
+    whole = dense(gpu, y.shape, "bfloat16")
+    exchange = dtpack.Exchange(comm, [(x.view, 0)], [(whole.view, 0)], "sum")
+    with gpu.using(stream):
+        gpu.copy_late(x.parent, late.parent)
+        comm.sendrecv(x.view, 0, y.view, 0)
+        comm.all_reduce(y.view)
+        comm.all_gather(y.view, whole.view)
+        exchange.start()
+        exchange.wait()
+    comm.synchronize(stream)
+    y.model[...] = late.model
+    whole.model[...] = 2 * late.model
+    y.check()
+    whole.check()

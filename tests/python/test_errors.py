@@ -1,0 +1,149 @@
+"""Bad arguments raise, name the argument with its shape and strides, and write nothing."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+from support.views import dense, of_kind
+
+import dtpack
+
+WRITERS = {
+    "out": lambda source, destination: dtpack.pack(source, destination),
+    "y": lambda source, destination: dtpack.unpack(source, destination),
+    "y[0]": lambda source, destination: dtpack.unpack(source, [destination]),
+    "dst": lambda source, destination: dtpack.copy(source, destination),
+    "dst ": lambda source, destination: dtpack.accumulate(source, destination, "sum"),
+}
+
+
+@pytest.fixture(params=WRITERS)
+def writer(request):
+    return request.param.strip(), WRITERS[request.param]
+
+
+def raises(error, *parts):
+    return pytest.raises(error, match="(?s)" + "".join(f"(?=.*{re.escape(p)})" for p in parts))
+
+
+def test_a_read_only_destination(writer):
+    name, write = writer
+    y = np.zeros((2, 3))
+    y.flags.writeable = False
+    with raises(BufferError, f"{name} (float64, shape (2, 3), strides (24, 8)", "read-only"):
+        write(np.ones(6), y)
+    assert not y.any()
+
+
+@pytest.mark.parametrize(
+    "destination", [bytes(8), np.broadcast_to(np.uint8(0), 8), np.zeros(2)[0]], ids=type
+)
+def test_other_read_only_destinations(destination):
+    with raises(BufferError, "read-only"):
+        dtpack.unpack(bytes(8), destination)
+
+
+@pytest.mark.parametrize(
+    ("select", "strides"),
+    [(lambda y: y[:3].expand(2, 3), "(0, 1)"), (lambda y: y[:4].unfold(0, 3, 1), "(1, 1)")],
+)
+def test_a_destination_that_overlaps_itself(writer, select, strides):
+    name, write = writer
+    y = torch.zeros(6)
+    with raises(ValueError, f"{name} (float32, shape (2, 3), strides {strides}", "overlaps itself"):
+        write(torch.ones(6), select(y))
+    assert not y.any()
+
+
+def test_a_dtype_mismatch(framework, writer):
+    name, write = writer
+    y = dense(framework, (2, 3), "int32")
+    with raises(TypeError, f"{name} (int32, shape (2, 3), strides", "(float32, shape (6,)"):
+        write(dense(framework, (6,)).view, y.view)
+    y.check()
+
+
+@pytest.mark.parametrize("length", [0, 5, 7])
+def test_a_size_mismatch(framework, writer, length):
+    name, write = writer
+    y = dense(framework, (2, 3))
+    with raises(ValueError, f"{name} (float32, shape (2, 3), strides", f"shape ({length},)"):
+        write(dense(framework, (length,), seed=9).view, y.view)
+    y.check()
+
+
+def test_mixed_devices(gpu, writer):
+    name, write = writer
+    on_gpu, on_cpu = dense(gpu, (6,)), np.zeros(6, "float32")
+    for source, destination in (on_gpu.view, on_cpu), (on_cpu, on_gpu.view):
+        with raises(ValueError, f"{name} (float32, shape (6,), strides", "on GPU 0", "on the CPU"):
+            write(source, destination)
+    on_gpu.check()
+    assert not on_cpu.any()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [(lambda z: z.conj(), "lazy conjugate"), (lambda z: z.conj().imag, "lazy negation")],
+)
+def test_lazy_tensors(make, message):
+    lazy = make(torch.ones(2, 3, dtype=torch.complex64))
+    parts = message, "shape (2, 3)", f"strides {lazy.stride()}"
+    with raises(BufferError, "pack: x ", *parts):
+        dtpack.pack(lazy)
+    with raises(BufferError, "copy: dst ", *parts):
+        dtpack.copy(torch.zeros_like(lazy), lazy)
+
+
+def test_a_packed_buffer_must_be_contiguous(framework):
+    x, buf = dense(framework, (4,)), of_kind(framework, "column")
+    with raises(ValueError, "not one contiguous block", "out (float32, shape (4,)"):
+        dtpack.pack(x.view, buf.view)
+    with raises(ValueError, "not one contiguous block", "buf (float32, shape (4,)"):
+        dtpack.unpack(buf.view, x.view)
+    x.check()
+    buf.check()
+
+
+def test_views_that_share_memory():
+    x = np.arange(16.0).reshape(4, 4)
+    with raises(ValueError, "src (", "shares memory with dst ("):
+        dtpack.copy(x.T, x)
+    with raises(ValueError, "y[0] (", "y[2] (", "shares memory"):
+        dtpack.unpack(np.zeros(12), [x[:, 0], np.zeros(4), x[2]])
+    assert x.ravel().tolist() == list(range(16))
+
+
+@pytest.mark.parametrize(
+    ("x", "error", "message"),
+    [
+        (3.5, TypeError, "x (float) cannot be used: it is not an array"),
+        ([np.zeros(1), "text"], TypeError, "x[1] (str)"),
+        ([[np.zeros(1)]], TypeError, "x[0] (list)"),
+        (np.array([None]), TypeError, "dtype object"),
+        (np.array(["text"]), TypeError, "dtype str128"),
+        (np.zeros(2, "datetime64[s]"), TypeError, "dtype datetime64[s]"),
+        (np.zeros(2, ">f4"), TypeError, "byte order"),
+        (torch.zeros(2, dtype=torch.float8_e4m3fnuz), TypeError, "not one of dtpack's basic types"),
+        (torch.zeros(2, device="meta"), BufferError, "meta"),
+        (torch.eye(2).to_sparse(), BufferError, "pack: x "),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_what_is_not_a_plain_array_of_numbers(x, error, message):
+    with raises(error, message):
+        dtpack.pack(x)
+
+
+def test_bad_ops_and_wire_dtypes():
+    y = np.zeros(2)
+    with raises(ValueError, "op is 'add'", "sum prod"):
+        dtpack.accumulate(np.ones(2), y, "add")
+    with raises(ValueError, "band is not defined for float64"):
+        dtpack.accumulate(np.ones(2), y, "band")
+    with raises(ValueError, "int64 does not convert"):
+        dtpack.pack(np.arange(2), wire_dtype="float16")
+    with raises(TypeError, "not 16"):
+        dtpack.pack(y, wire_dtype=16)
+    assert not y.any()

@@ -1,0 +1,107 @@
+"""The package as a whole: what it loads, its stubs, its memory and the GIL."""
+
+import ast
+import gc
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import dtpack
+from dtpack import _core
+
+
+def test_importing_and_packing_load_no_framework_mpi_nccl_or_driver():
+    program = """
+import sys, dtpack
+assert bytes(dtpack.pack(memoryview(b"abcd")[::2])) == b"ac"
+print(*sys.modules, open("/proc/self/maps").read())
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "libdtpack_python" in loaded
+    assert not re.search(r"\b(numpy|torch|mpi4py|libmpi|libnccl|libcuda)\b", loaded)
+
+
+def test_it_says_what_it_was_built_with():
+    assert re.fullmatch(r"\d+\.\d+\.\d+", dtpack.__version__)
+    folder = Path(_core.__file__).parent
+    for feature in "mpi", "nccl":
+        assert (feature in dtpack.features) == any(folder.glob(f"_{feature}.*.so"))
+
+
+def parameters(function):
+    """Names, kinds and defaults, but not annotations."""
+    arguments = function.args
+    positional = [argument.arg for argument in arguments.args if argument.arg != "self"]
+    defaults = [ast.unparse(value) for value in arguments.defaults + arguments.kw_defaults]
+    return positional, [argument.arg for argument in arguments.kwonlyargs], defaults
+
+
+def check_stubs(nodes, owner):
+    stubs = {}
+    for node in nodes:
+        stubs.setdefault(getattr(node, "name", None) or getattr(node.target, "id", None), node)
+    public = {name for name in vars(owner) if not name.startswith("_")} - {"Iterator"}
+    assert public == {name for name in stubs if not name.startswith("_")}
+    for name, stub in stubs.items():
+        if isinstance(stub, ast.ClassDef) and name != "Error":
+            check_stubs(stub.body, getattr(owner, name))
+        elif isinstance(stub, ast.FunctionDef) and not isinstance(vars(owner)[name], property):
+            signature = getattr(owner, name).__doc__.partition("\n")[0]
+            assert parameters(stub) == parameters(ast.parse(f"def {signature}: ...").body[0]), name
+
+
+def test_the_stubs_match_the_extension():
+    folder = Path(_core.__file__).parent
+    assert (folder / "py.typed").exists()
+    nodes = ast.parse((folder / "_core.pyi").read_text()).body
+    check_stubs([n for n in nodes if not isinstance(n, ast.ImportFrom | ast.Assign)], _core)
+
+
+def resident_bytes():
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def test_memory_is_flat_over_changing_shapes():
+    numbers, tensor = np.zeros((50, 50, 50), "uint8"), torch.zeros(50, 50, 50, dtype=torch.uint8)
+
+    def call(step):
+        rows, columns, stride = step % 47 + 1, step // 47 % 47 + 1, step // 47**2 + 1
+        key = slice(rows), slice(columns), slice(None, stride + 1, stride)
+        dtpack.unpack(dtpack.pack(numbers[key]), tensor[key])
+        if step % 10 == 0:
+            record = np.dtype({"names": "ab", "formats": ["u1", "i2"], "offsets": [0, step + 1]})
+            dtpack.pack(np.empty(1, record))
+
+    for step in range(10_000):
+        call(step)
+    before = resident_bytes()
+    for step in range(100_000):
+        call(step)
+    assert resident_bytes() - before < 2**20  # 10 bytes a call
+
+
+def test_other_threads_run_during_a_move():
+    """With switching all but off, the other thread runs only if a move releases the GIL."""
+    x, out = np.zeros((512, 512)).T, np.zeros(512 * 512)
+    may_start, has_run = threading.Event(), threading.Event()
+    other = threading.Thread(target=lambda: may_start.wait() and has_run.set())
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        other.start()
+        may_start.set()
+        deadline = time.monotonic() + 20
+        while not has_run.is_set() and time.monotonic() < deadline:
+            dtpack.pack(x, out)
+        assert has_run.is_set()
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()

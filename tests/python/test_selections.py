@@ -1,0 +1,130 @@
+"""Run-time indices, Types over buffers, and NumPy's records."""
+
+import numpy as np
+import pytest
+from support.views import dense, of_kind, scattered
+
+import dtpack
+from dtpack import Type, View, indexed
+
+
+@pytest.mark.parametrize("dim", [0, -1])
+@pytest.mark.parametrize("index_dtype", ["int32", "int64"])
+def test_indexed_as_source_and_destination(framework, kind, dim, index_dtype):
+    y = of_kind(framework, kind, "bfloat16")
+    if not y.shape:
+        with pytest.raises(ValueError, match="no dimension"):
+            dtpack.pack(indexed(y.view, framework.put([0]), dim))
+        return
+    chosen = np.arange(y.shape[dim], dtype=index_dtype)[::-2]
+    selection = indexed(y.view, framework.put(chosen), dim)
+    expected = dense(framework, np.take(y.model, chosen, dim).shape, "bfloat16")
+    dtpack.pack(selection, expected.view)
+    expected.model[...] = np.take(y.model, chosen, dim)
+    expected.check()
+
+    x = scattered(framework, expected.shape, "bfloat16")
+    dtpack.copy(x.view, selection)
+    np.moveaxis(y.model, dim, 0)[chosen] = np.moveaxis(x.model, dim, 0)
+    y.check()
+
+
+def test_indices_and_their_count_are_read_at_each_call(framework):
+    x, indices, count = dense(framework, (6, 3)), framework.put([5, 0, 2]), framework.put([3])
+    selection = indexed(x.view, indices, count=count)
+    dtpack.copy(framework.put([1, 4, 3]), indices)
+    dtpack.copy(framework.put([2]), count)
+    dtpack.unpack(framework.put(np.zeros(9, "float32")), selection)
+    x.model[[1, 4]] = 0
+    x.check()
+
+
+def test_repeated_indices_add_up_with_atomics(framework):
+    x = dense(framework, (4,))
+    ones = framework.put(np.ones(3, "float32"))
+    dtpack.accumulate(ones, indexed(x.view, framework.put([2, 0, 2])), atomic=True)
+    x.model += [1, 0, 2, 0]
+    x.check()
+
+
+def test_a_gpu_reports_a_bad_index_in_status(gpu):
+    x, status = dense(gpu, (4,)), gpu.put(np.zeros(1, "int32"))
+    buf = dtpack.pack(indexed(x.view, gpu.put([1, 4]), status=status))
+    assert gpu.get(buf).tolist() == [x.model[1], 0]
+    assert gpu.get(status).tolist() == [1]
+
+
+def test_a_list_of_indices():
+    x = np.arange(10) * 10
+    assert dtpack.pack(indexed(x, [7, 2])).tolist() == [70, 20]
+    assert dtpack.pack(indexed(x, [])).tolist() == []
+
+
+@pytest.mark.parametrize(
+    ("indices", "error", "message"),
+    [
+        ([0, 4], ValueError, "index 4 is outside dimension 0"),
+        ([0, -1], ValueError, "index -1 is outside"),
+        ([True, False], TypeError, "booleans"),
+        (np.array([True, False]), ValueError, "bool, not int32 or int64"),
+        (np.array([0, 9, 1])[::2], ValueError, "not contiguous"),
+    ],
+)
+def test_bad_indices_write_nothing(indices, error, message):
+    y = np.zeros(4)
+    with pytest.raises(error, match=message):
+        dtpack.unpack(np.ones(2), indexed(y, indices))
+    assert not y.any()
+
+
+def test_a_type_over_a_buffer(framework):
+    grid = dense(framework, (4, 5), "int32")
+    backwards = View(grid.view, Type.vector(3, 2, -5, "int32"), offset=4 * 16)
+    np.testing.assert_array_equal(
+        framework.get(dtpack.pack(backwards)), grid.model[:0:-1, 1:3].ravel()
+    )
+    columns = View(grid.view, Type.resized(Type.vector(4, 1, 5, "int32"), 0, 8), 3)
+    dtpack.unpack(framework.put(np.arange(12, dtype="int32")), columns)
+    grid.model.T[::2] = np.arange(12).reshape(3, 4)
+    grid.check()
+
+
+def test_a_type_must_stay_inside_a_contiguous_buffer():
+    x = np.zeros(8, "int32")
+    with pytest.raises(ValueError, match="from byte 4 to byte 36 of a buffer that holds 32"):
+        dtpack.pack(View(x, "int32", 8, offset=4))
+    with pytest.raises(ValueError, match="from byte -4"):
+        dtpack.pack(View(x, "vector(2,1,-1,int32)"))
+    with pytest.raises(ValueError, match=r"strides \(8,\).* must be contiguous"):
+        dtpack.pack(View(x[::2], "int32"))
+    with pytest.raises(ValueError, match="a buffer that holds 0"):
+        dtpack.pack(View(x[:0], "int32"))
+
+
+PARTICLE = np.dtype([("position", "f8", 3), ("name", "S3"), ("tag", "i4")], align=True)
+
+
+def particles():
+    array = np.zeros(5, PARTICLE)
+    array["position"], array["name"], array["tag"] = np.arange(15).reshape(5, 3), b"abc", range(5)
+    return array
+
+
+def test_records_are_packed_without_padding():
+    unpadded = np.dtype([(name, PARTICLE[name]) for name in PARTICLE.names])
+    assert dtpack.pack(particles()[::-2]).tobytes() == particles()[::-2].astype(unpadded).tobytes()
+
+
+def test_some_fields_leave_the_others_alone():
+    y = np.zeros(5, PARTICLE)
+    y["name"] = b"xyz"
+    dtpack.copy(particles()[["position", "tag"]], y[["position", "tag"]])
+    expected = particles()
+    expected["name"] = b"xyz"
+    np.testing.assert_array_equal(y, expected)
+
+
+def test_a_field_whose_stride_is_no_multiple_of_its_size():
+    y = np.zeros(4, [("flag", "u1"), ("value", "f8")])
+    dtpack.accumulate(np.arange(4.0), y["value"])
+    assert y.tolist() == [(0, 0.0), (0, 1.0), (0, 2.0), (0, 3.0)]
