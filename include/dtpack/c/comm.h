@@ -1,0 +1,132 @@
+// Point-to-point transfers and Exchange, over MPI or NCCL. Link `dtpack::mpi` or `dtpack::nccl`.
+// Every `status` may be null.
+#pragma once
+
+#include "dtpack/c/move.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// A borrowed communicator, which must outlive this and all that is made from it.
+typedef struct dtpack_comm dtpack_comm;
+
+struct ncclComm;
+
+/// It is in `dtpack::nccl`, and takes an `ncclComm_t`. For MPI, see dtpack/c/mpi.h.
+dtpack_error_code dtpack_comm_from_nccl(struct ncclComm* communicator, dtpack_comm** result);
+/// A new NCCL communicator over the same ranks, each on its current GPU. It is collective.
+dtpack_error_code dtpack_comm_nccl(const dtpack_comm* bootstrap, dtpack_comm** result);
+void dtpack_comm_free(dtpack_comm* comm);
+
+dtpack_error_code dtpack_comm_rank(const dtpack_comm* comm, int* rank);
+dtpack_error_code dtpack_comm_size(const dtpack_comm* comm, int* size);
+
+/// In a build with MPI, these equal MPI_ANY_SOURCE, MPI_ANY_TAG and MPI_PROC_NULL.
+extern const int dtpack_any_source;
+extern const int dtpack_any_tag;
+extern const int dtpack_no_peer;
+
+/// How a view's data reaches MPI.
+typedef int32_t dtpack_route;
+enum { DTPACK_ROUTE_AUTOMATIC = 0, DTPACK_ROUTE_PACKED = 1, DTPACK_ROUTE_DATATYPE = 2 };
+
+typedef struct dtpack_message_options {
+  size_t struct_size;
+  dtpack_stream stream;  ///< The transfer follows the work queued on this stream.
+  int32_t tag;
+  dtpack_route route;
+  int32_t checked;
+  int32_t reserved;  ///< Zero.
+} dtpack_message_options;
+
+/// What a completed transfer moved.
+typedef struct dtpack_status {
+  int32_t peer;
+  int32_t tag;
+  int64_t bytes;  ///< For a receive, what arrived; it may be less than the view holds.
+} dtpack_status;
+
+dtpack_error_code dtpack_send(const dtpack_comm* comm, const dtpack_view* source, int peer,
+                              const dtpack_message_options* options);
+dtpack_error_code dtpack_recv(const dtpack_comm* comm, const dtpack_view* destination, int peer,
+                              const dtpack_message_options* options, dtpack_status* status);
+dtpack_error_code dtpack_sendrecv(const dtpack_comm* comm, const dtpack_view* source, int to,
+                                  const dtpack_view* destination, int from,
+                                  const dtpack_message_options* options, dtpack_status* status);
+
+/// A transfer in flight, for one thread at a time. It is freed even after it has completed.
+typedef struct dtpack_request dtpack_request;
+
+dtpack_error_code dtpack_isend(const dtpack_comm* comm, const dtpack_view* source, int peer,
+                               const dtpack_message_options* options, dtpack_request** result);
+dtpack_error_code dtpack_irecv(const dtpack_comm* comm, const dtpack_view* destination, int peer,
+                               const dtpack_message_options* options, dtpack_request** result);
+/// Asking again gives the same status or the same error.
+dtpack_error_code dtpack_request_wait(dtpack_request* request, dtpack_status* status);
+/// Writes `status` only if it sets `*done`.
+dtpack_error_code dtpack_request_test(dtpack_request* request, int* done, dtpack_status* status);
+/// Ends the transfer first: a send is waited for, and a receive is cancelled or completed.
+void dtpack_request_free(dtpack_request* request);
+
+typedef struct dtpack_message {
+  const dtpack_view* view;
+  int32_t peer;
+  const int* tag;  ///< Null for the group's.
+} dtpack_message;
+
+/// Makes several transfers that progress together, so that their order cannot deadlock.
+/// Where `statuses` is not null, it gets one for each receive.
+dtpack_error_code dtpack_group(const dtpack_comm* comm, int64_t send_count,
+                               const dtpack_message* sends, int64_t receive_count,
+                               const dtpack_message* receives,
+                               const dtpack_message_options* options, dtpack_status* statuses);
+
+/// Waits for `stream`. Unlike CUDA's own wait, it ends with an error if NCCL fails meanwhile.
+dtpack_error_code dtpack_comm_synchronize(const dtpack_comm* comm, dtpack_stream stream);
+/// How a send or receive would move `view`: its plan, its route, and any staging.
+dtpack_error_code dtpack_comm_explain(const dtpack_comm* comm, const dtpack_view* view,
+                                      const dtpack_message_options* options, char** text);
+
+/// A pattern of transfers that is set up once and run many times, by one thread at a time.
+typedef struct dtpack_exchange dtpack_exchange;
+
+/// A part of a field that goes to a peer or comes from it.
+typedef struct dtpack_region {
+  int32_t peer;
+  const dtpack_type* layout;
+  int64_t offset_bytes;  ///< From the field's pointer to where displacements count from.
+} dtpack_region;
+
+typedef struct dtpack_exchange_options {
+  size_t struct_size;
+  int32_t fields;             ///< How many arrays each start moves; 0 is 1.
+  dtpack_op op;               ///< Combines what arrives into the destination.
+  int64_t max_scratch_bytes;  ///< 0 is 64 MiB.
+  dtpack_memory memory;       ///< Where the fields will live.
+  dtpack_route route;
+  int32_t checked;
+  int32_t reserved;  ///< Zero.
+} dtpack_exchange_options;
+
+/// Both are collective. What one rank gets wrong fails on all, unless it is a null first argument.
+dtpack_error_code dtpack_exchange_create(const dtpack_comm* comm, int64_t send_count,
+                                         const dtpack_region* sends, int64_t receive_count,
+                                         const dtpack_region* receives,
+                                         const dtpack_exchange_options* options,
+                                         dtpack_exchange** result);
+dtpack_error_code dtpack_exchange_reversed(const dtpack_exchange* exchange, dtpack_op op,
+                                           dtpack_exchange** result);
+/// Finishes a run that is in flight.
+void dtpack_exchange_free(dtpack_exchange* exchange);
+
+/// Takes a pointer for each field. With null `sources`, the data moves within the destinations.
+dtpack_error_code dtpack_exchange_start(dtpack_exchange* exchange, int64_t fields,
+                                        const void* const* sources, void* const* destinations,
+                                        dtpack_stream stream);
+dtpack_error_code dtpack_exchange_wait(dtpack_exchange* exchange);
+dtpack_error_code dtpack_exchange_test(dtpack_exchange* exchange, int* done);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,14 @@
+# Each library holds the C functions for its own layer.
+target_sources(dtpack_core PRIVATE call.cpp inspect.cpp memory.cpp move.cpp type.cpp view.cpp)
+set_source_files_properties(call.cpp TARGET_DIRECTORY dtpack_core PROPERTIES
+  COMPILE_DEFINITIONS DTPACK_VERSION="${PROJECT_VERSION}")
+
+if(TARGET dtpack_comm_objects)
+  target_sources(dtpack_comm_objects PRIVATE comm.cpp exchange.cpp)
+endif()
+if(DTPACK_HAS_MPI)
+  target_sources(dtpack_mpi_objects PRIVATE mpi.cpp)
+endif()
+if(DTPACK_HAS_NCCL)
+  target_sources(dtpack_nccl_objects PRIVATE nccl.cpp)
+endif()

@@ -1,0 +1,108 @@
+// Compiled programs hold these numbers. An options struct may grow at its end; nothing may change.
+#include <dtpack/dtpack.h>
+
+#if DTPACK_WITH_MPI
+#include <dtpack/c/mpi.h>
+#endif
+
+// C99 has no static assertion, but it refuses an array of negative size.
+#define ASSERT(condition) extern char abi_has_changed[(condition) ? 1 : -1]
+#define SIZE(type, bytes) ASSERT(sizeof(dtpack_##type) == (bytes))
+#define FIELD(type, name, offset, bytes) \
+  ASSERT(offsetof(dtpack_##type, name) == (offset) && sizeof(((dtpack_##type*)0)->name) == (bytes))
+
+SIZE(allocator, 40);
+FIELD(allocator, struct_size, 0, 8);
+FIELD(allocator, context, 8, 8);
+FIELD(allocator, allocate, 16, 8);
+FIELD(allocator, deallocate, 24, 8);
+FIELD(allocator, release, 32, 8);
+
+SIZE(view_options, 40);
+FIELD(view_options, struct_size, 0, 8);
+FIELD(view_options, memory, 8, 4);
+FIELD(view_options, read_only, 12, 4);
+FIELD(view_options, device, 16, 8);
+FIELD(view_options, within, 24, 8);
+FIELD(view_options, within_bytes, 32, 8);
+
+SIZE(index_options, 32);
+FIELD(index_options, struct_size, 0, 8);
+FIELD(index_options, count32, 8, 8);
+FIELD(index_options, count64, 16, 8);
+FIELD(index_options, status, 24, 8);
+
+SIZE(move_options, 48);
+FIELD(move_options, struct_size, 0, 8);
+FIELD(move_options, stream, 8, 8);
+FIELD(move_options, window, 16, 8);
+FIELD(move_options, wire_type, 24, 8);
+FIELD(move_options, op, 32, 4);
+FIELD(move_options, convert, 36, 4);
+FIELD(move_options, atomic, 40, 4);
+FIELD(move_options, checked, 44, 4);
+
+SIZE(message_options, 32);
+FIELD(message_options, struct_size, 0, 8);
+FIELD(message_options, stream, 8, 8);
+FIELD(message_options, tag, 16, 4);
+FIELD(message_options, route, 20, 4);
+FIELD(message_options, checked, 24, 4);
+FIELD(message_options, reserved, 28, 4);
+
+SIZE(exchange_options, 40);
+FIELD(exchange_options, struct_size, 0, 8);
+FIELD(exchange_options, fields, 8, 4);
+FIELD(exchange_options, op, 12, 4);
+FIELD(exchange_options, max_scratch_bytes, 16, 8);
+FIELD(exchange_options, memory, 24, 4);
+FIELD(exchange_options, route, 28, 4);
+FIELD(exchange_options, checked, 32, 4);
+FIELD(exchange_options, reserved, 36, 4);
+
+SIZE(byte_range, 16);
+FIELD(byte_range, offset, 0, 8);
+FIELD(byte_range, length, 8, 8);
+
+SIZE(typemap_entry, 16);
+FIELD(typemap_entry, basic, 0, 4);
+FIELD(typemap_entry, displacement, 8, 8);
+
+SIZE(signature_run, 16);
+FIELD(signature_run, basic, 0, 4);
+FIELD(signature_run, count, 8, 8);
+
+SIZE(match_result, 16);
+FIELD(match_result, common_elements, 0, 8);
+FIELD(match_result, sent, 8, 4);
+FIELD(match_result, received, 12, 4);
+
+SIZE(iov_entry, 16);
+FIELD(iov_entry, offset, 0, 8);
+FIELD(iov_entry, length, 8, 8);
+
+SIZE(status, 16);
+FIELD(status, peer, 0, 4);
+FIELD(status, tag, 4, 4);
+FIELD(status, bytes, 8, 8);
+
+SIZE(message, 24);
+FIELD(message, view, 0, 8);
+FIELD(message, peer, 8, 4);
+FIELD(message, tag, 16, 8);
+
+SIZE(region, 24);
+FIELD(region, peer, 0, 4);
+FIELD(region, layout, 8, 8);
+FIELD(region, offset_bytes, 16, 8);
+
+#if DTPACK_WITH_MPI
+SIZE(comm_options, 16);
+FIELD(comm_options, struct_size, 0, 8);
+FIELD(comm_options, cuda_aware, 8, 8);
+#endif
+
+ASSERT(DTPACK_SUCCESS == 0 && DTPACK_ERROR_UNEXPECTED == -1);
+ASSERT(DTPACK_NO_BASIC == -1 && DTPACK_BOOLEAN == 0 && DTPACK_TWO_DOUBLE == 39);
+ASSERT(DTPACK_OP_REPLACE == 0 && DTPACK_OP_AVG == 14);
+ASSERT(DTPACK_DEFAULT_BLOCK == -1 && DTPACK_TO_END == 0x7fffffffffffffff);
