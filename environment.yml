@@ -22,6 +22,8 @@ dependencies:
   - gmock
   - libboost-devel >=1.74
   - benchmark
+  - pkg-config
+  - git
   # Lint
   - clang-format 19.*
   - clang-tools 19.*

@@ -54,6 +54,8 @@ missing_packages() {
       ;;
     test)
       has_command ccache || echo ccache
+      has_command pkg-config || echo pkgconf
+      has_command git || echo git
       has_header gtest/gtest.h || echo libgtest-dev
       has_header gmock/gmock.h || echo libgmock-dev
       has_library boost_context || echo libboost-context-dev
@@ -122,5 +124,6 @@ configure_with_mpi() {
   fi
   # Its compiler wrapper would otherwise call conda's own compiler.
   OMPI_CXX=${CXX:-c++} MPICH_CXX=${CXX:-c++} configure "build/$name" -DDTPACK_MPI=ON \
-    -DMPI_CXX_COMPILER="$prefix/bin/mpicxx" -DMPIEXEC_EXECUTABLE="$prefix/bin/mpiexec" "$@"
+    -DMPI_CXX_COMPILER="$prefix/bin/mpicxx" -DMPIEXEC_EXECUTABLE="$prefix/bin/mpiexec" \
+    -DCMAKE_INSTALL_RPATH="$prefix/lib" "$@"
 }

@@ -7,16 +7,12 @@ add_library(dtpack_comm_headers INTERFACE)
 target_link_libraries(dtpack_comm_headers INTERFACE
   dtpack_config $<$<BOOL:${DTPACK_HAS_MPI}>:MPI::MPI_CXX>)
 
-# Adds the library dtpack::<name> and its objects.
-function(dtpack_add_comm_library name)
+function(dtpack_add_comm_objects name)
   add_library(dtpack_${name}_objects OBJECT ${ARGN})
   target_link_libraries(dtpack_${name}_objects PRIVATE dtpack_internal PUBLIC dtpack_comm_headers)
-  add_library(dtpack_${name} $<TARGET_OBJECTS:dtpack_${name}_objects>)
-  add_library(dtpack::${name} ALIAS dtpack_${name})
-  set_target_properties(dtpack_${name} PROPERTIES EXPORT_NAME ${name})
 endfunction()
 
-dtpack_add_comm_library(comm
+dtpack_add_comm_objects(comm
   accumulator.cpp
   agreement.cpp
   collective.cpp
@@ -37,10 +33,10 @@ dtpack_add_comm_library(comm
   shards.cpp
   site.cpp
 )
-target_link_libraries(dtpack_comm PUBLIC dtpack dtpack_comm_headers)
+dtpack_add_library(dtpack_comm OBJECTS dtpack_comm_objects BENEATH dtpack PUBLIC dtpack_comm_headers)
 
 if(DTPACK_HAS_MPI)
-  dtpack_add_comm_library(mpi
+  dtpack_add_comm_objects(mpi
     mpi/builder.cpp
     mpi/channel.cpp
     mpi/collectives.cpp
@@ -64,11 +60,11 @@ if(DTPACK_HAS_MPI)
     mpi/window.cpp
     mpi/wire.cpp
   )
-  target_link_libraries(dtpack_mpi PUBLIC dtpack_comm)
+  dtpack_add_library(dtpack_mpi OBJECTS dtpack_mpi_objects BENEATH dtpack_comm)
 endif()
 
 if(DTPACK_HAS_NCCL)
-  dtpack_add_comm_library(nccl
+  dtpack_add_comm_objects(nccl
     nccl/channel.cpp
     nccl/communicator.cpp
     nccl/messages.cpp
@@ -76,5 +72,6 @@ if(DTPACK_HAS_NCCL)
   )
   target_include_directories(dtpack_nccl_objects SYSTEM PUBLIC
     ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
-  target_link_libraries(dtpack_nccl PUBLIC dtpack_comm ${NCCL_LIBRARY})
+  dtpack_add_library(dtpack_nccl
+    OBJECTS dtpack_nccl_objects BENEATH dtpack_comm PRIVATE ${NCCL_LIBRARY})
 endif()

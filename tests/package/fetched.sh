@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# fetched.sh [CMAKE_ARGUMENT...]
+# An outside project takes the working tree through FetchContent, from a git URL.
+source "$(dirname "$0")/common.sh"
+
+quietly git init --bare --initial-branch=main dtpack.git
+in_copy() { git -C "$here/../.." --git-dir="$work/dtpack.git" --work-tree=. "$@"; }
+quietly in_copy add --all
+quietly in_copy -c user.name=dtpack -c user.email= commit --message "The working tree"
+
+quietly cmake -S project -B build -G Ninja -DREPOSITORY="file://$work/dtpack.git" "$@"
+quietly cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+expect_pack build/pack_c
+expect_pack build/pack_cpp
+echo "An outside project built and ran through FetchContent"
