@@ -5,12 +5,14 @@ target_include_directories(dtpack_core SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(dtpack_core PRIVATE dtpack_internal hwy::hwy)
 
 dtpack_add_library(dtpack OBJECTS dtpack_core PRIVATE hwy::hwy Threads::Threads)
-foreach(library dtpack dtpack_shared)
-  target_compile_features(${library} PUBLIC cxx_std_20)
-  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-endforeach()
-target_include_directories(dtpack_shared PUBLIC $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(dtpack_shared PUBLIC $<BUILD_INTERFACE:dtpack_config>)
+target_compile_features(dtpack PUBLIC cxx_std_20)
+target_include_directories(dtpack PUBLIC ${PROJECT_SOURCE_DIR}/include)
+
+# A project in C alone has no C++ compiler to ask for the feature.
+target_compile_features(dtpack_shared INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
+target_include_directories(dtpack_shared INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(dtpack_shared INTERFACE $<BUILD_INTERFACE:dtpack_config>)
 if(DTPACK_HAS_CUDA)
   target_sources(dtpack_shared PRIVATE $<TARGET_OBJECTS:dtpack_kernels>)
   target_link_libraries(dtpack_shared PRIVATE CUDA::cudart_static)

@@ -12,4 +12,9 @@ quietly cmake -S project -B build -G Ninja -DREPOSITORY="file://$work/dtpack.git
 quietly cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 expect_pack build/pack_c
 expect_pack build/pack_cpp
+
+rm build/pack_c
+quietly cmake -S project -B build -DLANGUAGES=C
+quietly cmake --build build
+expect_pack build/pack_c
 echo "An outside project built and ran through FetchContent"
