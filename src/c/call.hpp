@@ -67,8 +67,9 @@ template <class Options>
 Options read_options(const Options* given, std::size_t oldest_size) {
   // Padding would be garbage to the version that puts a field there.
   static_assert(std::has_unique_object_representations_v<Options>);
+  if (given == nullptr) return {};
+  if (given->struct_size == sizeof(Options)) return *given;
   Options options{};
-  if (given == nullptr) return options;
   require_options(given, oldest_size, sizeof options);
   std::memcpy(&options, given, std::min(given->struct_size, sizeof options));
   return options;
