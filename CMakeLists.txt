@@ -16,6 +16,7 @@ if(DTPACK_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
   # These see dtpack from outside, and need no GoogleTest.
+  add_subdirectory(examples)
   add_subdirectory(tests/c)
   add_subdirectory(tests/package)
 endif()

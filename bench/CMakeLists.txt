@@ -6,15 +6,25 @@ target_link_libraries(dtpack_race PUBLIC dtpack_internal benchmark::benchmark)
 if(DTPACK_HAS_MPI)
   # The loops get every advantage that a user's own build could give them.
   set_source_files_properties(plain_loops.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
+  add_library(dtpack_native_datatype OBJECT native_datatype.cpp)
+  target_link_libraries(dtpack_native_datatype PUBLIC dtpack_internal MPI::MPI_CXX)
   add_executable(host_bench host_accumulate.cpp host_bench.cpp host_indices.cpp host_pack.cpp
-    native_datatype.cpp plain_loops.cpp)
-  target_link_libraries(host_bench PRIVATE dtpack_race dtpack_workloads dtpack_runtime MPI::MPI_CXX)
+    plain_loops.cpp)
+  target_link_libraries(host_bench PRIVATE
+    dtpack_native_datatype dtpack_race dtpack_workloads dtpack_runtime)
   # As a test it shows that the workloads, the loops and the native datatypes still agree.
   add_test(NAME host_bench COMMAND host_bench "--benchmark_filter=/(unpack|sum|scatter)")
   set_tests_properties(host_bench PROPERTIES
     TIMEOUT 300 ENVIRONMENT "OMPI_MCA_btl=self;OMPI_MCA_ess_singleton_isolated=1")
+
+  add_executable(comm_bench comm_all_to_all.cpp comm_bench.cpp comm_memory.cpp comm_ping_pong.cpp)
+  target_link_libraries(comm_bench PRIVATE
+    dtpack_native_datatype dtpack_race dtpack_workloads dtpack_mpi dtpack_runtime)
+  if(DTPACK_BUILD_TESTS)
+    dtpack_add_mpi_test(comm_bench 2 comm_bench "--benchmark_filter=^(halo_x3|pencil_f64)/")
+  endif()
 else()
-  message(STATUS "dtpack: host_bench is left out, because it compares with MPI")
+  message(STATUS "dtpack: host_bench and comm_bench are left out, because they compare with MPI")
 endif()
 
 if(DTPACK_HAS_CUDA)

@@ -106,6 +106,17 @@ build() {
   cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:2}" >&2
 }
 
+# run_on_two_ranks FOLDER COMMAND...
+# Replaces this shell with the launcher of that folder's MPI.
+run_on_two_ranks() {
+  local mpiexec
+  mpiexec=$(sed -n 's/^MPIEXEC_EXECUTABLE:[A-Z]*=//p' "$1/CMakeCache.txt")
+  # Open MPI refuses to start as root, or on fewer cores than ranks, unless it is told to.
+  export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+  exec "${mpiexec:-mpiexec}" -n 2 "${@:2}"
+}
+
 conda_tool() { command -v micromamba || command -v mamba || command -v conda; }
 
 # configure_with_mpi openmpi5|mpich [CMAKE_ARGUMENT...]

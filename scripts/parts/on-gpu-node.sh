@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The `run` command in the GPU bundle. It runs the device tests, compute-sanitizer, two ranks over
-# CUDA-aware Open MPI 5 and the GPU benchmark, and writes one report. The steps' time limits add up
+# CUDA-aware Open MPI 5, NCCL and the GPU benchmark, and writes one report. The steps' time limits add up
 # to less than 8 minutes. It exits 1 if a step fails, and reports skips where there is no GPU.
 #
 #   run [REPORT]     default: dtpack-gpu-report.txt
@@ -18,6 +18,7 @@ export OPAL_PREFIX=$here PRTE_PREFIX=$here PMIX_PREFIX=$here
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export HOME=${HOME:-$here}  # Open MPI does not start without one.
 export GTEST_COLOR=no
+export NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1
 export PATH=$here/bin:$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 
 card=$(timeout 10 nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader \
@@ -25,8 +26,9 @@ card=$(timeout 10 nvidia-smi --query-gpu=name,memory.total,driver_version --form
 
 # conda-forge's build has CUDA turned off until it is asked for. Shared memory is chosen by
 # ruling out the rest, since asking for smcuda by name is an error where there is no driver.
-two_ranks=(mpirun -n 2 --map-by :oversubscribe --mca opal_cuda_support 1
+mpirun=(mpirun --map-by :oversubscribe --mca opal_cuda_support 1
   --mca pml ob1 --mca btl '^tcp,ofi,uct,usnic')
+two_ranks=("${mpirun[@]}" -n 2)
 
 # record NAME VERDICT
 record() {
@@ -118,6 +120,24 @@ assert sys.version_info[:2] == (3, 12) and has("numpy") and has("torch")' 2>/dev
   step "two ranks: Python" 45 judge_python "${two_ranks[@]}" "${pytest[@]}" "$tests/ranks"
 }
 
+# NCCL is too large to carry, so it is the node's own or the one that PyTorch brings.
+collective_tests() {
+  local of_torch gpus ranks
+  of_torch=$("${PYTHON:-python3}" -c 'import nvidia.nccl as n; print(n.__path__[0] + "/lib")' 2>/dev/null)
+  local -x LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${of_torch:-$here/lib}
+  if ldd "$here/bin/ranks_test" | grep -q 'libnccl.*not found'; then
+    record "collectives and NCCL" "skipped: this node has no libnccl.so.2"
+    return
+  fi
+  step "two ranks: collectives" 25 judge_tests "${two_ranks[@]}" ranks_test --gtest_filter='Gpu*'
+  gpus=$(grep -c . <<<"$card")
+  # NCCL takes one rank for each GPU.
+  for ranks in 1 $((gpus > 4 ? 4 : gpus > 1 ? gpus : 0)); do
+    ((ranks == 0)) || step "NCCL on $ranks" 20 judge_tests "${mpirun[@]}" -n "$ranks" \
+      -x NCCL_DEBUG=VERSION ranks_test --gtest_filter='Nccl*'
+  done
+}
+
 heading="dtpack on a GPU node
 Commit:               $(<"$here/commit")
 Card, memory, driver: ${card:-none}
@@ -128,10 +148,11 @@ echo "$heading"
 step "device tests" 70 judge_tests move_test --gtest_filter='*Device*'
 sanitize memcheck
 sanitize racecheck
-step "two ranks: tests" 50 judge_tests "${two_ranks[@]}" comm_test --gtest_filter='Gpu*'
-step "two ranks: dtpack bench" 30 judge_ping_pong "${two_ranks[@]}" dtpack bench
+step "two ranks: tests" 35 judge_tests "${two_ranks[@]}" comm_test --gtest_filter='Gpu*'
+step "two ranks: dtpack bench" 20 judge_ping_pong "${two_ranks[@]}" dtpack bench
+collective_tests
 python_tests
-step "GPU benchmark" 130 judge_benchmark gpu_bench
+step "GPU benchmark" 115 judge_benchmark gpu_bench
 
 # The logs went into the report as they came, in case the run is cut short; the summary goes on top.
 cp "$report" "$log"

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "comm/exchange_plan.hpp"
+#include "comm/imagined.hpp"
 #include "comm/pipeline.hpp"
 #include "comm/state.hpp"
 
@@ -81,8 +82,8 @@ class Exchange::State {
       site = {gpu ? *gpu : device::current_device(), Stream(nullptr)};
     }
     const device::DeviceGuard guard(site.gpu.value_or(-1));
-    constexpr std::uintptr_t nowhere = std::uintptr_t{1} << 60;
-    const std::vector fields(plan_.options.fields, reinterpret_cast<void*>(nowhere));
+
+    const std::vector fields(plan_.options.fields, reinterpret_cast<void*>(detail::somewhere));
     make_views(fields, fields, location);
     const auto prepare_view = [&](const View& view) {
       if (site.gpu) dtpack::prepare(view);

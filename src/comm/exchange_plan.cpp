@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "comm/imagined.hpp"
 #include "comm/separation.hpp"
 #include "comm/site.hpp"
 #include "comm/tuning.hpp"
@@ -15,8 +16,6 @@ namespace dtpack::detail {
 namespace {
 
 constexpr std::string_view call = "Exchange";
-/// Where a field is imagined to be, far from both ends of the address space.
-constexpr std::uintptr_t somewhere = std::uintptr_t{1} << 60;
 
 View imagined(const Placed& placed, Memory memory = Memory::host) {
   return placed.at(reinterpret_cast<const void*>(somewhere), {memory});

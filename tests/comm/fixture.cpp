@@ -78,6 +78,7 @@ std::vector<Path> gpu_paths() {
 }
 
 void OnPath::SetUp() {
+  TwoRanks::SetUp();
   const Path& path = GetParam();
   comm = Comm(raw, {.cuda_aware = path.cuda_aware});
   if (path.memory == Memory::host) return;

@@ -58,7 +58,10 @@ class TwoRanks : public testing::Test {
   const int rank = comm.rank();
   const int peer = 1 - rank;
 
-  void SetUp() override { comm = Comm(raw); }
+  void SetUp() override {
+    ASSERT_EQ(comm.size(), 2) << "this test needs 2 ranks";
+    comm = Comm(raw);
+  }
 };
 
 /// One of the ways from a view to MPI.

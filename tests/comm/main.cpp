@@ -1,4 +1,4 @@
-// Runs the tests on two ranks. Rank 0 reports as usual, and rank 1 only its failures.
+// Runs the tests on all ranks. Rank 0 reports as usual, and the others only their failures.
 #include <gtest/gtest.h>
 #include <mpi.h>
 
@@ -32,14 +32,19 @@ void check_for_leaks() {
 }
 
 class FailurePrinter : public testing::EmptyTestEventListener {
+ public:
+  explicit FailurePrinter(int rank) : rank_(rank) {}
+
+ private:
   void OnTestStart(const testing::TestInfo& test) override { test_ = &test; }
   void OnTestPartResult(const testing::TestPartResult& result) override {
     if (!result.failed()) return;
-    std::cerr << "rank 1";
+    std::cerr << "rank " << rank_;
     if (test_ != nullptr) std::cerr << ", " << test_->test_suite_name() << '.' << test_->name();
     std::cerr << ": " << result << '\n';
   }
 
+  int rank_;
   const testing::TestInfo* test_ = nullptr;
 };
 
@@ -83,16 +88,11 @@ int main(int argc, char** argv) {
   const bool refused_before_init = is_refused([] { return dtpack::Comm(MPI_COMM_WORLD); });
   start_mpi(argc, argv);
   const dtpack::Comm world(MPI_COMM_WORLD);
-  if (world.size() != 2 && !GTEST_FLAG_GET(list_tests)) {
-    std::cerr << "these tests need 2 ranks, not " << world.size() << '\n';
-    MPI_Finalize();
-    return 1;
-  }
   if (world.rank() != 0) {
     testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
     delete listeners.Release(listeners.default_result_printer());
     delete listeners.Release(listeners.default_xml_generator());
-    listeners.Append(new FailurePrinter);
+    listeners.Append(new FailurePrinter(world.rank()));
   }
 
   const bool tests_passed = RUN_ALL_TESTS() == 0;
@@ -103,5 +103,7 @@ int main(int argc, char** argv) {
     return 1;
   }
   if (!tests_passed) return 1;
-  std::cout << "rank " + std::to_string(world.rank()) + " of 2 passed\n" << std::flush;
+  std::cout << "rank " + std::to_string(world.rank()) + " of " + std::to_string(world.size()) +
+                   " passed\n"
+            << std::flush;
 }

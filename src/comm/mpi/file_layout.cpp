@@ -1,5 +1,11 @@
 #include "comm/mpi/file_layout.hpp"
 
+#include <algorithm>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "comm/imagined.hpp"
 #include "dtpack/inspect.hpp"
 #include "move/view_access.hpp"
 #include "plan/blocks.hpp"
@@ -11,11 +17,14 @@ namespace {
 
 using detail::fail;
 
-/// MPI itself will visit every block, so this may too.
-void require_ascending(std::string_view call, const Type& type, const detail::Nest& nest,
-                       bool writes) {
+detail::Nest nest_of(const Type& type) { return plan_of(detail::node_of(type)).root.nest(); }
+
+/// MPI itself will visit every block, so this may too. @returns whether the layout overlaps itself.
+bool require_ascending(std::string_view call, const Type& type, bool writes) {
+  const detail::Nest nest = nest_of(type);
   std::int64_t packed = 0;
   std::int64_t end = nest.offset;
+  bool overlaps = false;
   for_each_block(nest, 0, nest.bytes, [&](std::int64_t offset, std::int64_t length) {
     if (offset < end) {
       const std::int64_t before = Typemap(type)[elements_in(type, packed) - 1].displacement;
@@ -26,11 +35,29 @@ void require_ascending(std::string_view call, const Type& type, const detail::Ne
       if (writes) {
         fail(ErrorCode::overlap, call, ": the file layout writes displacement ", offset, " twice");
       }
+      overlaps = true;
     }
     packed += length;
-    end = offset + length;
+    end = std::max(end, offset + length);
     return true;
   });
+  return overlaps;
+}
+
+/// The bytes that an ascending layout covers, and the layout as a type over just those.
+std::pair<Type, Type> cover_and_repeats(const Type& type) {
+  std::vector<Iov::Entry> cover;
+  std::vector<Iov::Entry> repeats = Iov(type).entries();
+  std::int64_t covered = 0;
+  std::int64_t end = type.true_lb();
+  for (Iov::Entry& block : repeats) {
+    const std::int64_t start = std::max(block.offset, end);
+    end = std::max(end, block.offset + block.length);
+    cover.push_back({start, end - start});
+    block.offset = covered - (start - block.offset);
+    covered += end - start;
+  }
+  return {from_iov(cover), from_iov(repeats)};
 }
 
 }  // namespace
@@ -45,11 +72,12 @@ FileLayout::FileLayout(std::string_view call, const Type& type, std::int64_t off
     fail(ErrorCode::out_of_range, call, ": the file layout starts at the negative offset ",
          first_byte);
   }
-  const detail::Nest nest = plan_of(detail::node_of(type)).root.nest();
-  require_ascending(call, type, nest, writes);
+  Type cover = type;
+  if (require_ascending(call, type, writes)) std::tie(cover, repeats) = cover_and_repeats(type);
+  const detail::Nest nest = nest_of(cover);
   if (nest.is_dense()) return;
-  static constexpr std::byte no_memory{};
-  file_type = datatype_wire(View(&no_memory, type, 1, {.memory = Memory::host}), nest, Basic::byte);
+
+  file_type = datatype_wire(detail::imagined(cover), nest, Basic::byte);
 }
 
 }  // namespace dtpack::mpi

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "comm/mpi/wire.hpp"
@@ -17,6 +18,9 @@ struct FileLayout {
   std::int64_t first_byte = 0;
   std::int64_t end_byte = 0;
   Wire file_type{.datatype = MPI_BYTE};  ///< From `first_byte` on.
+  /// Open MPI refuses a file view that overlaps itself, which the standard allows for reading. So
+  /// `file_type` holds each byte once, and this picks the layout's bytes out of those.
+  std::optional<Type> repeats;
 };
 
 }  // namespace dtpack::mpi

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "comm/imagined.hpp"
 #include "comm/mpi/errors.hpp"
 #include "comm/mpi/transport.hpp"
 #include "comm/shards.hpp"
@@ -17,6 +18,7 @@ using detail::ViewAccess;
 
 /// MPI-IO libraries count the bytes of one call in an int.
 constexpr std::int64_t max_call_bytes = std::int64_t{1} << 30;
+constexpr std::int64_t max_element_bytes = 32;
 
 const char* name_of(bool writes) { return writes ? "write_all" : "read_all"; }
 
@@ -24,9 +26,7 @@ void require_same_data(std::string_view call, const View& view, const Type& layo
   const bool is_raw =
       layout.basic() == Basic::byte || ViewAccess::element(view).basic() == Basic::byte;
   if (is_raw && view.size() == layout.size()) return;
-  static constexpr std::byte no_memory{};
-  detail::require_alike(call, "the view", view, "the file layout",
-                        View(&no_memory, layout, 1, {.memory = Memory::host}));
+  detail::require_alike(call, "the view", view, "the file layout", detail::imagined(layout));
 }
 
 bool goes_in_place(const View& view, const detail::Site& site) {
@@ -59,14 +59,18 @@ FileTransfer::FileTransfer(const Comm& comm, bool writes, const View& view, cons
 void FileTransfer::choose_chunks(std::int64_t max_scratch_bytes) {
   const detail::Site& site = call_.site();
   chunk_bytes_ = max_call_bytes;
-  if (goes_in_place(view_, site)) return;
-  chunk_bytes_ =
-      std::min({device::usable_scratch(max_scratch_bytes) / 2, view_.size(), max_call_bytes});
+  if (goes_in_place(view_, site) && !layout_.repeats) return;
+  // A chunk that begins inside a repeated element reaches back to that element's start.
+  const std::int64_t slack = layout_.repeats ? max_element_bytes : 0;
+  const std::int64_t chunks = layout_.repeats ? 3 : 2;
+  chunk_bytes_ = std::min(
+      {(device::usable_scratch(max_scratch_bytes) - slack) / chunks, view_.size(), max_call_bytes});
   if (chunk_bytes_ < 1) {
     fail(ErrorCode::invalid_argument, call_.name(), ": max_scratch_bytes is ", max_scratch_bytes,
          ", but this view must go through scratch memory");
   }
-  scratch_.emplace(std::min(2 * chunk_bytes_, view_.size()),
+  const std::int64_t bytes = chunks * chunk_bytes_ + slack;
+  scratch_.emplace(layout_.repeats ? bytes : std::min(bytes, view_.size()),
                    site.gpu ? Memory::pinned : Memory::host, site.kernels());
 }
 
@@ -79,21 +83,48 @@ std::byte* FileTransfer::buffer(std::int64_t round) const {
   return scratch_->data() + round % 2 * chunk_bytes_;
 }
 
-Wire FileTransfer::wire_for(std::int64_t round) {
-  const auto [offset, length] = chunk(round);
-  const auto count = static_cast<int>(length);
-  if (scratch_) return {buffer(round), count, MPI_BYTE};
-  if (detail::is_dense(view_)) return {ViewAccess::lowest_pointer(view_) + offset, count, MPI_BYTE};
-  const View part = length == view_.size() ? view_
-                                           : View(view_.data(), slice(view_.type(), offset, length),
-                                                  1, {.memory = Memory::host});
-  return datatype_wire(part, detail::ViewLayout(part).nest(), Basic::byte);
+FileTransfer::Piece FileTransfer::piece_for(std::int64_t round) const {
+  const ByteRange range = chunk(round);
+  const auto dense = [](ByteRange in_file, std::byte* memory) {
+    return Piece{in_file, {memory, static_cast<int>(in_file.length), MPI_BYTE}};
+  };
+  if (layout_.repeats) {
+    const Type picks = slice(*layout_.repeats, range.offset, range.length);
+    return dense({picks.true_lb(), picks.true_extent()}, scratch_->data() + 2 * chunk_bytes_);
+  }
+  if (scratch_) return dense(range, buffer(round));
+  if (detail::is_dense(view_))
+    return dense(range, ViewAccess::lowest_pointer(view_) + range.offset);
+  const View part = range.length == view_.size()
+                        ? view_
+                        : View(view_.data(), slice(view_.type(), range.offset, range.length), 1,
+                               {.memory = Memory::host});
+  return {range, datatype_wire(part, detail::ViewLayout(part).nest(), Basic::byte)};
 }
 
 void FileTransfer::pack_or_unpack(std::int64_t round) const {
-  if (!scratch_ || chunk(round).length == 0) return;
-  move_validated(writes_ ? detail::Direction::pack : detail::Direction::unpack, {&view_, 1},
-                 chunk(round), buffer(round), {}, call_.site().kernels());
+  const ByteRange range = chunk(round);
+  if (!scratch_ || range.length == 0) return;
+  if (layout_.repeats) {
+    const Piece read = piece_for(round);
+    const View picks = detail::ViewAccess::rebase(
+        detail::imagined(*layout_.repeats),
+        reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(read.wire.address) -
+                                read.in_file.offset));
+    move_validated(detail::Direction::pack, {&picks, 1}, range, buffer(round), {}, {});
+  }
+  move_validated(writes_ ? detail::Direction::pack : detail::Direction::unpack, {&view_, 1}, range,
+                 buffer(round), {}, call_.site().kernels());
+}
+
+/// Open MPI reports success for a write that the system cut short.
+void FileTransfer::require_all_moved(const Piece& piece, const MPI_Status& status) const {
+  if (piece.in_file.length == 0) return;
+  MPI_Count bytes = 0;
+  DTPACK_MPI_CALL(MPI_Get_elements_x, &status, MPI_BYTE, &bytes);
+  if (bytes >= piece.in_file.length) return;
+  fail(ErrorCode::io, call_.name(), ": could ", writes_ ? "write" : "read", " only ", bytes, " of ",
+       piece.in_file.length, " bytes");
 }
 
 void FileTransfer::require_length(MPI_File file) const {
@@ -128,21 +159,21 @@ void FileTransfer::run(MPI_File file) {
   if (writes_) attempt([&] { pack_or_unpack(0); });
   for (std::int64_t round = 0; round < rounds; ++round) {
     std::byte nothing{};
-    Wire wire{&nothing, 0, MPI_BYTE};
-    const ByteRange range = chunk(round);
+    Piece piece{.wire = {&nothing, 0, MPI_BYTE}};
     attempt([&] {
       if (writes_) call_.finish();
       if (writes_) pack_or_unpack(round + 1);
-      if (range.length > 0) wire = wire_for(round);
+      if (chunk(round).length > 0) piece = piece_for(round);
     });
+    const auto& [range, wire] = piece;
     MPI_Status status{};
-    const MPI_Offset offset = wire.count > 0 ? range.offset : 0;
-    const int code =
-        writes_
-            ? MPI_File_write_at_all(file, offset, wire.address, wire.count, wire.datatype, &status)
-            : MPI_File_read_at_all(file, offset, wire.address, wire.count, wire.datatype, &status);
+    const int code = writes_ ? MPI_File_write_at_all(file, range.offset, wire.address, wire.count,
+                                                     wire.datatype, &status)
+                             : MPI_File_read_at_all(file, range.offset, wire.address, wire.count,
+                                                    wire.datatype, &status);
     attempt([&] {
       check_file(call_.name(), writes_ ? "write" : "read", code);
+      require_all_moved(piece, status);
       if (!writes_) call_.finish();
       if (!writes_) pack_or_unpack(round);
     });
@@ -151,7 +182,7 @@ void FileTransfer::run(MPI_File file) {
   agree(transport, [&] {
     if (failure) std::rethrow_exception(failure);
   });
-  // MPI may report success for a write that the system cut short.
+  // A rank that wrote for the others may have kept its failure to itself.
   if (writes_) agree(transport, [&] { require_length(file); });
 }
 

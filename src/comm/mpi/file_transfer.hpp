@@ -27,11 +27,18 @@ class FileTransfer {
   void run(MPI_File file);
 
  private:
+  /// What one call of MPI moves: so many bytes of the file's view, to or from `wire`.
+  struct Piece {
+    ByteRange in_file{0, 0};
+    Wire wire{};
+  };
+
   void choose_chunks(std::int64_t max_scratch_bytes);
   [[nodiscard]] ByteRange chunk(std::int64_t round) const;
   [[nodiscard]] std::byte* buffer(std::int64_t round) const;
-  [[nodiscard]] Wire wire_for(std::int64_t round);
+  [[nodiscard]] Piece piece_for(std::int64_t round) const;
   void pack_or_unpack(std::int64_t round) const;
+  void require_all_moved(const Piece& piece, const MPI_Status& status) const;
   void require_length(MPI_File file) const;
 
   bool writes_;
@@ -40,7 +47,8 @@ class FileTransfer {
   detail::Collective call_;
   FileLayout layout_;
   std::int64_t chunk_bytes_ = 1;
-  std::optional<device::QueuedScratch> scratch_;  ///< Two chunks, unless the view goes in place.
+  /// Unless the view goes in place: two chunks, and a third for the bytes that a layout repeats.
+  std::optional<device::QueuedScratch> scratch_;
 };
 
 /// Throws an `io` Error if a call on a file failed.

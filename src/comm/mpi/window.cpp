@@ -4,6 +4,7 @@
 
 #include "comm/collective.hpp"
 #include "comm/deferred_accesses.hpp"
+#include "comm/imagined.hpp"
 #include "comm/mpi/errors.hpp"
 #include "comm/mpi/native_accesses.hpp"
 #include "comm/mpi/transport.hpp"
@@ -29,13 +30,11 @@ struct Extent {
 
 /// The target at its own rank's addresses, which are never touched here.
 View remote_view(std::string_view call, const Target& target, const Extent& window) {
-  constexpr std::uintptr_t somewhere = std::uintptr_t{1} << 60;
-  const View layout(reinterpret_cast<void*>(somewhere), target.type, target.count,
-                    {.memory = Memory::host});
+  const View layout = detail::imagined(target.type, target.count);
   if (layout.size() == 0) return layout;
   const auto in_window = [&](std::uintptr_t address) {
     return detail::Checked{call}.add(target.offset_bytes,
-                                     static_cast<std::int64_t>(address - somewhere));
+                                     static_cast<std::int64_t>(address - detail::somewhere));
   };
   const std::int64_t first = in_window(ViewAccess::lowest_address(layout));
   const std::int64_t end = in_window(ViewAccess::end_address(layout));

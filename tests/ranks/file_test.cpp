@@ -1,0 +1,215 @@
+#include "dtpack/file.hpp"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "fixture.hpp"
+#include "model/model.hpp"
+
+namespace dtpack::test {
+namespace {
+
+class Files : public OnRanks {
+ public:
+  Files() {
+    int process = getpid();
+    MPI_Bcast(&process, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    folder = std::filesystem::temp_directory_path() / ("dtpack-test-" + std::to_string(process));
+    path = folder / "data.bin";
+    on_first_rank([&] { std::filesystem::create_directory(folder); });
+  }
+  ~Files() override {
+    on_first_rank([&] { std::filesystem::remove_all(folder); });
+  }
+
+ protected:
+  template <class Work>
+  void on_first_rank(const Work& work) const {
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) work();
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+  void save(const Bytes& contents) const {
+    on_first_rank([&] {
+      std::ofstream(path, std::ios::binary)
+          .write(reinterpret_cast<const char*>(contents.data()), std::ssize(contents));
+    });
+  }
+  [[nodiscard]] Bytes load() const {
+    Bytes contents(std::filesystem::file_size(path));
+    std::ifstream(path, std::ios::binary)
+        .read(reinterpret_cast<char*>(contents.data()), std::ssize(contents));
+    return contents;
+  }
+  [[nodiscard]] FileOptions options(std::int64_t offset = 0, std::int64_t cap = 1 << 20) const {
+    return {.stream = stream, .offset_bytes = offset, .max_scratch_bytes = cap};
+  }
+
+  std::filesystem::path folder;
+  std::filesystem::path path;
+};
+
+TEST_P(Files, ColumnsOfUnevenAndEmptyWidthsInUnequalNumbersOfChunks) {
+  const Shape widths = uneven_sizes(5);
+  const Shape whole{37, start_of(widths, ranks)};
+  const Shape own{37, widths[rank]};
+  const Type layout = subarray(whole, own, {0, start_of(widths, rank)}, int32);
+  const Bytes header = random_bytes(13, 0);
+  for (int variant = 0; variant < 4; ++variant) {
+    const Bytes all = random_bytes(count_of(whole) * 4, variant);
+    const Bytes values = part_of(all, whole, 1, start_of(widths, rank), widths[rank]);
+    const FileOptions chunked = options(13, variant == 0 ? 1 << 20 : 1001 + 300 * rank);
+    save(header);
+    const Tensor source = make(Basic::int32, own, values, variant);
+    write_all(comm, source.view(), path, layout, chunked);
+    Bytes expected = header;
+    expected.insert(expected.end(), all.begin(), all.end());
+    EXPECT_TRUE(same_bytes(load(), expected));
+
+    const Tensor destination = make(Basic::int32, own, {}, variant + 1);
+    read_all(comm, path, layout, destination.view(), chunked);
+    destination.expect_holds(values);
+  }
+}
+
+TEST_P(Files, AWriteKeepsTheBytesBetweenItsBlocks) {
+  const Sample layout = twin::indexed({2, 1, 4}, {1, 7, 20}, twin::basic(Basic::int16));
+  Bytes expected = random_bytes(50 * ranks + 100, 1);
+  save(expected);
+  const Tensor source = make(Basic::int16, {7}, random_bytes(14, rank));
+  write_all(comm, source.view(), path, layout.type, options(50 * rank));
+  for (int writer = 0; writer < ranks; ++writer) {
+    layout.model.unpack(random_bytes(14, writer), std::span(expected).subspan(50 * writer + 2), 1);
+  }
+  EXPECT_TRUE(same_bytes(load(), expected));
+}
+
+TEST_P(Files, AReadMayOverlapItselfAndTheOtherRanks) {
+  const Bytes contents = random_bytes(4000, 1);
+  save(contents);
+  const Sample number = twin::basic(Basic::int16);
+  for (const Sample& layout : {twin::vector(300, 2, 1, number), twin::vector(5, 1, 0, number),
+                               twin::indexed({3, 2, 4}, {0, 2, 90}, number)}) {
+    const Tensor destination = make(Basic::int16, {layout.model.elements()});
+    read_all(comm, path, layout.type, destination.view(), options(2 * rank, 149 + rank));
+    destination.expect_holds(layout.model.pack(std::span(contents).subspan(2 * rank), 1));
+  }
+}
+
+TEST_P(Files, HostViewsTakeNoScratchAndDeviceViewsStayUnderTheCap) {
+  const Shape shape{200, 300};
+  const Bytes values = random_bytes(count_of(shape) * 4, rank);
+  const Tensor source(Basic::int32, shape, Tensor::Strides::transposed, memory, values);
+  const Tensor destination(Basic::int32, shape, Tensor::Strides::padded, memory);
+  const Type layout = vector(200, 1200, 1200 * ranks, byte);
+  const ScratchMeter meter;
+  write_all(comm, source.view(), path, layout, options(1200 * rank, 50'000));
+  release_cached_memory();
+  read_all(comm, path, layout, destination.view(), options(1200 * rank, 50'000));
+  destination.expect_holds(values);
+  const bool on_gpu = memory == Memory::device || memory == Memory::managed;
+  EXPECT_EQ(meter.peak() > 0, on_gpu);
+  EXPECT_EQ(meter.peak(Memory::pinned), meter.peak());
+  EXPECT_LE(meter.peak(), 50'000);
+}
+
+TEST_P(Files, OneRanksBadLayoutIsAnErrorOnEveryRankAndMakesNoFile) {
+  const Tensor data = make(Basic::int32, {4});
+  const auto write = [&](const Type& bad, std::int64_t offset = 0) {
+    return [=, this, &data] {
+      write_all(comm, data.view(), path, rank == last ? bad : contiguous(4, int32),
+                options(rank == last ? offset : 16 * rank));
+    };
+  };
+  constexpr ErrorCode invalid = ErrorCode::invalid_argument;
+  expect_error(write(contiguous(4, int32), -1), ErrorCode::out_of_range, {"negative offset -1"});
+  expect_error(write(hindexed({4}, {-8}, int32)), ErrorCode::out_of_range, {"negative offset -8"});
+  expect_error(write(vector(4, 1, -1, int32), 100), invalid, {"decreasing"});
+  expect_error(write(indexed({2, 2}, {5, 0}, int32)), invalid, {"from displacement 24 to 0"});
+  expect_error(write(vector(2, 2, 1, int32)), ErrorCode::overlap, {"displacement 4 twice"});
+  expect_error(write(contiguous(5, int32)), invalid, {"int32 x 4", "int32 x 5"});
+  expect_error(write(contiguous(4, float32)), invalid, {"float32"});
+  EXPECT_FALSE(std::filesystem::exists(path));
+  expect_error([&] { read_all(comm, path, indexed({3, 1}, {0, 1}, int32), data.view()); }, invalid,
+               {"decreasing"});
+}
+
+TEST_P(Files, AMissingOrShortFileIsAnErrorOnEveryRankAndReadsNothing) {
+  const Tensor data = make(Basic::int32, {4});
+  const auto read = [&] {
+    read_all(comm, path, contiguous(4, int32), data.view(), options(16 * rank));
+  };
+  expect_error(read, ErrorCode::io, {"could not open", "data.bin"});
+  expect_error([&] { write_all(comm, data.view(), folder / "no" / "file", contiguous(4, int32)); },
+               ErrorCode::io, {"could not open"});
+  save(Bytes(16 * ranks - 1));
+  expect_error(read, ErrorCode::io, {"the file holds", "reaches to byte"});
+  data.expect_untouched();
+  save(Bytes(16 * ranks));
+  read();
+  data.expect_holds(Bytes(16));
+}
+
+TEST_P(Files, AFailedWriteIsAnErrorOnEveryRank) {
+  // Far beyond any file of MPI's own.
+  constexpr std::int64_t limit = std::int64_t{1} << 32;
+
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit lowered{limit, before.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  for (const bool is_long_already : {false, true}) {
+    save({});
+    if (is_long_already) on_first_rank([&] { std::filesystem::resize_file(path, 2 * limit); });
+    // The ranks' blocks interleave, and the last bytes of the last rank's do not fit.
+    for (const auto& [blocks, length] : {std::pair{1, 600}, {6, 100}, {30'000, 2}}) {
+      const Tensor data = make(Basic::int32, {blocks * length});
+      const std::int64_t offset = limit + 4 + 4 * length * (rank - blocks * ranks);
+      const Type layout = vector(blocks, length, length * ranks, int32);
+      setrlimit(RLIMIT_FSIZE, &lowered);
+      expect_error([&] { write_all(comm, data.view(), path, layout, options(offset)); },
+                   ErrorCode::io, {"write"});
+      setrlimit(RLIMIT_FSIZE, &before);
+    }
+  }
+  std::signal(SIGXFSZ, handler);
+}
+
+TEST_P(Files, NamesAreTakenAsTheyAre) {
+  const Tensor data = make(Basic::int32, {2}, bytes_of(std::vector{rank, rank}));
+  for (const char* name : {"run 12:30.bin", "größe.bin"}) {
+    path = folder / name;
+    write_all(comm, data.view(), path, contiguous(2, int32), options(8 * rank));
+    EXPECT_EQ(std::ssize(load()), 8 * ranks) << name;
+  }
+}
+
+TEST_P(Files, ACallersFileKeepsItsViewAndPosition) {
+  std::vector<int> numbers{10, 11, 12, 13, 14, 15};
+  save(bytes_of(numbers));
+  MPI_File file = MPI_FILE_NULL;
+  MPI_File_open(MPI_COMM_WORLD, path.c_str(), MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+  MPI_File_set_view(file, 4, MPI_INT, MPI_INT, "native", MPI_INFO_NULL);
+  MPI_File_seek(file, 2, MPI_SEEK_SET);
+  const Tensor data = make(Basic::int32, {3});
+  read_all(comm, file, vector(3, 1, 2, int32), data.view(), options());
+  data.expect_holds(bytes_of(std::vector{10, 12, 14}));
+  expect_error([&] { write_all(comm, data.view(), file, contiguous(3, int32)); }, ErrorCode::io,
+               {"read-only"});
+  expect_error([&] { read_all(comm, file, contiguous(3, int32), data.view(), options(16)); },
+               ErrorCode::io, {"holds 24"});
+  int number = 0;
+  MPI_File_read(file, &number, 1, MPI_INT, MPI_STATUS_IGNORE);
+  EXPECT_EQ(number, 13);
+  MPI_File_close(&file);
+  expect_error([&] { read_all(comm, file, contiguous(3, int32), data.view()); },
+               ErrorCode::invalid_argument, {"MPI_FILE_NULL"});
+}
+
+DTPACK_OVER_MPI(Files);
+
+}  // namespace
+}  // namespace dtpack::test

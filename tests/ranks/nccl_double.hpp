@@ -1,0 +1,24 @@
+// A stand-in for NCCL above the emulator, which carries its data over MPI. It keeps NCCL's rules:
+// nothing reaches a stream before the group ends, a send waits for its receive, sizes must be
+// equal, a send to oneself needs its receive in the same group, and buffers must be in device
+// memory.
+#pragma once
+
+#include <nccl.h>
+
+namespace dtpack::test::nccl_double {
+
+/// While this is set, calls return ncclInProgress, and queue their work only after some polls.
+inline bool is_nonblocking = false;
+/// What ncclCommGetAsyncError reports for every communicator, after so many more polls.
+inline ncclResult_t async_error = ncclSuccess;
+inline int polls_before_async_error = 0;
+/// Makes the next ncclRecv fail.
+inline bool spoils_next_receive = false;
+
+inline int reductions = 0;
+inline int aborts = 0;
+inline int live_communicators = 0;
+inline int open_groups = 0;
+
+}  // namespace dtpack::test::nccl_double

@@ -1,0 +1,172 @@
+// What only the double and the emulator can show of a Comm over NCCL.
+#include "nccl_double.hpp"
+
+#include "dtpack/exchange.hpp"
+#include "emulator/control.hpp"
+#include "fixture.hpp"
+#include "halo.hpp"
+#include "support/cuda.hpp"
+
+namespace dtpack::test {
+namespace {
+
+constexpr Basic type = Basic::int32;
+
+class OverDouble : public OnRanks {
+ protected:
+  void TearDown() override {
+    nccl_double::is_nonblocking = false;
+    nccl_double::async_error = ncclSuccess;
+    OnRanks::TearDown();
+  }
+};
+
+TEST_P(OverDouble, TheDoubleKeepsNcclsRules) {
+  ncclUniqueId id{};
+  ncclGetUniqueId(&id);
+  ncclComm_t handle = nullptr;
+  ncclCommInitRank(&handle, ranks, id, rank);
+  const Buffer sent(random_bytes(8, 1), memory);
+  const Buffer received(Bytes(8), memory);
+  EXPECT_EQ(ncclSend(sent.data(), 8, ncclUint8, rank, handle, nullptr), ncclInvalidUsage);
+  for (const int length : {8, 4}) {
+    ncclGroupStart();
+    ncclSend(sent.data(), length, ncclUint8, next, handle, nullptr);
+    ncclRecv(received.data(), 8, ncclUint8, previous, handle, nullptr);
+    EXPECT_EQ(received.read(), length == 8 ? Bytes(8) : sent.read());
+    ncclGroupEnd();
+    EXPECT_EQ(received.read(), sent.read());
+    ncclResult_t state = ncclSuccess;
+    ncclCommGetAsyncError(handle, &state);
+    EXPECT_EQ(state, length == 8 ? ncclSuccess : ncclInvalidUsage);
+  }
+  ncclCommDestroy(handle);
+}
+
+TEST_P(OverDouble, NoCallWaitsOrAllocatesOnceItIsWarm) {
+  const Halo halo(rank, ranks);
+  const Buffer field(bytes_of(halo.before(0)), memory);
+  const Tensor a = make(Basic::bfloat16, {ranks, 9000});
+  const Tensor b = make(Basic::bfloat16, {ranks, 9000}, {}, 1);
+  const Tensor row = make(Basic::bfloat16, {1, 9000}, {}, 2);
+  Exchange exchange(comm, halo.sends, halo.receives, {.max_scratch_bytes = 2048});
+  Exchange reverse = exchange.reversed(Op::max);
+  const auto run_all = [&] {
+    for (Exchange* one : {&exchange, &reverse}) {
+      one->start({field.data()}, stream);
+      one->wait();
+    }
+    comm.sendrecv(a.view(), next, b.view(), previous, {.stream = stream});
+    comm.broadcast(a.view(), 0, {.stream = stream});
+    comm.all_reduce(a.view(), Op::avg, {.stream = stream});
+    comm.reduce_scatter(a.view(), row.view(), Op::sum, {}, {.stream = stream});
+    comm.all_gather(row.view(), b.view(), {}, {.stream = stream});
+    comm.all_to_all(a.view(), b.view(), {}, {}, {.stream = stream});
+  };
+  const emulator::Counts cold = emulator::counts();
+  run_all();
+  run_all();
+  const emulator::Counts warm = emulator::counts();
+  run_all();
+  EXPECT_EQ(emulator::counts().synchronizations, cold.synchronizations);
+  EXPECT_EQ(emulator::counts().copies, cold.copies);
+  EXPECT_EQ(emulator::counts().allocations, warm.allocations);
+  EXPECT_TRUE(same_bytes(field.read(), bytes_of(halo.filled(0))));
+}
+
+TEST_P(OverDouble, AHaloTakesALaunchToPackOneToUnpackAndOneForItself) {
+  const Halo halo(rank, ranks);
+  const Buffer field(bytes_of(halo.before(0)), memory);
+  Exchange exchange(comm, halo.sends, halo.receives);
+  const emulator::Counts before = emulator::counts();
+  exchange.start({field.data()}, stream);
+  EXPECT_EQ(emulator::counts().launches - before.launches, ranks == 1 ? 1 : 3);
+  EXPECT_EQ(emulator::counts().allocations, before.allocations);
+  EXPECT_TRUE(same_bytes(field.read(), bytes_of(halo.filled(0))));
+}
+
+TEST_P(OverDouble, ScratchOutlivesItsCallOnEachStream) {
+  const OwnStream other;
+  const Tensor a = make(type, {5, 5}, random_bytes(100, rank), 4 - rank % 4);
+  const Tensor b = make(type, {5, 5}, random_bytes(100, rank + 10), 4 - rank % 4);
+  comm.broadcast(a.view(), last, {.stream = stream});
+  comm.broadcast(b.view(), last, {.stream = other.get()});
+  a.expect_holds(random_bytes(100, last));
+  b.expect_holds(random_bytes(100, last + 10));
+}
+
+TEST_P(OverDouble, NcclReducesOnlyWhatItGetsRight) {
+  for (const auto& [op, basic, by_nccl] : {std::tuple{Op::sum, Basic::bfloat16, 1},
+                                           {Op::avg, Basic::float32, 1},
+                                           {Op::min, Basic::int8, 1},
+                                           {Op::min, Basic::float32, 0},
+                                           {Op::avg, Basic::float16, 0},
+                                           {Op::band, Basic::int32, 0},
+                                           {Op::sum, Basic::int16, 0}}) {
+    const Tensor data = make(basic, {3});
+    const int before = nccl_double::reductions;
+    comm.all_reduce(data.view(), op, {.stream = stream});
+    EXPECT_EQ(nccl_double::reductions - before, by_nccl) << name(op) << " of " << name(basic);
+    comm.synchronize(stream);
+  }
+}
+
+TEST_P(OverDouble, UnpacksWaitUntilANonblockingCommunicatorHasQueuedItsWork) {
+  nccl_double::is_nonblocking = true;
+  const Tensor data(type, {4, 4}, Tensor::Strides::padded, memory, random_bytes(64, rank));
+  comm.sendrecv(data.view(), next, data.view(), previous, {.stream = stream});
+  comm.broadcast(data.view(), 0, {.stream = stream});
+  data.expect_holds(random_bytes(64, last));
+}
+
+TEST_P(OverDouble, AFailedCallClosesItsGroup) {
+  const Tensor data = make(type, {4}, random_bytes(16, rank));
+  nccl_double::spoils_next_receive = true;
+  expect_error([&] { comm.sendrecv(data.view(), next, data.view(), previous, {.stream = stream}); },
+               ErrorCode::nccl, {"ncclRecv failed: invalid argument"});
+  EXPECT_EQ(nccl_double::open_groups, 0);
+  comm.sendrecv(data.view(), next, data.view(), previous, {.stream = stream});
+  data.expect_holds(random_bytes(16, previous));
+}
+
+TEST_P(OverDouble, AnAsynchronousErrorSurfacesAndAbortsAnOwnedCommunicatorOnce) {
+  const int live = nccl_double::live_communicators;
+  const int aborts = nccl_double::aborts;
+  const Tensor data = make(type, {4});
+  {
+    const Comm healthy = Comm::nccl(world);
+    const Comm failing = Comm::nccl(world);
+    Exchange exchange(failing, {}, {});
+    Request request = failing.irecv(data.view(), no_peer);
+    exchange.start({}, stream);
+    failing.broadcast(data.view(), 0, {.stream = stream});
+    nccl_double::async_error = ncclRemoteError;
+    nccl_double::polls_before_async_error = 1;
+    expect_error([&] { failing.synchronize(stream); }, ErrorCode::nccl,
+                 {"remote error", "aborted"});
+    nccl_double::async_error = ncclSuccess;
+    expect_error([&] { failing.broadcast(data.view(), 0); }, ErrorCode::nccl, {"remote error"});
+    expect_error([&] { return request.wait(); }, ErrorCode::nccl, {"remote error"});
+    expect_error([&] { exchange.wait(); }, ErrorCode::nccl, {"remote error"});
+  }
+  comm.synchronize(stream);
+  EXPECT_EQ(nccl_double::aborts - aborts, 1);
+  EXPECT_EQ(nccl_double::live_communicators, live);
+}
+
+TEST_P(OverDouble, DataOnAnotherGpuIsRefused) {
+  const int own = rank % 2;
+  const Tensor near = make(type, {4}, random_bytes(16, rank));
+  cudaSetDevice(1 - own);
+  const Tensor far = make(type, {4});
+  expect_error([&] { comm.all_reduce(far.view(), Op::sum); }, ErrorCode::wrong_memory,
+               {"communicator is on GPU"});
+  comm.broadcast(near.view(), 0, {.stream = stream});
+  cudaSetDevice(own);
+  near.expect_holds(random_bytes(16, 0));
+}
+
+DTPACK_OVER_NCCL(OverDouble);
+
+}  // namespace
+}  // namespace dtpack::test
