@@ -1,0 +1,208 @@
+#include "pmpi/datatypes.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "comm/mpi/errors.hpp"
+#include "dtpack/mpi.hpp"
+#include "move/validate.hpp"
+#include "plan/compile.hpp"
+
+namespace dtpack::pmpi {
+namespace {
+
+using detail::Node;
+using detail::node_of;
+
+constinit const Import not_enrolled{Outcome::predefined};
+
+/// Whether no level is empty or has a negative extent. The MPIs contradict themselves on those.
+bool is_unambiguous(const Type& type, std::unordered_set<const Node*>& seen) {
+  const Node& node = node_of(type);
+  if (!seen.insert(&node).second) return true;
+  if (type.size() == 0 || type.extent() < 0) return false;
+  if (node.array) return is_unambiguous(node.array->element, seen);
+  return std::ranges::all_of(node.members,
+                             [&](const Type& member) { return is_unambiguous(member, seen); });
+}
+
+Outcome judge(const Type& type) {
+  std::unordered_set<const Node*> seen;
+  if (!is_unambiguous(type, seen)) return Outcome::ambiguous_type;
+  // This compiles the plan, which must not fail once a message has been taken.
+  const bool is_dense =
+      detail::plan_of(node_of(type)).root.nest().is_dense() && type.extent() == type.size();
+  const bool mpi_reaches_all_memory = device_count() == 0 || mpi_takes_device_memory();
+  return is_dense && mpi_reaches_all_memory && !settings().force ? Outcome::dense
+                                                                 : Outcome::handled;
+}
+
+/// A datatype's import, which waits for a use: many types only ever serve as members or file views.
+class Entry {
+ public:
+  Entry() = default;
+  Entry(const Entry&) = delete;
+  Entry& operator=(const Entry&) = delete;
+  ~Entry() { delete import_.load(); }
+
+  const Import& get(MPI_Datatype datatype) {
+    const Import* known = import_.load(std::memory_order_acquire);
+    return known != nullptr ? *known : make(datatype);
+  }
+
+ private:
+  [[gnu::noinline]] const Import& make(MPI_Datatype datatype) {
+    auto made = std::make_unique<Import>();
+    made->outcome = attempt([&] {
+      made->type = from_mpi(datatype);
+      return judge(made->type);
+    });
+    const Import* other = nullptr;
+    return import_.compare_exchange_strong(other, made.get()) ? *made.release() : *other;
+  }
+
+  std::atomic<const Import*> import_ = nullptr;
+};
+
+/// Finds an entry without a lock, where asking MPI for an attribute would cost more than a small
+/// pack. A slot keeps its first datatype until that is destroyed, which no caller's can be.
+struct Slot {
+  std::atomic<MPI_Datatype> datatype;
+  std::atomic<Entry*> entry;
+  std::atomic<int> others;  ///< Enrolled datatypes that belong here, but found it taken.
+};
+
+constexpr int slot_bits = 12;
+constinit std::array<Slot, 1 << slot_bits> slots{};
+
+Slot& slot_of(MPI_Datatype datatype) {
+  constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+  return slots[std::hash<MPI_Datatype>()(datatype) * golden_ratio >> (64 - slot_bits)];
+}
+
+class Registry {
+ public:
+  static Registry& instance() {
+    // Never freed, so that the program may call MPI from its static destructors.
+    static auto* const registry = new Registry;
+    return *registry;
+  }
+
+  /// Says whether the datatype is new.
+  bool add(MPI_Datatype datatype) {
+    const std::lock_guard lock(mutex_);
+    const auto [place, is_new] = entries_.try_emplace(datatype);
+    if (!is_new) return false;
+    Slot& slot = slot_of(datatype);
+    if (slot.entry != nullptr) {
+      ++slot.others;
+    } else {
+      slot.entry = &place->second;
+      slot.datatype = datatype;
+    }
+    return true;
+  }
+
+  void remove(MPI_Datatype datatype) {
+    decltype(entries_)::node_type removed;  // Outlives the lock, since a type's end may call CUDA.
+    const std::lock_guard lock(mutex_);
+    removed = entries_.extract(datatype);
+    Slot& slot = slot_of(datatype);
+    if (slot.datatype == datatype) {
+      slot.datatype = MPI_Datatype{};
+      slot.entry = nullptr;
+    } else {
+      --slot.others;
+    }
+  }
+
+  [[gnu::noinline]] Entry* find(MPI_Datatype datatype) {
+    const std::lock_guard lock(mutex_);
+    const auto place = entries_.find(datatype);
+    return place != entries_.end() ? &place->second : nullptr;
+  }
+
+ private:
+  std::mutex mutex_;  ///< Never held over a call to MPI, which may hold its own lock in `remove`.
+  std::unordered_map<MPI_Datatype, Entry> entries_;
+};
+
+Entry* find(MPI_Datatype datatype) {
+  const Slot& slot = slot_of(datatype);
+  if (slot.datatype == datatype) return slot.entry;
+  return slot.others > 0 ? Registry::instance().find(datatype) : nullptr;
+}
+
+int forget(MPI_Datatype datatype, int /*key*/, void* /*value*/, void* /*state*/) {
+  Registry::instance().remove(datatype);
+  return MPI_SUCCESS;
+}
+
+/// MPI reuses a handle at once, so an attribute reports the datatype's end, whoever frees it.
+int attribute_key() {
+  static const int key = [] {
+    int made = MPI_KEYVAL_INVALID;
+    PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &made, nullptr);
+    return made;
+  }();
+  return key;
+}
+
+bool is_derived(MPI_Datatype datatype) {
+  int combiner = MPI_COMBINER_NAMED;
+#if MPI_VERSION >= 4
+  MPI_Count unused = 0;
+  MPI_Count members = 0;
+  PMPI_Type_get_envelope_c(datatype, &unused, &unused, &unused, &members, &combiner);
+#else
+  int unused = 0;
+  int members = 0;
+  PMPI_Type_get_envelope(datatype, &unused, &unused, &members, &combiner);
+#endif
+  return members > 0;
+}
+
+/// Notes a datatype that has just been committed, until MPI destroys it.
+void enrol(MPI_Datatype datatype) {
+  if (!mpi::is_running() || !is_derived(datatype)) return;
+  if (Registry::instance().add(datatype)) PMPI_Type_set_attr(datatype, attribute_key(), nullptr);
+}
+
+}  // namespace
+
+const Import& import_of(MPI_Datatype datatype) {
+  Entry* entry = find(datatype);
+  return entry != nullptr ? entry->get(datatype) : not_enrolled;
+}
+
+bool mpi_takes_device_memory() {
+  static const bool is_aware = mpi_is_cuda_aware();
+  return is_aware;
+}
+
+}  // namespace dtpack::pmpi
+
+namespace pmpi = dtpack::pmpi;
+
+int MPI_Type_commit(MPI_Datatype* datatype) {
+  const int code = PMPI_Type_commit(datatype);
+  if (code == MPI_SUCCESS) pmpi::enrol(*datatype);
+  return code;
+}
+
+int MPI_Type_dup(MPI_Datatype original, MPI_Datatype* copy) {
+  const int code = PMPI_Type_dup(original, copy);
+  if (code == MPI_SUCCESS && pmpi::find(original) != nullptr) pmpi::enrol(*copy);
+  return code;
+}
+
+/// The linker sends dtpack's own calls here. Importing and exporting would set the handlers of
+/// the world and of self aside for a moment, which the program's other threads could notice.
+extern "C" int __wrap_MPI_Comm_set_errhandler(MPI_Comm /*comm*/, MPI_Errhandler /*handler*/) {
+  return MPI_SUCCESS;
+}

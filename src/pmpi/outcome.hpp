@@ -1,0 +1,62 @@
+// What became of each call, and the two environment variables.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <new>
+
+#include "dtpack/error.hpp"
+
+namespace dtpack::pmpi {
+
+/// `handled`, or why the call went to MPI as it was. A call with several buffers has the earliest
+/// of their outcomes in this list.
+enum class Outcome : std::uint8_t {
+  handled,
+  erroneous,
+  unsupported,
+  ambiguous_type,
+  mpi_as_fast,
+  dense,
+  predefined,  ///< Or never committed, which no call that raises no error can tell apart.
+  no_data,
+};
+
+struct Settings {
+  bool stats;
+  bool force;
+};
+
+[[nodiscard]] Settings read_settings();
+
+[[nodiscard]] inline const Settings& settings() {
+  static const Settings read = read_settings();
+  return read;
+}
+
+inline std::array<std::atomic<std::int64_t>, static_cast<int>(Outcome::no_data) + 1> calls_with;
+
+/// Counts a call for which MPI has returned `code`, and returns that.
+inline int counted(Outcome outcome, int code) {
+  if (settings().stats) ++calls_with[static_cast<int>(code == 0 ? outcome : Outcome::erroneous)];
+  return code;
+}
+
+void print_stats(int rank);
+
+/// The outcome of `work`, which has had no effect if it throws. MPI then gets the call.
+template <class Work>
+[[nodiscard]] Outcome attempt(const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    const ErrorCode code = error.code();
+    return code == ErrorCode::invalid_argument || code == ErrorCode::overlap ? Outcome::erroneous
+                                                                             : Outcome::unsupported;
+  } catch (const std::bad_alloc&) {
+    return Outcome::unsupported;
+  }
+}
+
+}  // namespace dtpack::pmpi

@@ -1,0 +1,109 @@
+// MPI_Pack and MPI_Unpack.
+#include "dtpack/move.hpp"
+#include "move/executor.hpp"
+#include "pmpi/staging.hpp"
+
+namespace dtpack::pmpi {
+namespace {
+
+using detail::Direction;
+using detail::is_device_memory;
+using detail::ViewAccess;
+
+void run(Direction direction, const View& data, const View& packed, Stream stream) {
+  if (direction == Direction::pack) {
+    pack(data, packed, {.stream = stream});
+  } else {
+    unpack(packed, data, {.stream = stream});
+  }
+}
+
+/// Runs where `data` or else `packed` lives, and waits.
+void run_to_end(Direction direction, const View& data, const View& packed) {
+  const bool data_on_device = is_device_memory(data.memory());
+  if (!data_on_device && !is_device_memory(packed.memory())) {
+    return run(direction, data, packed, {});
+  }
+  const std::optional<int> gpu = detail::choose_device("pack", data, packed, own_stream());
+  const device::DeviceGuard guard(*gpu);
+  run(direction, data, packed, own_stream());
+  device::synchronize(own_stream());
+}
+
+/// MPI takes the two buffers in any memory, but a kernel reaches neither pageable memory nor
+/// another GPU's. Pinned memory then goes between them.
+void run_with_gpu(Direction direction, const View& data, const View& packed) {
+  const int data_gpu = detail::holding_device(ViewAccess::location(data));
+  const int packed_gpu = detail::holding_device(ViewAccess::location(packed));
+  if (is_device_memory(data.memory()) && packed.memory() != Memory::host &&
+      (data_gpu == packed_gpu || data_gpu < 0 || packed_gpu < 0)) {
+    return run_to_end(direction, data, packed);
+  }
+  const device::Scratch scratch(data.size(), Memory::pinned);
+  const View between = bytes(scratch.data(), data.size(), {.memory = Memory::pinned});
+  const bool packs = direction == Direction::pack;
+  run_to_end(Direction::pack, packs ? data : packed, between);
+  run_to_end(Direction::unpack, packs ? packed : data, between);
+}
+
+template <Direction direction, class Count>
+Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count* position,
+                 MPI_Comm comm) {
+  const Import& import = import_of(buffer.datatype);
+  const Outcome outcome = screen(buffer, import, comm);
+  if (outcome != Outcome::handled) return outcome;
+  if (packed == nullptr || position == nullptr || *position < 0 || *position > capacity) {
+    return Outcome::erroneous;
+  }
+  return attempt([&] {
+    const View data(buffer.address, import.type, buffer.count);
+    if (data.size() > capacity - *position) return Outcome::erroneous;
+    const View place =
+        bytes(static_cast<std::byte*>(const_cast<void*>(packed)) + *position, data.size());
+    if (is_device_memory(data.memory()) || is_device_memory(place.memory())) {
+      run_with_gpu(direction, data, place);
+    } else {
+      run(direction, data, place, {});
+    }
+    *position += static_cast<Count>(data.size());
+    return Outcome::handled;
+  });
+}
+
+template <auto call, class Count>
+int pack_call(const void* data, Count count, MPI_Datatype datatype, void* packed, Count capacity,
+              Count* position, MPI_Comm comm) {
+  const Outcome outcome =
+      try_move<Direction::pack>({data, count, datatype}, packed, capacity, position, comm);
+  if (outcome == Outcome::handled) return counted(outcome, MPI_SUCCESS);
+  return counted(outcome, call(data, count, datatype, packed, capacity, position, comm));
+}
+
+template <auto call, class Count>
+int unpack_call(const void* packed, Count size, Count* position, void* data, Count count,
+                MPI_Datatype datatype, MPI_Comm comm) {
+  const Outcome outcome =
+      try_move<Direction::unpack>({data, count, datatype}, packed, size, position, comm);
+  if (outcome == Outcome::handled) return counted(outcome, MPI_SUCCESS);
+  return counted(outcome, call(packed, size, position, data, count, datatype, comm));
+}
+
+}  // namespace
+}  // namespace dtpack::pmpi
+
+#define DTPACK_DEFINE_CALLS(suffix, Count)                                                         \
+  int MPI_Pack##suffix(const void* data, Count count, MPI_Datatype datatype, void* packed,         \
+                       Count capacity, Count* position, MPI_Comm comm) {                           \
+    return dtpack::pmpi::pack_call<PMPI_Pack##suffix>(data, count, datatype, packed, capacity,     \
+                                                      position, comm);                             \
+  }                                                                                                \
+  int MPI_Unpack##suffix(const void* packed, Count size, Count* position, void* data, Count count, \
+                         MPI_Datatype datatype, MPI_Comm comm) {                                   \
+    return dtpack::pmpi::unpack_call<PMPI_Unpack##suffix>(packed, size, position, data, count,     \
+                                                          datatype, comm);                         \
+  }
+
+DTPACK_DEFINE_CALLS(, int)
+#if MPI_VERSION >= 4
+DTPACK_DEFINE_CALLS(_c, MPI_Count)
+#endif

@@ -1,0 +1,134 @@
+// The calls that send and receive. Each makes the same call to MPI with the staged bytes, so MPI
+// matches, orders and progresses the message, and checks the peer, the tag and the communicator.
+#include <algorithm>
+#include <utility>
+
+#include "pmpi/requests.hpp"
+
+namespace dtpack::pmpi {
+namespace {
+
+/// Calls MPI with a buffer for its first three arguments.
+template <class Count, class Address, class... Rest>
+int call_with(int (*call)(Address, Count, MPI_Datatype, Rest...), const Buffer& buffer,
+              std::type_identity_t<Rest>... rest) {
+  return call(buffer.address, static_cast<Count>(buffer.count), buffer.datatype, rest...);
+}
+
+template <auto call>
+int send(const Buffer& buffer, int peer, int tag, MPI_Comm comm) {
+  const Message message(Role::send, buffer, peer, comm);
+  const int code = call_with(call, message.wire(), peer, tag, comm);
+  return Orphans::drain(counted(message.outcome(), code));
+}
+
+template <auto call>
+int post(Role role, bool is_persistent, const Buffer& buffer, int peer, int tag, MPI_Comm comm,
+         MPI_Request* request) {
+  Message message(role, buffer, peer, comm);
+  const int code =
+      counted(message.outcome(), call_with(call, message.wire(), peer, tag, comm, request));
+  if (code == MPI_SUCCESS && message.is_staged())
+    track(*request, std::move(message), !is_persistent);
+  return code;
+}
+
+/// Runs `call`, which receives `message` and takes a status.
+template <class Call>
+int deliver(const Message& message, MPI_Comm comm, MPI_Status* status, const Call& call) {
+  if (!message.is_staged()) return call(status);
+  MPI_Status own{};
+  if (status == MPI_STATUS_IGNORE) status = &own;
+  const int code = call(status);
+  try {
+    if (has_completed(code)) message.finish(*status);
+    return code;
+  } catch (const std::exception& failure) {
+    return report(comm, failure);
+  }
+}
+
+/// An overlong message goes to the program's own buffer, where MPI truncates it safely.
+int probe_and_receive(const Message& message, const Buffer& own, int peer, int tag, MPI_Comm comm,
+                      MPI_Status* status) {
+  MPI_Message matched = MPI_MESSAGE_NULL;
+  MPI_Status probed{};
+  const int code = PMPI_Mprobe(peer, tag, comm, &matched, &probed);
+  if (code != MPI_SUCCESS) return code;
+  if (!message.has_room_for(probed)) return call_with(PMPI_Mrecv, own, &matched, status);
+  return deliver(message, comm, status, [&](MPI_Status* out) {
+    return call_with(PMPI_Mrecv, message.wire(), &matched, out);
+  });
+}
+
+template <auto call>
+int receive(const Buffer& buffer, int peer, int tag, MPI_Comm comm, MPI_Status* status) {
+  const Message message(Role::blocking_receive, buffer, peer, comm);
+  const int code = message.is_staged() && message.needs_probe()
+                       ? probe_and_receive(message, buffer, peer, tag, comm, status)
+                       : deliver(message, comm, status, [&](MPI_Status* out) {
+                           return call_with(call, message.wire(), peer, tag, comm, out);
+                         });
+  return Orphans::drain(counted(message.outcome(), code));
+}
+
+template <auto call, class Count>
+int send_and_receive(const Buffer& source, int to, int send_tag, const Buffer& destination,
+                     int from, int receive_tag, MPI_Comm comm, MPI_Status* status) {
+  const Message outgoing(Role::send, source, to, comm);
+  const Message incoming(Role::receive, destination, from, comm);
+  const Buffer& in = incoming.wire();
+  const int code = deliver(incoming, comm, status, [&](MPI_Status* out) {
+    return call_with(call, outgoing.wire(), to, send_tag, in.address, static_cast<Count>(in.count),
+                     in.datatype, from, receive_tag, comm, out);
+  });
+  return Orphans::drain(counted(std::min(outgoing.outcome(), incoming.outcome()), code));
+}
+
+}  // namespace
+}  // namespace dtpack::pmpi
+
+namespace pmpi = dtpack::pmpi;
+
+#define DTPACK_DEFINE_SEND(name, Count)                                                   \
+  int MPI_##name(const void* data, Count count, MPI_Datatype datatype, int peer, int tag, \
+                 MPI_Comm comm) {                                                         \
+    return pmpi::send<PMPI_##name>({data, count, datatype}, peer, tag, comm);             \
+  }
+
+#define DTPACK_DEFINE_POST(name, Address, Count, role, is_persistent)                              \
+  int MPI_##name(Address data, Count count, MPI_Datatype datatype, int peer, int tag,              \
+                 MPI_Comm comm, MPI_Request* request) {                                            \
+    return pmpi::post<PMPI_##name>(pmpi::Role::role, is_persistent, {data, count, datatype}, peer, \
+                                   tag, comm, request);                                            \
+  }
+
+#define DTPACK_DEFINE_MODE(blocking, immediate, suffix, Count)           \
+  DTPACK_DEFINE_SEND(blocking##suffix, Count)                            \
+  DTPACK_DEFINE_POST(immediate##suffix, const void*, Count, send, false) \
+  DTPACK_DEFINE_POST(blocking##_init##suffix, const void*, Count, persistent_send, true)
+
+#define DTPACK_DEFINE_CALLS(suffix, Count)                                                         \
+  DTPACK_DEFINE_MODE(Send, Isend, suffix, Count)                                                   \
+  DTPACK_DEFINE_MODE(Bsend, Ibsend, suffix, Count)                                                 \
+  DTPACK_DEFINE_MODE(Ssend, Issend, suffix, Count)                                                 \
+  DTPACK_DEFINE_MODE(Rsend, Irsend, suffix, Count)                                                 \
+  DTPACK_DEFINE_POST(Irecv##suffix, void*, Count, receive, false)                                  \
+  DTPACK_DEFINE_POST(Recv_init##suffix, void*, Count, receive, true)                               \
+  int MPI_Recv##suffix(void* data, Count count, MPI_Datatype datatype, int peer, int tag,          \
+                       MPI_Comm comm, MPI_Status* status) {                                        \
+    return pmpi::receive<PMPI_Recv##suffix>({data, count, datatype}, peer, tag, comm, status);     \
+  }                                                                                                \
+  int MPI_Sendrecv##suffix(const void* source, Count send_count, MPI_Datatype send_type, int to,   \
+                           int send_tag, void* destination, Count receive_count,                   \
+                           MPI_Datatype receive_type, int from, int receive_tag, MPI_Comm comm,    \
+                           MPI_Status* status) {                                                   \
+    return pmpi::send_and_receive<PMPI_Sendrecv##suffix, Count>(                                   \
+        {source, send_count, send_type}, to, send_tag, {destination, receive_count, receive_type}, \
+        from, receive_tag, comm, status);                                                          \
+  }
+
+DTPACK_DEFINE_CALLS(, int)
+#if MPI_VERSION >= 4
+DTPACK_DEFINE_CALLS(_c, MPI_Count)
+#endif

@@ -1,0 +1,136 @@
+#include "pmpi/side.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "dtpack/constructors.hpp"
+#include "move/view_access.hpp"
+
+namespace dtpack::pmpi {
+namespace {
+
+using detail::Node;
+using detail::node_of;
+using detail::ViewAccess;
+
+/// Makes types with the same signatures and no gaps.
+class Compactor {
+ public:
+  Type compact(const Type& type) {
+    const Node& node = node_of(type);
+    if (node.is_scalar()) return type;
+    if (const auto known = made_.find(&node); known != made_.end()) return known->second;
+    return made_.emplace(&node, resized(without_gaps(node), 0, type.size())).first->second;
+  }
+
+ private:
+  Type without_gaps(const Node& node) {
+    const std::optional<Basic>& basic = node.summary.basic;
+    if (basic && detail::basic_node(*basic).is_scalar()) {
+      return contiguous(node.summary.elements, *basic);
+    }
+    if (node.array || node.members.size() == 1) {
+      const Type& element = node.array ? node.array->element : node.members[0];
+      return contiguous(node.summary.size / element.size(), compact(element));
+    }
+    std::vector<std::int64_t> lengths;
+    std::vector<std::int64_t> offsets;
+    std::vector<Type> members;
+    for (std::int64_t i = 0, offset = 0; i < node.count; ++i) {
+      lengths.push_back(node.length(i));
+      offsets.push_back(offset);
+      members.push_back(compact(node.member(i)));
+      offset += node.length(i) * node.member(i).size();
+    }
+    return structure(lengths, offsets, std::move(members));
+  }
+
+  std::unordered_map<const Node*, Type> made_;
+};
+
+mpi::DatatypeCache::Value dense_datatype(const Type& type) {
+  struct DenseDatatype : mpi::DatatypeCache {};
+  const auto& cache = node_of(type).attachments.get<DenseDatatype>([] { return DenseDatatype(); });
+  return cache.get({}, [&] { return Compactor().compact(type); });
+}
+
+bool in_same_memory(const View& a, const View& b) {
+  const bool on_device = detail::is_device_memory(a.memory());
+  return on_device == detail::is_device_memory(b.memory()) &&
+         ViewAccess::location(a).device == ViewAccess::location(b).device;
+}
+
+}  // namespace
+
+Side::Side(Use use, Types types, std::span<const Buffer> blocks, MPI_Comm comm)
+    : use_(use), comm_(comm) {
+  outcome_ = attempt([&] {
+    const Outcome outcome = choose(types, blocks);
+    if (outcome == Outcome::handled) stage();
+    return outcome;
+  });
+  if (!is_staged()) staged_.clear();
+}
+
+Outcome Side::choose(Types types, std::span<const Buffer> blocks) {
+  Outcome outcome = Outcome::no_data;
+  Outcome of_largest = Outcome::no_data;
+  std::int64_t largest = 0;
+  std::int64_t offset = 0;
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    if (blocks[i].count == 0) continue;
+    const Choice choice(blocks[i], use_ == Use::source ? Access::read : Access::write, comm_);
+    if (blocks[i].count < 0 || choice.outcome() == Outcome::erroneous) return Outcome::erroneous;
+    outcome = std::min(outcome, choice.outcome());
+    const View* view = choice.view();
+    const bool fits =
+        view != nullptr && (staged_.empty() || in_same_memory(*view, staged_[0].view));
+    if (types == Types::shared && !fits) {
+      return view == nullptr ? choice.outcome() : Outcome::unsupported;
+    }
+    if (!fits || (types == Types::separate && choice.outcome() != Outcome::handled)) {
+      leaves_data_ = true;
+      continue;
+    }
+    staged_.push_back({i, *view, offset});
+    offset = detail::Checked{"collective"}.add(offset, view->size());
+    if (view->size() > largest) {
+      largest = view->size();
+      of_largest = choice.outcome();
+    }
+  }
+  return types == Types::shared ? of_largest : outcome;
+}
+
+void Side::stage() {
+  for (Block& block : staged_) block.dense = dense_datatype(ViewAccess::element(block.view));
+  staging_.emplace(staged_.back().offset + staged_.back().view.size(), staged_[0].view);
+  if (use_ == Use::destination) return;
+  for (const Block& block : staged_) staging_->pack(block.view, block.offset);
+  staging_->wait();
+}
+
+MPI_Datatype Side::shifted(const Block& block, MPI_Aint bytes) {
+  MPI_Datatype moved = MPI_DATATYPE_NULL;
+  MPI_Datatype unpadded = MPI_DATATYPE_NULL;
+  PMPI_Type_create_hindexed_block(1, 1, &bytes, block.dense->get(), &moved);
+  PMPI_Type_create_resized(moved, bytes, ViewAccess::element(block.view).size(), &unpadded);
+  PMPI_Type_free(&moved);
+  PMPI_Type_commit(&unpadded);
+  return shifted_.emplace_back(unpadded).get();
+}
+
+int Side::finish(int code) const {
+  if (code != MPI_SUCCESS || !is_staged() || use_ == Use::source) return code;
+  try {
+    for (const Block& block : staged_) {
+      staging_->unpack(block.view, block.view.size(), block.offset);
+    }
+    staging_->wait();
+    return code;
+  } catch (const std::exception& failure) {
+    return report(comm_, failure);
+  }
+}
+
+}  // namespace dtpack::pmpi

@@ -1,0 +1,83 @@
+#include "pmpi/staging.hpp"
+
+#include <cstdio>
+
+#include "comm/mpi/policy.hpp"
+#include "dtpack/move.hpp"
+#include "move/validate.hpp"
+#include "move/view_access.hpp"
+
+namespace dtpack::pmpi {
+namespace {
+
+Outcome weigh(const View& view) {
+  const bool on_device = detail::is_device_memory(view.memory());
+  if (settings().force || (on_device && !mpi_takes_device_memory())) return Outcome::handled;
+  const detail::ViewLayout layout(view);
+  if (layout.nest().is_dense()) return Outcome::dense;
+  return !on_device && mpi::prefers_datatype(layout.nest()) ? Outcome::mpi_as_fast
+                                                            : Outcome::handled;
+}
+
+}  // namespace
+
+Choice::Choice(const Buffer& buffer, Access access, MPI_Comm comm) {
+  const Import& import = import_of(buffer.datatype);
+  outcome_ = screen(buffer, import, comm);
+  if (outcome_ != Outcome::handled) return;
+  outcome_ = attempt([&] {
+    View view(buffer.address, import.type, buffer.count);
+    if (access == Access::write) {
+      detail::require_destination("receive", view, detail::checked_by_environment());
+    }
+    return weigh(view_.emplace(std::move(view)));
+  });
+}
+
+Stream own_stream() {
+  constexpr std::uintptr_t per_thread = 2;  // cudaStreamPerThread
+  return reinterpret_cast<CUstream_st*>(per_thread);
+}
+
+Staging::Staging(std::int64_t bytes, const View& like) {
+  if (!detail::is_device_memory(like.memory())) {
+    scratch_ = device::Scratch(bytes, Memory::host);
+    return;
+  }
+  const int holder = detail::ViewAccess::location(like).device;
+  gpu_ = holder >= 0 ? holder : device::current_device();
+  const device::DeviceGuard guard(gpu_);
+  scratch_ = device::Scratch(bytes, mpi_takes_device_memory() ? Memory::device : Memory::pinned);
+}
+
+View Staging::part(std::int64_t offset, std::int64_t length) const {
+  const device::Location location = scratch_.location();
+  return bytes(data() + offset, length, {.memory = location.memory, .device = location.device});
+}
+
+void Staging::pack(const View& view, std::int64_t offset) const {
+  const device::DeviceGuard guard(gpu_);
+  dtpack::pack(view, part(offset, view.size()), {.stream = gpu_ >= 0 ? own_stream() : Stream()});
+}
+
+void Staging::unpack(const View& view, std::int64_t length, std::int64_t offset) const {
+  const device::DeviceGuard guard(gpu_);
+  dtpack::unpack(part(offset, length), view,
+                 {.stream = gpu_ >= 0 ? own_stream() : Stream(),
+                  .window = {0, length < view.size() ? length : ByteRange::to_end}});
+}
+
+void Staging::wait() const {
+  if (gpu_ < 0) return;
+  const device::DeviceGuard guard(gpu_);
+  device::synchronize(own_stream());
+}
+
+int report(MPI_Comm comm, const std::exception& failure) {
+  // An error code cannot carry the cause.
+  std::fprintf(stderr, "dtpack: %s\n", failure.what());
+  PMPI_Comm_call_errhandler(comm, MPI_ERR_OTHER);
+  return MPI_ERR_OTHER;
+}
+
+}  // namespace dtpack::pmpi

@@ -1,0 +1,79 @@
+// Whether dtpack takes a buffer, and where its packed bytes then lie while MPI moves them.
+#pragma once
+
+#include <mpi.h>
+
+#include <cstdint>
+#include <exception>
+#include <optional>
+
+#include "device/scratch.hpp"
+#include "dtpack/view.hpp"
+#include "pmpi/datatypes.hpp"
+
+namespace dtpack::pmpi {
+
+/// The three arguments by which MPI calls name data.
+struct Buffer {
+  Buffer(const void* start, std::int64_t repetitions, MPI_Datatype type)
+      : address(const_cast<void*>(start)), count(repetitions), datatype(type) {}
+
+  void* address;
+  std::int64_t count;
+  MPI_Datatype datatype;
+};
+
+enum class Access : std::uint8_t { read, write };
+
+/// `handled` unless the arguments alone show that the buffer is for MPI.
+[[nodiscard]] inline Outcome screen(const Buffer& buffer, const Import& import, MPI_Comm comm) {
+  if (import.outcome != Outcome::handled) return import.outcome;
+  if (buffer.count < 0 || buffer.address == MPI_IN_PLACE || comm == MPI_COMM_NULL) {
+    return Outcome::erroneous;
+  }
+  return buffer.count == 0 ? Outcome::no_data : Outcome::handled;
+}
+
+/// A buffer that is to be sent or received.
+class Choice {
+ public:
+  Choice(const Buffer& buffer, Access access, MPI_Comm comm);
+
+  [[nodiscard]] Outcome outcome() const { return outcome_; }
+  /// Null unless dtpack can move the buffer. It may be able to where that would gain nothing.
+  [[nodiscard]] const View* view() const { return view_ ? &*view_ : nullptr; }
+
+ private:
+  std::optional<View> view_;
+  Outcome outcome_;
+};
+
+/// A program gives MPI no stream. This one follows the default stream, as programs that do not
+/// synchronise before a call expect, and does not wait for the work that they overlap on others.
+[[nodiscard]] Stream own_stream();
+
+class Staging {
+ public:
+  /// For views in the same memory as `like`. It is device memory only if MPI takes that.
+  Staging(std::int64_t bytes, const View& like);
+
+  [[nodiscard]] std::byte* data() const { return scratch_.data(); }
+  [[nodiscard]] bool is_on_device() const { return scratch_.location().memory == Memory::device; }
+
+  void pack(const View& view, std::int64_t offset = 0) const;
+  /// The first `length` packed bytes of the view.
+  void unpack(const View& view, std::int64_t length, std::int64_t offset = 0) const;
+  /// Waits for the moves so far. Their results may then be used by MPI or on any stream.
+  void wait() const;
+
+ private:
+  [[nodiscard]] View part(std::int64_t offset, std::int64_t length) const;
+
+  int gpu_ = -1;  ///< That runs the moves, if one does.
+  device::Scratch scratch_;
+};
+
+/// Reports a failure that comes too late for passing the call on, such as a lost GPU, as MPI would.
+int report(MPI_Comm comm, const std::exception& failure);
+
+}  // namespace dtpack::pmpi
