@@ -18,6 +18,6 @@ if(DTPACK_HAS_CUDA)
   target_link_libraries(dtpack_shared PRIVATE CUDA::cudart_static)
 endif()
 
-foreach(layer type plan inspect host device move external32 explain comm c cli python)
+foreach(layer type plan inspect host device move external32 explain comm c pmpi cli python)
   add_subdirectory(${layer})
 endforeach()

@@ -1,0 +1,245 @@
+// Collective calls, on any number of ranks from two.
+#include "harness.hpp"
+
+namespace dtpack::test {
+namespace {
+
+constexpr int length = 6;
+
+class Collectives : public InMemory {
+ protected:
+  /// What `from` sends to `to`.
+  static Ints block(int from, int to, int elements = 1) {
+    return counting(10'000 * from + 1000 * to, elements * length);
+  }
+  static void append(Ints& all, const Ints& more) {
+    all.insert(all.end(), more.begin(), more.end());
+  }
+
+  template <class Call>
+  void expect_broadcast(Call call) const {
+    for (const int count : {1, 20'000}) {
+      for (int root = 0; root < ranks(); ++root) {
+        const Ints values = counting(root, count * length);
+        const bool is_root = rank() == root;
+        if (rank() == 1) {  // A rank without the interposer.
+          Ints data = is_root ? spread(values) : blank(count * length);
+          PMPI_Bcast(data.data(), count, type, root, comm);
+          EXPECT_EQ(data, spread(values));
+        } else {
+          const Array data = array(is_root ? spread(values) : blank(count * length));
+          EXPECT_HANDLED(call(data.data(), count, type, root, comm));
+          EXPECT_EQ(data.read(), spread(values));
+        }
+      }
+    }
+  }
+
+  /// Two ranks exchange `elements(a, b)` elements. The blocks lie in the order of `order`, and
+  /// `call` gets the source or MPI_IN_PLACE, the destination, and each block's count and place.
+  template <class Elements, class Call>
+  void expect_exchange(const Ints& order, const Elements& elements, const Call& call) const {
+    Ints sent;
+    Ints expected;
+    Ints counts(ranks());
+    Ints places(ranks());
+    for (const int peer : order) {
+      counts[peer] = elements(rank(), peer);
+      places[peer] = static_cast<int>(sent.size()) / length;
+      append(sent, block(rank(), peer, counts[peer]));
+      append(expected, block(peer, rank(), counts[peer]));
+    }
+    for (const bool in_place : {false, true}) {
+      const Array source = array(spread(sent));
+      const Array destination =
+          array(in_place ? spread(sent) : blank(static_cast<int>(sent.size())));
+      EXPECT_HANDLED(
+          call(in_place ? MPI_IN_PLACE : source.data(), destination.data(), counts, places));
+      EXPECT_EQ(destination.read(), spread(expected));
+    }
+  }
+
+  template <class Call>
+  void expect_alltoall(Call call) const {
+    expect_exchange(
+        counting(0, ranks()), [](int, int) { return 3; },
+        [&](const void* source, void* destination, const Ints&, const Ints&) {
+          return call(source, 3, type, destination, 3, type, comm);
+        });
+  }
+
+  template <class Count, class Place, class Call, class Types>
+  void expect_varying(Call call, Types types, int unit) const {
+    const Ints forwards = counting(0, ranks());
+    expect_exchange(
+        {forwards.rbegin(), forwards.rend()}, [](int a, int b) { return a + b; },
+        [&](const void* source, void* destination, const Ints& counts, const Ints& places) {
+          const std::vector<Count> c(counts.begin(), counts.end());
+          std::vector<Place> p(places.begin(), places.end());
+          for (Place& place : p) place *= unit;
+          return call(source, c.data(), p.data(), types, destination, c.data(), p.data(), types,
+                      comm);
+        });
+  }
+
+  /// On a line, whose ends have MPI_PROC_NULL for a neighbour.
+  template <class Count, class Call>
+  void expect_neighbors(Call call, MPI_Comm line, std::array<int, 2> neighbors) const {
+    Ints sent;
+    Ints expected;
+    for (const int peer : neighbors) {
+      append(sent, block(rank(), peer));
+      append(expected, peer == MPI_PROC_NULL ? Ints(length, gap) : block(peer, rank()));
+    }
+    const Array source = array(spread(sent));
+    const Array destination = array(blank(2 * length));
+    const std::array<Count, 2> counts{1, 1};
+    const std::array<MPI_Aint, 2> places{0, extent};
+    EXPECT_HANDLED(call(source.data(), counts.data(), places.data(), types.data(),
+                        destination.data(), counts.data(), places.data(), types.data(), line));
+    EXPECT_EQ(destination.read(), spread(expected));
+    MPI_Comm_free(&line);
+  }
+
+  template <class Count, class Call>
+  void expect_cartesian(Call call) const {
+    const int size = ranks();
+    const int periodic = 0;
+    MPI_Comm line = MPI_COMM_NULL;
+    MPI_Cart_create(comm, 1, &size, &periodic, 0, &line);
+    std::array<int, 2> neighbors{};
+    MPI_Cart_shift(line, 0, 1, &neighbors[0], &neighbors[1]);
+    expect_neighbors<Count>(call, line, neighbors);
+  }
+
+  static constexpr int extent = 8 * length;
+  const Committed type{every_second(length)};
+  const std::vector<MPI_Datatype> types = std::vector<MPI_Datatype>(ranks(), type);
+};
+
+TEST_P(Collectives, Bcast) { expect_broadcast(MPI_Bcast); }
+TEST_P(Collectives, Alltoall) { expect_alltoall(MPI_Alltoall); }
+TEST_P(Collectives, Alltoallv) { expect_varying<int, int>(MPI_Alltoallv, types[0], 1); }
+TEST_P(Collectives, Alltoallw) { expect_varying<int, int>(MPI_Alltoallw, types.data(), extent); }
+TEST_P(Collectives, CartesianNeighbors) { expect_cartesian<int>(MPI_Neighbor_alltoallw); }
+
+TEST_P(Collectives, GraphNeighbors) {
+  const std::array<int, 2> neighbors{(rank() + 1) % ranks(), (rank() + ranks() - 1) % ranks()};
+  const std::array<int, 2> weights{1, 1};
+  MPI_Comm ring = MPI_COMM_NULL;
+  MPI_Dist_graph_create_adjacent(comm, 2, neighbors.data(), weights.data(), 2, neighbors.data(),
+                                 weights.data(), MPI_INFO_NULL, 0, &ring);
+  expect_neighbors<int>(MPI_Neighbor_alltoallw, ring, neighbors);
+
+  Ints ends;
+  Ints edges;
+  for (int r = 0; r < ranks(); ++r) {
+    append(edges, {(r + 1) % ranks(), (r + ranks() - 1) % ranks()});
+    ends.push_back(2 * r + 2);
+  }
+  MPI_Graph_create(comm, ranks(), ends.data(), edges.data(), 0, &ring);
+  expect_neighbors<int>(MPI_Neighbor_alltoallw, ring, neighbors);
+}
+
+#if MPI_VERSION >= 4
+TEST_P(Collectives, LargeCountForms) {
+  expect_broadcast(MPI_Bcast_c);
+  expect_alltoall(MPI_Alltoall_c);
+  expect_varying<MPI_Count, MPI_Aint>(MPI_Alltoallv_c, types[0], 1);
+  expect_varying<MPI_Count, MPI_Aint>(MPI_Alltoallw_c, types.data(), extent);
+  expect_cartesian<MPI_Count>(MPI_Neighbor_alltoallw_c);
+}
+#endif
+
+TEST_P(Collectives, BetweenTwoGroups) {
+  const bool is_first = rank() == 0;
+  MPI_Comm group = MPI_COMM_NULL;
+  MPI_Comm inter = MPI_COMM_NULL;
+  MPI_Comm_split(comm, is_first ? 0 : 1, 0, &group);
+  MPI_Intercomm_create(group, 0, comm, is_first ? 1 : 0, 0, &inter);
+
+  const Array data = array(rank() == 1 ? spread(block(1, 0)) : blank(length));
+  const int root = is_first ? 0 : rank() == 1 ? MPI_ROOT : MPI_PROC_NULL;
+  EXPECT_TRUE(
+      ended_as(rank() < 2 ? "handled" : "no_data", MPI_Bcast(data.data(), 1, type, root, inter)));
+  EXPECT_EQ(data.read(), rank() < 2 ? spread(block(1, 0)) : blank(length));
+
+  Ints sent;
+  Ints expected;
+  for (const int peer : is_first ? counting(1, ranks() - 1) : Ints{0}) {
+    append(sent, block(rank(), peer));
+    append(expected, block(peer, rank()));
+  }
+  const Array source = array(spread(sent));
+  Ints arrived(sent.size());
+  EXPECT_HANDLED(MPI_Alltoall(source.data(), 1, type, arrived.data(), length, MPI_INT, inter));
+  EXPECT_EQ(arrived, expected);
+  MPI_Comm_free(&inter);
+  MPI_Comm_free(&group);
+}
+
+DTPACK_IN_ALL_MEMORIES(Collectives);
+
+class HostCollectives : public Collectives {};
+
+// The stack is too far from a staging buffer for an int, and MPI_BOTTOM is no base for a dense
+// type.
+TEST_P(HostCollectives, AlltoallwStagesSomeBlocksAndLeavesOthers) {
+  constexpr int room = 2 * length;
+  for (const bool from_bottom : {false, true}) {
+    std::array<int, 16 * room> data{};
+    ASSERT_LE(ranks(), 16);
+    Ints expected;
+    Ints places;
+    std::vector<MPI_Datatype> mixed;
+    for (int peer = 0; peer < ranks(); ++peer) {
+      const bool is_staged = peer != rank();
+      const auto laid_out = [&](Ints values) {
+        if (is_staged) return spread(values);
+        values.resize(room, gap);
+        return values;
+      };
+      std::ranges::copy(laid_out(block(rank(), peer)), &data[peer * room]);
+      append(expected, laid_out(block(peer, rank())));
+      places.push_back(from_bottom ? 0 : peer * extent);
+      MPI_Aint address = 0;
+      if (from_bottom) MPI_Get_address(&data[peer * room], &address);
+      MPI_Type_create_hindexed_block(1, is_staged ? 1 : length, &address,
+                                     is_staged ? types[0] : MPI_INT, &mixed.emplace_back());
+      (is_staged ? MPI_Type_commit : PMPI_Type_commit)(&mixed.back());
+    }
+    const Ints counts(ranks(), 1);
+    EXPECT_HANDLED(MPI_Alltoallw(MPI_IN_PLACE, nullptr, nullptr, nullptr,
+                                 from_bottom ? MPI_BOTTOM : data.data(), counts.data(),
+                                 places.data(), mixed.data(), comm));
+    EXPECT_EQ(Ints(data.begin(), data.begin() + ranks() * room), expected);
+    for (MPI_Datatype& datatype : mixed) MPI_Type_free(&datatype);
+  }
+}
+
+TEST_P(HostCollectives, MixedSignaturesReachAPlainRank) {
+  const std::array<int, 4> lengths{1, 2, 0, 1};
+  const std::array<MPI_Aint, 4> places{40, 0, 8, 24};
+  const std::array<MPI_Datatype, 4> members{MPI_CHAR, MPI_SHORT_INT, MPI_FLOAT,
+                                            MPI_C_DOUBLE_COMPLEX};
+  MPI_Datatype made = MPI_DATATYPE_NULL;
+  MPI_Type_create_struct(4, lengths.data(), places.data(), members.data(), &made);
+  const Committed record(made);
+  constexpr int count = 5000;
+  for (int root = 0; root < 2; ++root) {
+    Bytes expected = random_bytes(48 * count, rank());
+    Bytes data = expected;
+    PMPI_Bcast(expected.data(), count, record, root, comm);
+    if (rank() == 1) {
+      PMPI_Bcast(data.data(), count, record, root, comm);
+    } else {
+      EXPECT_HANDLED(MPI_Bcast(data.data(), count, record, root, comm));
+    }
+    EXPECT_TRUE(data == expected);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Host, HostCollectives, testing::Values(Memory::host));
+
+}  // namespace
+}  // namespace dtpack::test
