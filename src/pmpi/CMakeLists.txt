@@ -19,12 +19,13 @@ target_link_libraries(dtpack_pmpi_objects PRIVATE dtpack_internal PUBLIC dtpack_
 # From an archive the linker takes only the conversions of datatypes. It leaves out Comm, whose
 # calls to MPI would come back to the interposer.
 add_library(dtpack_pmpi_conversions STATIC $<TARGET_OBJECTS:dtpack_mpi_objects>)
-target_link_options(dtpack_pmpi_conversions INTERFACE LINKER:--wrap=MPI_Comm_set_errhandler)
 
 add_library(dtpack_pmpi SHARED)
 target_link_libraries(dtpack_pmpi PRIVATE dtpack_pmpi_objects dtpack_pmpi_conversions dtpack)
 target_link_options(dtpack_pmpi PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:--wrap=MPI_Comm_set_errhandler
+  $<$<NOT:$<BOOL:${DTPACK_SANITIZE}>>:LINKER:--no-undefined>)
 set_target_properties(dtpack_pmpi PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib

@@ -69,7 +69,7 @@ class Collectives : public InMemory {
   }
 
   template <class Count, class Place, class Call, class Types>
-  void expect_varying(Call call, Types types, int unit) const {
+  void expect_varying(Call call, Types datatypes, int unit) const {
     const Ints forwards = counting(0, ranks());
     expect_exchange(
         {forwards.rbegin(), forwards.rend()}, [](int a, int b) { return a + b; },
@@ -77,8 +77,8 @@ class Collectives : public InMemory {
           const std::vector<Count> c(counts.begin(), counts.end());
           std::vector<Place> p(places.begin(), places.end());
           for (Place& place : p) place *= unit;
-          return call(source, c.data(), p.data(), types, destination, c.data(), p.data(), types,
-                      comm);
+          return call(source, c.data(), p.data(), datatypes, destination, c.data(), p.data(),
+                      datatypes, comm);
         });
   }
 
