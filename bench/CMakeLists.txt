@@ -23,13 +23,14 @@ if(DTPACK_HAS_MPI)
   if(DTPACK_BUILD_TESTS)
     dtpack_add_mpi_test(comm_bench 2 comm_bench "--benchmark_filter=^(halo_x3|pencil_f64)/")
   endif()
-  add_executable(pmpi_bench native_datatype.cpp pmpi_bench.cpp)
+
+  add_executable(pmpi_bench pmpi_bench.cpp)
   target_compile_definitions(pmpi_bench PRIVATE DTPACK_INTERPOSER="$<TARGET_FILE:dtpack_pmpi>")
   target_link_libraries(pmpi_bench PRIVATE
-    dtpack_race dtpack_workloads dtpack_runtime dtpack::mpi ${CMAKE_DL_LIBS})
+    dtpack_native_datatype dtpack_race dtpack_workloads dtpack_mpi dtpack_runtime ${CMAKE_DL_LIBS})
   add_dependencies(pmpi_bench dtpack_pmpi)
 else()
-  message(STATUS "dtpack: host_bench and comm_bench are left out, because they compare with MPI")
+  message(STATUS "dtpack: the host and MPI benchmarks are left out, because they compare with MPI")
 endif()
 
 if(DTPACK_HAS_CUDA)

@@ -1,5 +1,7 @@
 // The calls that send and receive. Each makes the same call to MPI with the staged bytes, so MPI
 // matches, orders and progresses the message, and checks the peer, the tag and the communicator.
+// After the program's own error handler MPICH returns success, and leaves the request or the status
+// unwritten. So both start out empty.
 #include <algorithm>
 #include <utility>
 
@@ -26,10 +28,11 @@ template <auto call>
 int post(Role role, bool is_persistent, const Buffer& buffer, int peer, int tag, MPI_Comm comm,
          MPI_Request* request) {
   Message message(role, buffer, peer, comm);
+  if (message.is_staged() && request != nullptr) *request = MPI_REQUEST_NULL;
   const int code =
       counted(message.outcome(), call_with(call, message.wire(), peer, tag, comm, request));
   if (code == MPI_SUCCESS && message.is_staged())
-    track(*request, std::move(message), !is_persistent);
+    track(*request, std::move(message), is_persistent);
   return code;
 }
 
@@ -39,6 +42,8 @@ int deliver(const Message& message, MPI_Comm comm, MPI_Status* status, const Cal
   if (!message.is_staged()) return call(status);
   MPI_Status own{};
   if (status == MPI_STATUS_IGNORE) status = &own;
+  if (status == nullptr) return call(status);
+  PMPI_Status_set_elements(status, MPI_BYTE, 0);
   const int code = call(status);
   try {
     if (has_completed(code)) message.finish(*status);

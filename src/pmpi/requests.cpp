@@ -9,8 +9,10 @@ namespace dtpack::pmpi {
 
 class Operation {
  public:
-  Operation(Message message, bool is_active)
-      : message_(std::move(message)), is_active_(is_active) {}
+  Operation(Message message, bool is_persistent)
+      : message_(std::move(message)), is_persistent_(is_persistent), is_active_(!is_persistent) {}
+
+  [[nodiscard]] bool is_persistent() const { return is_persistent_; }
 
   /// Whether it has started, and MPI has not yet reported its end.
   [[nodiscard]] bool is_active() const { return is_active_; }
@@ -43,6 +45,7 @@ class Operation {
   }
 
   Message message_;
+  bool is_persistent_;
   std::atomic<bool> is_active_;
   std::mutex mutex_;
 };
@@ -106,8 +109,8 @@ class Table {
   FreedRequests freed_;
 };
 
-void track(MPI_Request request, Message message, bool is_active) {
-  auto operation = std::make_shared<Operation>(std::move(message), is_active);
+void track(MPI_Request request, Message message, bool is_persistent) {
+  auto operation = std::make_shared<Operation>(std::move(message), is_persistent);
   Table::instance().add(&request, {&operation, 1});
 }
 
@@ -130,6 +133,9 @@ void Claim::start() {
 
 void Claim::finish(int index, const MPI_Status& status, int code) {
   if (index < 0 || index >= std::ssize(operations_) || !operations_[index]) return;
+  // After the program's own error handler, MPICH returns success with requests still pending.
+  const bool is_freed = requests_[index] == MPI_REQUEST_NULL;
+  if (kind_ == Kind::take && !is_freed && !operations_[index]->is_persistent()) return;
   const int failure = operations_[index]->finish(status, code);
   if (failure != MPI_SUCCESS) failure_ = failure;
 }

@@ -15,8 +15,8 @@ namespace dtpack::pmpi {
 
 class Operation;
 
-/// Keeps `message` for as long as `request` lives. A persistent one is not yet active.
-void track(MPI_Request request, Message message, bool is_active);
+/// Keeps `message` for as long as `request` lives.
+void track(MPI_Request request, Message message, bool is_persistent);
 
 /// The operations behind the requests of one call, for as long as that lasts.
 class Claim {

@@ -1,6 +1,5 @@
 // MPI_Pack and MPI_Unpack, and which calls are left to MPI.
 #include <deque>
-#include <functional>
 #include <random>
 
 #include "harness.hpp"
@@ -137,25 +136,16 @@ TEST(Types, ThoseOnWhichTheMpisDisagreeArePassed) {
   expect_packs_as_mpi("predefined", predefined);
 }
 
-int handler_calls = 0;
-
-void count_handler_call(MPI_Comm* /*comm*/, int* /*code*/, ...) { ++handler_calls; }
-
-#define EXPECT_FAILS_AS_IN_MPI(name, ...)                     \
-  do {                                                        \
-    handler_calls = 0;                                        \
-    const int native = PMPI_##name(__VA_ARGS__);              \
-    const int native_calls = std::exchange(handler_calls, 0); \
-    const int interposed = MPI_##name(__VA_ARGS__);           \
-    EXPECT_PASSED("erroneous", interposed);                   \
-    EXPECT_EQ(class_of(interposed), class_of(native));        \
-    EXPECT_EQ(handler_calls, native_calls);                   \
+#define EXPECT_FAILS_AS_IN_MPI(name, ...)                          \
+  do {                                                             \
+    const int code = MPI_##name(__VA_ARGS__);                      \
+    EXPECT_PASSED("erroneous", code);                              \
+    EXPECT_EQ(class_of(code), class_of(PMPI_##name(__VA_ARGS__))); \
   } while (false)
 
-TEST(Errors, HaveTheSameClassesAndHandlers) {
-  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-  MPI_Comm_create_errhandler(count_handler_call, &handler);
-  for (MPI_Comm comm : {MPI_COMM_WORLD, MPI_COMM_SELF}) MPI_Comm_set_errhandler(comm, handler);
+TEST(Errors, HaveTheSameClasses) {
+  for (MPI_Comm comm : {MPI_COMM_WORLD, MPI_COMM_SELF})
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   MPI_Comm self = MPI_COMM_SELF;
   const Committed type(every_second(3));
   MPI_Datatype uncommitted = every_second(3);
@@ -189,6 +179,30 @@ TEST(Errors, HaveTheSameClassesAndHandlers) {
 
   MPI_Type_free(&uncommitted);
   for (MPI_Comm comm : {MPI_COMM_WORLD, self}) MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
+}
+
+int handler_calls = 0;
+
+void count_handler_call(MPI_Comm* /*comm*/, int* /*code*/, ...) { ++handler_calls; }
+
+// MPICH returns success after such a handler, and writes no status.
+TEST(Errors, ReachTheProgramsHandlerOnceAndDeliverNothing) {
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(count_handler_call, &handler);
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
+  const Committed type(every_second(3));
+  const Ints source = spread(counting(1, 3));
+  Ints data = blank(3);
+  MPI_Status status{};
+  EXPECT_HANDLED(MPI_Sendrecv(source.data(), 1, type, 0, 0, data.data(), 1, type, 0, 0,
+                              MPI_COMM_SELF, &status));
+  data = blank(3);
+
+  const int code = MPI_Recv(data.data(), 1, type, 5, 0, MPI_COMM_SELF, &status);
+  tally(code == MPI_SUCCESS ? "handled" : "erroneous");
+  EXPECT_EQ(handler_calls, 1);
+  EXPECT_EQ(data, blank(3));
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
   MPI_Errhandler_free(&handler);
 }
 
