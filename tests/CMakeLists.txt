@@ -24,6 +24,6 @@ function(dtpack_add_mpi_test name ranks target)
   set_tests_properties(${name} PROPERTIES LABELS mpi TIMEOUT 600 PROCESSORS ${ranks})
 endfunction()
 
-foreach(part model support type plan inspect move external32 explain comm ranks pmpi cli)
+foreach(part model support type plan inspect move external32 explain comm ranks pmpi cli python)
   add_subdirectory(${part})
 endforeach()
