@@ -27,6 +27,9 @@ namespace {
 
 using detail::fail;
 
+/// A tensor whose storage was freed has its offset for an address.
+constexpr std::uintptr_t largest_offset = std::uintptr_t{1} << 40;
+
 /// The start of DLPack 1's `DLPackExchangeAPI`.
 struct ExchangeApi {
   std::uint32_t major;
@@ -75,7 +78,8 @@ bool Array::borrow_plain_tensor() {
   static PyObject* const is_conj = PyUnicode_InternFromString("is_conj");
   const auto holds = [&](nb::handle question) { return nb::cast<bool>(owner_.attr(question)()); };
   const DLTensor& tensor = versioned_->tensor;
-  if (tensor.device.device_type != kDLCPU || holds(is_neg) ||
+  const bool may_lack_memory = reinterpret_cast<std::uintptr_t>(tensor.data) < largest_offset;
+  if (tensor.device.device_type != kDLCPU || may_lack_memory || holds(is_neg) ||
       (tensor.dtype.code == kDLComplex && holds(is_conj))) {
     return_tensor();
     return false;

@@ -96,6 +96,14 @@ def test_lazy_tensors(make, message):
         dtpack.copy(torch.zeros_like(lazy), lazy)
 
 
+def test_a_view_of_freed_storage():
+    parameters = torch.ones(10_000)
+    view = parameters[5000::2]
+    parameters.untyped_storage().resize_(0)  # As FSDP does between steps.
+    with raises(BufferError, "pack: x ", "shape (2500,) and strides (2,)", "has no memory"):
+        dtpack.pack(view)
+
+
 def test_a_packed_buffer_must_be_contiguous(framework):
     x, buf = dense(framework, (4,)), of_kind(framework, "column")
     with raises(ValueError, "not one contiguous block", "out (float32, shape (4,)"):

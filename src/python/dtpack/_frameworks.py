@@ -91,14 +91,11 @@ class Torch(Framework):
         is_cuda = array.is_cuda
         if is_cuda and stream is None:
             return None
-        # PyTorch itself exports a lazy negation, and so loses the sign.
-        if array.is_conj() or array.is_neg():
-            lazy = "conj" if array.is_conj() else "neg"
-            raise BufferError(
-                f"with shape {tuple(array.shape)} and strides {array.stride()}, it is a lazy "
-                f"{'conjugate' if lazy == 'conj' else 'negation'}; call resolve_{lazy}() first"
-            )
         try:
+            if flaw := self.flaw_of(array):
+                raise BufferError(
+                    f"with shape {tuple(array.shape)} and strides {array.stride()}, it {flaw}"
+                )
             # Where no stream has to wait, this is several times as fast as __dlpack__.
             if type(array) in self.plain_classes and (
                 not is_cuda or stream == self.current_stream(array)
@@ -110,6 +107,16 @@ class Torch(Framework):
                 return _call_dlpack(array.detach(), stream or _DLPACK_LEGACY_STREAM)
         except RuntimeError as error:  # Such as for a sparse or nested tensor.
             raise BufferError(str(error).partition("\n")[0]) from error
+
+    def flaw_of(self, array: Any) -> str | None:
+        """PyTorch exports these, though their memory does not hold their values."""
+        if array.is_conj():
+            return "is a lazy conjugate; call resolve_conj() first"
+        if array.is_neg():
+            return "is a lazy negation; call resolve_neg() first"
+        if array.numel() and array.data_ptr() in (0, array.storage_offset() * array.itemsize):
+            return "has no memory: its storage is freed, or it is a meta tensor or a wrapper"
+        return None
 
     def current_stream(self, array: Any) -> int | None:
         if not array.is_cuda:
