@@ -47,6 +47,7 @@ add_python_to_bundle() {
   rm -r "$2"/python/{bin,mpi4py/MPI.mpich.*}
   cp -rL "$1/python/dtpack" "$2/python"
   strip --strip-unneeded "$2"/python/dtpack/*.so
-  cp -r --parents tests/python examples/python "$2"
+  ln -s ../lib "$2/python/lib"  # Where the run path, $ORIGIN/../lib, leads from the package.
+  cp -r --parents tests/python "$2"
   find "$2" -name __pycache__ -prune -exec rm -r {} +
 }

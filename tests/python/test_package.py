@@ -1,8 +1,6 @@
 """The package as a whole: what it loads, its stubs, its memory and the GIL."""
 
 import ast
-import gc
-import os
 import re
 import subprocess
 import sys
@@ -12,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from support.memory import PARENT_SHAPE, check_memory_is_flat, slices_of
 
 import dtpack
 from dtpack import _core
@@ -64,28 +63,17 @@ def test_the_stubs_match_the_extension():
     check_stubs([n for n in nodes if not isinstance(n, ast.ImportFrom | ast.Assign)], _core)
 
 
-def resident_bytes():
-    gc.collect()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
 def test_memory_is_flat_over_changing_shapes():
-    numbers, tensor = np.zeros((50, 50, 50), "uint8"), torch.zeros(50, 50, 50, dtype=torch.uint8)
+    numbers, tensor = np.zeros(PARENT_SHAPE, "uint8"), torch.zeros(PARENT_SHAPE, dtype=torch.uint8)
 
     def call(step):
-        rows, columns, stride = step % 47 + 1, step // 47 % 47 + 1, step // 47**2 + 1
-        key = slice(rows), slice(columns), slice(None, stride + 1, stride)
+        key = slices_of(step)
         dtpack.unpack(dtpack.pack(numbers[key]), tensor[key])
         if step % 10 == 0:
             record = np.dtype({"names": "ab", "formats": ["u1", "i2"], "offsets": [0, step + 1]})
             dtpack.pack(np.empty(1, record))
 
-    for step in range(10_000):
-        call(step)
-    before = resident_bytes()
-    for step in range(100_000):
-        call(step)
-    assert resident_bytes() - before < 2**20  # 10 bytes a call
+    check_memory_is_flat(call)
 
 
 def test_other_threads_run_during_a_move():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from mpi4py import MPI
+from support.memory import PARENT_SHAPE, check_memory_is_flat, slices_of
 from support.pairs import pair
 from support.views import dense
 
@@ -141,3 +142,14 @@ def test_explain(comm):
     x = np.zeros((64, 64))
     assert comm.explain(x).staging_bytes == 0
     assert comm.explain(x.T, route="packed").staging_bytes == x.nbytes
+
+
+def test_memory_is_flat_over_changing_shapes():
+    alone = dtpack.Comm(MPI.COMM_SELF)
+    x, y = np.zeros((2, *PARENT_SHAPE), "uint8")
+
+    def call(step):
+        key = slices_of(step)
+        alone.sendrecv(x[key], 0, y[key], 0, route=["packed", "datatype"][step % 2])
+
+    check_memory_is_flat(call)

@@ -1,0 +1,25 @@
+import gc
+import os
+from pathlib import Path
+
+PARENT_SHAPE = (16, 16, 512)
+
+
+def slices_of(step):
+    """Each step has a shape and strides of its own."""
+    rows, columns, stride = step % 15 + 1, step // 15 % 15 + 1, step // 15**2 + 1
+    return slice(rows), slice(columns), slice(None, stride + 1, stride)
+
+
+def resident_bytes():
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def check_memory_is_flat(call):
+    for step in range(10_000):
+        call(step)
+    before = resident_bytes()
+    for step in range(10_000, 110_000):
+        call(step)
+    assert resident_bytes() - before < 2**20  # 10 bytes a call
