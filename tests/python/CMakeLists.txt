@@ -34,6 +34,14 @@ if(DTPACK_HAS_CUDA)
     OUTPUT_NAME dtpack_python
     LINKER_LANGUAGE CXX
     LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,dtpack_emulated,dtpack_emulator")
+  if(DTPACK_HAS_NCCL AND DTPACK_HAS_MPI)
+    # The double of NCCL, under NCCL's name, beside it.
+    add_library(dtpack_python_nccl_double SHARED ../ranks/nccl_double.cpp)
+    target_include_directories(dtpack_python_nccl_double SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+    target_link_libraries(dtpack_python_nccl_double PRIVATE
+      dtpack_test_model dtpack_test_support dtpack_python_emulated MPI::MPI_CXX)
+    set_target_properties(dtpack_python_nccl_double PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
+  endif()
   dtpack_add_python_tests(python_emulated
     DTPACK_TEST_EMULATOR=$<TARGET_FILE:dtpack_python_emulated> -m gpu)
 endif()

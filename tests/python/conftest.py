@@ -18,7 +18,8 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     def exists(parameters):
         is_reversed = any(value == "reversed" for key, value in parameters.items() if "kind" in key)
-        return not is_reversed or parameters["framework"].has_negative_strides
+        framework = parameters.get("framework") or parameters.get("gpu")
+        return not is_reversed or framework.has_negative_strides
 
     items[:] = [i for i in items if not hasattr(i, "callspec") or exists(i.callspec.params)]
 

@@ -1,4 +1,4 @@
-"""dtpack beside mpi4py, torch.distributed and NCCL."""
+"""dtpack beside mpi4py and torch.distributed."""
 
 import os
 import re
@@ -11,8 +11,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from mpi4py import MPI
-from support.frameworks import EMULATED
-from support.views import dense, of_kind, scattered
+from support.memory import loaded
 
 import dtpack
 from dtpack import Type
@@ -89,10 +88,6 @@ def test_a_freed_communicator_is_refused():
         comm.all_reduce(np.ones(1))
 
 
-def loaded(library):
-    return set(re.findall(rf"/\S*/{library}\.so\S*", Path("/proc/self/maps").read_text()))
-
-
 def test_there_is_one_mpi_in_the_process(comm):
     assert len(loaded("libmpi")) == 1
 
@@ -118,28 +113,3 @@ dtpack.Comm(MPI.COMM_WORLD)
         )
         assert result.returncode == 1
         assert re.search(r"dtpack\.Error: dtpack was built with .*, but mpi4py runs", result.stderr)
-
-
-@pytest.mark.skipif("nccl" not in dtpack.features, reason="built without NCCL")
-@pytest.mark.skipif(EMULATED, reason="no GPU")
-def test_nccl_on_one_rank(gpu, monkeypatch):
-    """NCCL refuses two ranks on one GPU."""
-    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
-    comm, stream = dtpack.Comm.nccl(MPI.COMM_SELF), gpu.new_stream()
-    assert (comm.rank, comm.size, len(loaded("libnccl"))) == (0, 1, 1)
-    y = of_kind(gpu, "permute", "bfloat16")
-    x, late = scattered(gpu, y.shape, "bfloat16"), scattered(gpu, y.shape, "bfloat16", seed=8)
-    whole = dense(gpu, y.shape, "bfloat16")
-    exchange = dtpack.Exchange(comm, [(x.view, 0)], [(whole.view, 0)], "sum")
-    with gpu.using(stream):
-        gpu.copy_late(x.parent, late.parent)
-        comm.sendrecv(x.view, 0, y.view, 0)
-        comm.all_reduce(y.view)
-        comm.all_gather(y.view, whole.view)
-        exchange.start()
-        exchange.wait()
-    comm.synchronize(stream)
-    y.model[...] = late.model
-    whole.model[...] = 2 * late.model
-    y.check()
-    whole.check()

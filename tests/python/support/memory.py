@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 from pathlib import Path
 
 PARENT_SHAPE = (16, 16, 512)
@@ -9,6 +10,10 @@ def slices_of(step):
     """Each step has a shape and strides of its own."""
     rows, columns, stride = step % 15 + 1, step // 15 % 15 + 1, step // 15**2 + 1
     return slice(rows), slice(columns), slice(None, stride + 1, stride)
+
+
+def loaded(library):
+    return set(re.findall(rf"/\S*/{library}\.so\S*", Path("/proc/self/maps").read_text()))
 
 
 def resident_bytes():
