@@ -91,6 +91,7 @@ dtpack_error_code produce(Output* output, const char* name, const Make& make,
 template <class Handle, class Make>
 dtpack_error_code create(Handle** result, const Make& make,
                          const char* function = __builtin_FUNCTION()) noexcept {
+  // NOLINTNEXTLINE(*-unhandled-exception-at-new): `produce` catches it.
   return produce(result, "result", [&] { return new Handle{make()}; }, function);
 }
 

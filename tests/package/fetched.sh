@@ -8,6 +8,8 @@ in_copy() { git -C "$here/../.." --git-dir="$work/dtpack.git" --work-tree=. "$@"
 quietly in_copy add --all
 quietly in_copy -c user.name=dtpack -c user.email= commit --message "The working tree"
 
+# With paths relative to this folder, a second run comes from the compiler cache.
+export CCACHE_BASEDIR=$work CMAKE_CXX_COMPILER_LAUNCHER=ccache
 quietly cmake -S project -B build -G Ninja -DREPOSITORY="file://$work/dtpack.git" "$@"
 quietly cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 expect_pack build/pack_c
