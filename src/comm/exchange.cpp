@@ -170,7 +170,7 @@ class Exchange::State {
       for (const void* field : fields) {
         for (const detail::Placed& part : parts) views.push_back(part.at(field, location));
       }
-      lanes[i] = {bundle.peer, std::move(views), links[i].cut, {.op = op}, links[i].as_datatype};
+      lanes[i] = {bundle.peer, std::move(views), links[i].cut, {.op = op}, links[i].route};
     }
   }
 

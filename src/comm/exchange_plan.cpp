@@ -34,6 +34,11 @@ bool is_for_cpu(const Transport& transport, const std::optional<device::Location
   return !transport.traits().gpu && location && !is_device_memory(location->memory);
 }
 
+bool is_transposed(const View& view) {
+  constexpr std::int64_t cache_line_bytes = 64;
+  return fastest_outer_loop(ViewLayout(view).nest(), cache_line_bytes).has_value();
+}
+
 /// Runs `check` unless `distance` has passed it before.
 template <class Check>
 void check_once(std::vector<std::uintptr_t>& passed, std::uintptr_t distance, const Check& check) {
@@ -106,6 +111,7 @@ Offer ExchangePlan::offer(const Transport& transport, const Bundle& bundle, bool
   const bool for_cpu = is_for_cpu(transport, location);
   const Transport::Traits& traits = transport.traits();
   offer.best_chunk_bytes = for_cpu ? traits.host_chunk_bytes : traits.gpu_chunk_bytes;
+  if (for_cpu && is_transposed(view)) offer.best_chunk_bytes *= tuning::transposed_chunk_factor;
   offer.is_direct = options.route == Route::datatype;
   const bool takes_datatype = (offer.is_direct || (for_cpu && !is_dense_view)) &&
                               transport.takes_as_datatype(call, view, options.route);
@@ -137,8 +143,9 @@ void ExchangePlan::settle(const Transport& transport, const std::vector<Terms>& 
   const auto link = [&](const Bundle* bundle, const Offer& sender, const Offer& receiver,
                         const Offer& own) {
     const bool in_place = own.is_direct || goes_whole(sender, receiver);
-    return Link{bundle, settle_cut(sender, receiver, options.fields),
-                in_place && !is_dense(imagined(bundle->whole))};
+    Route route = options.route == Route::packed ? Route::packed : Route::automatic;
+    if (in_place && !is_dense(imagined(bundle->whole))) route = Route::datatype;
+    return Link{bundle, settle_cut(sender, receiver, options.fields), route};
   };
   for (int peer = 0; peer < transport.size(); ++peer) {
     const Terms& own = mine[peer];

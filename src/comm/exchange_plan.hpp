@@ -16,7 +16,7 @@ class ExchangePlan {
   struct Link {
     const Bundle* bundle;
     Cut cut;
-    bool as_datatype;
+    Route route;
   };
 
   /// It is collective.

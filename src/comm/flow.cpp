@@ -9,7 +9,7 @@ namespace dtpack::detail {
 namespace {
 
 bool goes_in_place(const Lane& lane, Memory staging) {
-  if (lane.as_datatype) return true;
+  if (lane.route != Route::automatic) return lane.route == Route::datatype;
   const View& first = lane.views.front();
   return lane.is_independent() && lane.cut.period_bytes == first.size() &&
          serves_as(first.memory(), staging) && is_dense(first);
@@ -105,7 +105,7 @@ Flow::Part Flow::next_part(const Lane& lane, Cursor& cursor) {
 Parcel Flow::parcel_in_place(const Lane& lane, Progress& progress) {
   const auto [views, window] = next_part(lane, progress.moved);
   const View& view = views.front();
-  if (!lane.as_datatype) {
+  if (lane.route != Route::datatype) {
     return {lane.peer, window.length, ViewAccess::lowest_pointer(view) + window.offset};
   }
   if (window.length == view.size()) return {lane.peer, window.length, nullptr, &view};

@@ -34,8 +34,8 @@ struct Lane {
   std::vector<View> views;  ///< In the stream's order. None is empty.
   Cut cut;
   arithmetic::Operation operation{};  ///< For what arrives.
-  /// Whether each period is one host view, which the transport is given as a datatype.
-  bool as_datatype = false;
+  /// With `datatype`, each period is one host view. With `automatic`, dense views go in place.
+  Route route = Route::automatic;
   /// Whether it may write what another lane does, even without an op, so that they must take turns.
   bool may_overlap = false;
 

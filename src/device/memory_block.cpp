@@ -1,7 +1,9 @@
 #include "device/memory_block.hpp"
 
+#include <sys/mman.h>
+
+#include <cstdlib>
 #include <mutex>
-#include <new>
 #include <utility>
 
 #include "device/queued_scratch.hpp"
@@ -13,19 +15,29 @@
 namespace dtpack {
 namespace {
 
+constexpr std::size_t huge_page_bytes = 2 << 20;
+
+/// MPI's single-copy protocols pin a message page by page, and transposes miss the TLB at every
+/// line. So a large buffer is rounded up to huge ones.
+void* allocate_on_host(std::size_t bytes) {
+  const bool is_large = bytes >= huge_page_bytes / 2;
+  const std::size_t alignment = is_large ? huge_page_bytes : 64;
+  const std::size_t size = (bytes + alignment - 1) / alignment * alignment;
+  void* const block = size >= bytes ? std::aligned_alloc(alignment, size) : nullptr;
+#ifdef MADV_HUGEPAGE
+  if (block != nullptr && is_large) madvise(block, size, MADV_HUGEPAGE);
+#endif
+  return block;
+}
+
 class DefaultAllocator final : public Allocator {
  public:
   void* allocate(std::size_t bytes, Memory memory) override {
-    return memory == Memory::host ? ::operator new(bytes, host_alignment, std::nothrow)
-                                  : device::cuda_allocate(bytes, memory);
+    return memory == Memory::host ? allocate_on_host(bytes) : device::cuda_allocate(bytes, memory);
   }
   void deallocate(void* block, std::size_t /*bytes*/, Memory memory) noexcept override {
-    if (memory == Memory::host) return ::operator delete(block, host_alignment);
-    device::cuda_free(block, memory);
+    memory == Memory::host ? std::free(block) : device::cuda_free(block, memory);
   }
-
- private:
-  static constexpr std::align_val_t host_alignment{64};
 };
 
 struct CurrentAllocator {

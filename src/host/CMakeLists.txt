@@ -2,6 +2,7 @@ target_sources(dtpack_core PRIVATE
   combiner.cpp
   dense_arithmetic.cpp
   gather.cpp
+  lockstep.cpp
   pieces.cpp
   segments.cpp
   shuffle.cpp

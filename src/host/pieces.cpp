@@ -4,6 +4,7 @@
 #include <array>
 
 #include "host/combiner.hpp"
+#include "host/lockstep.hpp"
 #include "host/transfer.hpp"
 #include "plan/blocks.hpp"
 
@@ -77,6 +78,12 @@ class Mover {
     if (convert_ == nullptr && overwrites_ && to.is_dense()) {
       return run(from.transfer(Direction::pack, to.dense_data(), count));
     }
+    const bool is_whole = count * from.element_bytes == from.operand.nest.bytes &&
+                          count * to.element_bytes == to.operand.nest.bytes;
+    if (is_whole && convert_ == nullptr && element_ == nullptr &&
+        try_lockstep(from.operand.nest, from.at(from.operand.nest.offset), to.operand.nest,
+                     to.at(to.operand.nest.offset), overwrites_ ? nullptr : &combiner_))
+      return;
     const std::int64_t chunk = relay_bytes / std::max(from.element_bytes, to.element_bytes);
     for (std::int64_t done = 0; done < count; done += chunk) {
       relay(from.after(done), to.after(done), std::min(chunk, count - done));

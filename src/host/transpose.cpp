@@ -12,6 +12,12 @@ namespace {
 
 #if HWY_TARGET != HWY_SCALAR && !HWY_HAVE_SCALABLE
 
+/// Larger than `tile_bytes`, since the prefetches gain more from long lines than the first-level
+/// cache would.
+constexpr std::int64_t register_tile_bytes = 2 * tile_bytes;
+/// A source that spans less is probably in a cache.
+constexpr std::int64_t prefetch_min_matrix_bytes = 256 << 10;
+
 using Vector = hn::Vec<Bytes>;
 
 /// A patch is what is turned in registers: 16 bytes of each of a vector's worth of rows.
@@ -66,15 +72,48 @@ HWY_INLINE std::int64_t pulled_back(std::int64_t start, std::int64_t length, std
   return std::min(start, total - length);
 }
 
+struct Tile {
+  std::byte* to;
+  const std::byte* from;
+  Matrix shape;
+};
+
+/// Fetches into the cache of the given level, which the hardware does not do for far-apart lines.
+template <int level>
+HWY_INLINE void prefetch_line(const std::byte* line, std::int64_t bytes) {
+  for (std::int64_t at = 0; at < bytes; at += cache_line_bytes) {
+    __builtin_prefetch(line + at, 0, 4 - level);
+  }
+}
+
+/// Meanwhile it fetches the destination some columns ahead, and the source of the `next` tile.
 template <std::int64_t width>
-HWY_INLINE void transpose_tile(std::byte* to, const std::byte* from, Matrix tile) {
-  for (std::int64_t c = 0; c < tile.columns; c += patch_columns<width>) {
-    const std::int64_t column = pulled_back(c, patch_columns<width>, tile.columns);
-    for (std::int64_t r = 0; r < tile.rows; r += patch_rows<width>) {
-      const std::int64_t row = pulled_back(r, patch_rows<width>, tile.rows);
-      transpose_patch<width>(to + column * tile.to_column_stride + row * width,
-                             from + row * tile.from_row_stride + column * width,
-                             tile.to_column_stride, tile.from_row_stride);
+HWY_INLINE void transpose_tile(const Tile& tile, const Tile& next, bool fetches_source) {
+  constexpr std::int64_t step = patch_columns<width>;
+  constexpr std::int64_t columns_ahead = std::max<std::int64_t>(step, 4);
+  const auto [rows, columns, from_stride, to_stride] = tile.shape;
+  const std::int64_t next_rows = fetches_source ? next.shape.rows : 0;
+  const std::int64_t next_rows_a_step = next_rows * step / columns + 1;
+  std::int64_t next_row = 0;
+  for (std::int64_t c = 0; c < columns; c += step) {
+    for (const std::int64_t end = std::min(next_row + next_rows_a_step, next_rows); next_row < end;
+         ++next_row) {
+      prefetch_line<2>(next.from + next_row * next.shape.from_row_stride,
+                       next.shape.columns * width);
+    }
+    for (std::int64_t ahead = c + columns_ahead; ahead < c + columns_ahead + step; ++ahead) {
+      if (ahead < columns) {
+        prefetch_line<1>(tile.to + ahead * to_stride, rows * width);
+      } else if (ahead - columns < next.shape.columns) {
+        prefetch_line<1>(next.to + (ahead - columns) * to_stride, next.shape.rows * width);
+      }
+    }
+    const std::int64_t column = pulled_back(c, step, columns);
+    for (std::int64_t r = 0; r < rows; r += patch_rows<width>) {
+      const std::int64_t row = pulled_back(r, patch_rows<width>, rows);
+      transpose_patch<width>(tile.to + column * to_stride + row * width,
+                             tile.from + row * from_stride + column * width, to_stride,
+                             from_stride);
     }
   }
 }
@@ -82,33 +121,43 @@ HWY_INLINE void transpose_tile(std::byte* to, const std::byte* from, Matrix tile
 template <std::int64_t width>
 void transpose(std::byte* to, const std::byte* from, const Matrix& matrix) {
   constexpr std::int64_t tile_columns = (width == 1 ? 128 : 256) / width;
-  constexpr std::int64_t tile_rows = tile_bytes / (tile_columns * width);
+  constexpr std::int64_t tile_rows = register_tile_bytes / (tile_columns * width);
   // Rows at a power-of-two stride would evict each other, so a tile is first copied to here.
   constexpr std::int64_t staged_stride = tile_columns * width + cache_line_bytes;
   alignas(cache_line_bytes) std::array<std::byte, tile_rows * staged_stride> staged;
   const bool is_staged =
       matrix.from_row_stride % 256 == 0 && matrix.columns * width >= cache_line_bytes;
+  const bool fetches_source =
+      matrix.rows * std::abs(matrix.from_row_stride) >= prefetch_min_matrix_bytes;
 
-  for (std::int64_t c = 0; c < matrix.columns; c += tile_columns) {
+  std::int64_t r = 0;
+  std::int64_t c = 0;
+  const auto take_tile = [&]() -> Tile {
+    if (r >= matrix.rows) return {};
     const std::int64_t columns =
         std::clamp(matrix.columns - c, is_staged ? cache_line_bytes / width : patch_columns<width>,
                    tile_columns);
+    const std::int64_t rows = std::clamp(matrix.rows - r, patch_rows<width>, tile_rows);
     const std::int64_t column = pulled_back(c, columns, matrix.columns);
-    for (std::int64_t r = 0; r < matrix.rows; r += tile_rows) {
-      const std::int64_t rows = std::clamp(matrix.rows - r, patch_rows<width>, tile_rows);
-      const std::int64_t row = pulled_back(r, rows, matrix.rows);
-      const std::byte* source = from + row * matrix.from_row_stride + column * width;
-      Matrix tile{rows, columns, matrix.from_row_stride, matrix.to_column_stride};
-      if (is_staged) {
-        for (std::int64_t i = 0; i < rows; ++i) {
-          LongMove::copy(staged.data() + i * staged_stride, source + i * matrix.from_row_stride,
-                         columns * width);
-        }
-        source = staged.data();
-        tile.from_row_stride = staged_stride;
+    const std::int64_t row = pulled_back(r, rows, matrix.rows);
+    c += tile_columns;
+    if (c >= matrix.columns) c = 0, r += tile_rows;
+    return {to + column * matrix.to_column_stride + row * width,
+            from + row * matrix.from_row_stride + column * width,
+            {rows, columns, matrix.from_row_stride, matrix.to_column_stride}};
+  };
+  for (Tile tile = take_tile(); tile.shape.rows > 0;) {
+    const Tile next = take_tile();
+    if (is_staged) {
+      for (std::int64_t i = 0; i < tile.shape.rows; ++i) {
+        LongMove::copy(staged.data() + i * staged_stride, tile.from + i * matrix.from_row_stride,
+                       tile.shape.columns * width);
       }
-      transpose_tile<width>(to + column * matrix.to_column_stride + row * width, source, tile);
+      tile.from = staged.data();
+      tile.shape.from_row_stride = staged_stride;
     }
+    transpose_tile<width>(tile, next, fetches_source);
+    tile = next;
   }
 }
 

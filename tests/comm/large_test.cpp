@@ -1,5 +1,6 @@
 // Messages past 2 GiB. The two ranks together need about 7 GiB of memory.
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -8,6 +9,8 @@
 
 #include "dtpack/comm.hpp"
 #include "dtpack/dtpack.hpp"
+#include "dtpack/exchange.hpp"
+#include "dtpack/file.hpp"
 #include "dtpack/mpi.hpp"
 #include "support/expect.hpp"
 
@@ -101,6 +104,35 @@ TEST_F(Large, DenseAndNonblockingWithAPlainMpiPeer) {
     MPI_Type_free(&all);
   }
   EXPECT_TRUE(matrix.holds());
+}
+
+TEST_F(Large, BroadcastAndAnExchangeInPlace) {
+  Matrix matrix(0);
+  if (comm.rank() == 0) copy(sliding_rows(), matrix.view());
+  comm.broadcast(matrix.view(), 0);
+  EXPECT_TRUE(matrix.holds());
+
+  const bool sends = comm.rank() == 1;
+  if (!sends) std::memset(matrix.data(), 0, message_bytes);
+  const Type all = matrix.view().type();
+  Exchange exchange(comm, {{sends ? 0 : no_peer, all}}, {{sends ? no_peer : 1, all}},
+                    {.memory = Memory::host});
+  exchange.start({matrix.data()});
+  exchange.wait();
+  EXPECT_TRUE(matrix.holds());
+}
+
+TEST_F(Large, AFileOfWhichOneRankHasAll) {
+  int process = getpid();
+  MPI_Bcast(&process, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  const auto path =
+      std::filesystem::temp_directory_path() / ("dtpack-test-" + std::to_string(process));
+  const auto share_of = [&](int rank) { return comm.rank() == rank ? rows : 0; };
+  write_all(comm, sliding_rows(share_of(0)), path, contiguous(share_of(0) * row_bytes, uint8));
+  Matrix matrix(7);
+  read_all(comm, path, contiguous(share_of(1) * row_bytes, uint8), matrix.view(share_of(1)));
+  if (comm.rank() == 0) std::filesystem::remove(path);
+  EXPECT_TRUE(matrix.holds(share_of(1)));
 }
 
 TEST_F(Large, Truncated) {

@@ -6,6 +6,7 @@ add_library(move_test_bodies OBJECT
   indexed_test.cpp
   layouts_test.cpp
   list_test.cpp
+  lockstep_test.cpp
   sparse_test.cpp
   tensor_test.cpp
   validation_test.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <mutex>
 #include <vector>
 
@@ -22,6 +23,16 @@ struct SavedHandler {
 struct SavedHandlers {
   std::mutex mutex;
   std::vector<SavedHandler> entries;
+
+  /// Only MPI_THREAD_MULTIPLE lets two threads in at once, and a lock is much of a small message.
+  std::unique_lock<std::mutex> lock() {
+    static const bool is_shared = [] {
+      int level = MPI_THREAD_MULTIPLE;
+      MPI_Query_thread(&level);
+      return level == MPI_THREAD_MULTIPLE;
+    }();
+    return is_shared ? std::unique_lock(mutex) : std::unique_lock<std::mutex>();
+  }
 
   auto find(MPI_Comm communicator) {
     return std::ranges::find(entries, communicator, &SavedHandler::communicator);
@@ -48,11 +59,15 @@ void fail_in(std::string_view function, int code) {
 }
 
 bool is_running() noexcept {
-  int initialized = 0;
-  int finalized = 0;
-  MPI_Initialized(&initialized);
-  MPI_Finalized(&finalized);
-  return initialized != 0 && finalized == 0;
+  static std::atomic<bool> has_started = false;
+  int answer = 0;
+  if (!has_started.load(std::memory_order_relaxed)) {
+    MPI_Initialized(&answer);
+    if (answer == 0) return false;
+    has_started.store(true, std::memory_order_relaxed);
+  }
+  MPI_Finalized(&answer);
+  return answer == 0;
 }
 
 void require_running(std::string_view call) {
@@ -62,7 +77,7 @@ void require_running(std::string_view call) {
 
 ErrorsReturn::ErrorsReturn(MPI_Comm communicator) : communicator_(communicator) {
   SavedHandlers& saved = saved_handlers();
-  const std::lock_guard lock(saved.mutex);
+  const auto lock = saved.lock();
   if (const auto entry = saved.find(communicator); entry != saved.entries.end()) {
     ++entry->users;
     return;
@@ -75,7 +90,7 @@ ErrorsReturn::ErrorsReturn(MPI_Comm communicator) : communicator_(communicator) 
 
 ErrorsReturn::~ErrorsReturn() {
   SavedHandlers& saved = saved_handlers();
-  const std::lock_guard lock(saved.mutex);
+  const auto lock = saved.lock();
   const auto entry = saved.find(communicator_);
   if (--entry->users > 0) return;
   if (entry->handler != MPI_ERRORS_RETURN) MPI_Comm_set_errhandler(communicator_, entry->handler);

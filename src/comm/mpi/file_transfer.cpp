@@ -4,6 +4,7 @@
 
 #include "comm/imagined.hpp"
 #include "comm/mpi/errors.hpp"
+#include "comm/mpi/policy.hpp"
 #include "comm/mpi/transport.hpp"
 #include "comm/shards.hpp"
 #include "dtpack/inspect.hpp"
@@ -32,6 +33,20 @@ void require_same_data(std::string_view call, const View& view, const Type& layo
 bool goes_in_place(const View& view, const detail::Site& site) {
   return !site.gpu && ViewAccess::selection(view) == nullptr &&
          !has_negative_stride(detail::ViewLayout(view).nest());
+}
+
+/// Where a collective write would hide a failure, each rank writes for itself, unless the caller's
+/// own hint says how MPI is to write.
+auto write_function(MPI_File file) {
+  if (!policy.hides_failed_collective_writes) return MPI_File_write_at_all;
+  MPI_Info hints = MPI_INFO_NULL;
+  int length = 0;
+  int is_told = 0;
+  if (MPI_File_get_info(file, &hints) == MPI_SUCCESS) {
+    MPI_Info_get_valuelen(hints, "collective_buffering", &length, &is_told);
+    MPI_Info_free(&hints);
+  }
+  return is_told != 0 ? MPI_File_write_at_all : MPI_File_write_at;
 }
 
 }  // namespace
@@ -146,6 +161,7 @@ void FileTransfer::run(MPI_File file) {
                                  "native", MPI_INFO_NULL));
   });
 
+  const auto write = write_function(file);
   // A rank that has failed or has finished still takes part in every round, with nothing.
   std::exception_ptr failure;
   const auto attempt = [&](const auto& step) {
@@ -167,10 +183,10 @@ void FileTransfer::run(MPI_File file) {
     });
     const auto& [range, wire] = piece;
     MPI_Status status{};
-    const int code = writes_ ? MPI_File_write_at_all(file, range.offset, wire.address, wire.count,
-                                                     wire.datatype, &status)
-                             : MPI_File_read_at_all(file, range.offset, wire.address, wire.count,
-                                                    wire.datatype, &status);
+    const int code =
+        writes_ ? write(file, range.offset, wire.address, wire.count, wire.datatype, &status)
+                : MPI_File_read_at_all(file, range.offset, wire.address, wire.count, wire.datatype,
+                                       &status);
     attempt([&] {
       check_file(call_.name(), writes_ ? "write" : "read", code);
       require_all_moved(piece, status);

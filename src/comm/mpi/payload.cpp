@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "comm/mpi/routing.hpp"
+#include "move/validated.hpp"
 #include "move/view_access.hpp"
 #include "type/fail.hpp"
 
@@ -11,6 +12,7 @@ namespace dtpack::mpi {
 using detail::fail;
 using detail::ViewAccess;
 
+// NOLINTNEXTLINE(*-member-init): its own bytes are written before they are read
 Payload::Payload(std::string_view call, const View& view, const MessageOptions& options,
                  bool cuda_aware)
     : call_(call), view_(view), checked_(options.checked) {
@@ -39,9 +41,13 @@ Payload::Payload(std::string_view call, const View& view, const MessageOptions& 
 void Payload::stage(Memory memory) {
   // A plan that cannot be compiled must fail now, not after its message has been taken.
   static_cast<void>(detail::plan_of(detail::node_of(ViewAccess::element(view_))));
-  const device::DeviceGuard guard(device_);
-  staging_.emplace(static_cast<std::size_t>(size()), memory);
-  wire_ = dense_wire(staging_->data(), size());
+  staged_ = own_bytes_.data();
+  if (memory != Memory::host || size() > std::ssize(own_bytes_)) {
+    const device::DeviceGuard guard(device_);
+    staged_ = scratch_.emplace(static_cast<std::size_t>(size()), memory).data();
+    staged_in_ = scratch_->location();
+  }
+  wire_ = dense_wire(staged_, size());
 }
 
 void Payload::require_no_capture() const {
@@ -54,21 +60,22 @@ void Payload::require_no_capture() const {
 // MPI knows no streams, so the host waits wherever the two meet. The CPU packs a pinned view.
 
 void Payload::before_send() const {
-  const bool kernel_packs = staging_ && device_ >= 0;
+  const bool kernel_packs = staged_ != nullptr && device_ >= 0;
   if (!kernel_packs) wait_for_stream();
-  if (staging_) clear_unused_places();
-  if (staging_) pack(view_, staged_bytes(size()), move_options(size()));
+  if (staged_ == nullptr) return;
+  clear_unused_places();
+  move(detail::Direction::pack, size());
   if (kernel_packs) wait_for_stream();
 }
 
 void Payload::before_receive() const {
-  const bool kernel_unpacks = staging_ && device_ >= 0;
+  const bool kernel_unpacks = staged_ != nullptr && device_ >= 0;
   if (!kernel_unpacks) wait_for_stream();
 }
 
 void Payload::after_receive(std::int64_t bytes) const {
-  if (!staging_ || bytes == 0) return;
-  unpack(staged_bytes(bytes), view_, move_options(bytes));
+  if (staged_ == nullptr || bytes == 0) return;
+  move(detail::Direction::unpack, bytes);
   if (device_ >= 0) wait_for_stream();
 }
 
@@ -77,18 +84,22 @@ void Payload::clear_unused_places() const {
   const detail::Selection* selection = ViewAccess::selection(view_);
   if (selection == nullptr || !selection->count) return;
   const auto bytes = static_cast<std::size_t>(size());
-  if (staging_->location().memory == Memory::device)
-    return device::clear(staging_->data(), bytes, *stream_);
-  std::memset(staging_->data(), 0, bytes);
+  if (staged_in_.memory == Memory::device) return device::clear(staged_, bytes, *stream_);
+  std::memset(staged_, 0, bytes);
 }
 
-View Payload::staged_bytes(std::int64_t size) const {
-  const device::Location location = staging_->location();
-  return bytes(staging_->data(), size, {.memory = location.memory, .device = location.device});
-}
-
-MoveOptions Payload::move_options(std::int64_t size) const {
-  return {.stream = device_ >= 0 ? *stream_ : Stream(), .window = {0, size}, .checked = checked_};
+void Payload::move(detail::Direction direction, std::int64_t bytes) const {
+  const std::optional<Stream> kernels = device_ >= 0 ? stream_ : std::nullopt;
+  if (ViewAccess::selection(view_) == nullptr) {
+    return move_validated(direction, {&view_, 1}, {0, bytes}, staged_, {}, kernels);
+  }
+  // Run-time indices are checked as they are read.
+  const View staged =
+      dtpack::bytes(staged_, bytes, {.memory = staged_in_.memory, .device = staged_in_.device});
+  const MoveOptions options{
+      .stream = kernels.value_or(Stream()), .window = {0, bytes}, .checked = checked_};
+  direction == detail::Direction::pack ? pack(view_, staged, options)
+                                       : unpack(staged, view_, options);
 }
 
 void Payload::wait_for_stream() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -7,7 +8,7 @@
 #include "comm/mpi/wire.hpp"
 #include "device/scratch.hpp"
 #include "dtpack/comm.hpp"
-#include "dtpack/move.hpp"
+#include "plan/transfer.hpp"
 
 namespace dtpack::mpi {
 
@@ -16,6 +17,8 @@ namespace dtpack::mpi {
 class Payload {
  public:
   Payload(std::string_view call, const View& view, const MessageOptions& options, bool cuda_aware);
+  Payload(const Payload&) = delete;
+  Payload& operator=(const Payload&) = delete;
 
   /// Makes the data ready for MPI to read.
   void before_send() const;
@@ -37,8 +40,7 @@ class Payload {
 
  private:
   void stage(Memory memory);
-  [[nodiscard]] View staged_bytes(std::int64_t size) const;
-  [[nodiscard]] MoveOptions move_options(std::int64_t size) const;
+  void move(detail::Direction direction, std::int64_t bytes) const;
   void clear_unused_places() const;
   void wait_for_stream() const;
 
@@ -49,7 +51,11 @@ class Payload {
   int device_ = -1;
   bool on_device_ = false;
   bool contiguous_ = true;
-  std::optional<device::Scratch> staging_;
+  std::byte* staged_ = nullptr;
+  device::Location staged_in_;
+  std::optional<device::Scratch> scratch_;
+  /// For a small host message, to which the pool would add a good part of its time.
+  alignas(16) std::array<std::byte, 512> own_bytes_;
   Wire wire_;
 };
 

@@ -3,20 +3,35 @@
 #include <algorithm>
 
 namespace dtpack::mpi {
+namespace {
 
-bool prefers_datatype(const detail::Nest& nest) {
-  if (nest.bytes < policy.datatype_min_bytes) return false;
-  const bool is_strided =
-      nest.leaf.is_block() &&
-      std::ranges::all_of(nest.axes, [](const auto& axis) { return axis.table == nullptr; });
-  const std::int64_t min_block_bytes =
-      is_strided ? policy.datatype_min_strided_block_bytes : policy.datatype_min_listed_block_bytes;
-  return nest.bytes / block_count(nest) >= min_block_bytes;
+using detail::Nest;
+
+bool is_strided(const Nest& nest) {
+  if (!std::ranges::all_of(nest.axes, [](const auto& axis) { return axis.table == nullptr; }))
+    return false;
+  if (nest.leaf.runs == nullptr) return nest.leaf.is_block();
+  // A few runs are as good as one. This is asked for every message, so many are not visited.
+  constexpr std::size_t few_runs = 32;
+  const auto& runs = nest.leaf.runs->items;
+  return runs.size() <= few_runs && std::ranges::all_of(runs, is_strided, &detail::Run::nest);
 }
 
-bool prefers_datatype_to_chunks(const detail::Nest& nest) {
-  return prefers_datatype(nest) &&
-         nest.bytes / block_count(nest) >= policy.exchange_datatype_min_block_bytes;
+bool has_long_blocks(const Nest& nest, const Policy::MinBlockBytes& least) {
+  if (nest.bytes < policy.datatype_min_bytes) return false;
+  const std::int64_t block_bytes = nest.bytes / block_count(nest);
+  if (!is_strided(nest)) return block_bytes >= least.listed;
+  constexpr std::int64_t cache_line_bytes = 64;
+  return block_bytes >=
+         (fastest_outer_loop(nest, cache_line_bytes) ? least.transposed : least.strided);
+}
+
+}  // namespace
+
+bool prefers_datatype(const Nest& nest) { return has_long_blocks(nest, policy.beats_packing); }
+
+bool prefers_datatype_to_chunks(const Nest& nest) {
+  return has_long_blocks(nest, policy.beats_chunks);
 }
 
 }  // namespace dtpack::mpi

@@ -13,16 +13,19 @@ namespace dtpack::mpi {
 struct Policy {
   static constexpr std::int64_t never = std::numeric_limits<std::int64_t>::max();
 
-  // A host layout goes as a datatype if the message and its average block are at least this long.
-  std::int64_t datatype_min_bytes = never;
-  std::int64_t datatype_min_strided_block_bytes = never;
-  std::int64_t datatype_min_listed_block_bytes = never;
+  /// The average block from which a kind of host layout is better off as a datatype.
+  struct MinBlockBytes {
+    std::int64_t strided = never;
+    std::int64_t transposed = never;
+    std::int64_t listed = never;
+  };
 
-  // The same within an Exchange, where the alternative is chunks that overlap too.
-  std::int64_t exchange_datatype_min_block_bytes = never;
+  std::int64_t datatype_min_bytes = never;
+  MinBlockBytes beats_packing{};
+  MinBlockBytes beats_chunks{};  ///< In an Exchange, where packing overlaps the transfer too.
 
   /// The best size for the chunks of an Exchange that the CPU packs, and that kernels pack.
-  std::int64_t host_chunk_bytes = 128 << 10;
+  std::int64_t host_chunk_bytes = 64 << 10;
   std::int64_t gpu_chunk_bytes = 4 << 20;  // Not measured.
 
   /// The widest integer that such a datatype is made of.
@@ -36,20 +39,22 @@ struct Policy {
 
   /// Whether MPI rounds the stride between complex numbers down to a multiple of their size.
   bool rounds_complex_strides = false;
+  /// Whether a collective write reports full success when the rank that wrote for all has failed.
+  bool hides_failed_collective_writes = false;
 };
 
 #ifdef OPEN_MPI
 // Open MPI overlaps the sender's packing with the receiver's unpacking, which a packed message
-// cannot. The block lengths are estimates from its packing rates, not measured crossovers.
+// cannot. The lengths lie between layouts that `scripts/bench --two-ranks` puts on either side.
 inline constexpr Policy policy{
     .datatype_min_bytes = 4096,
-    .datatype_min_strided_block_bytes = 24,
-    .datatype_min_listed_block_bytes = 64,
-    .exchange_datatype_min_block_bytes = 64,
+    .beats_packing = {.strided = 4, .transposed = 16, .listed = 64},
+    .beats_chunks = {.strided = 8, .transposed = 64, .listed = 64},
     .max_word_bytes = 8,               // It has fast loops for blocks of a few elements.
     .overruns_receive_buffers = true,  // Seen in 4.1.4 and 5.0.11, from the first rendezvous size.
     .probe_min_bytes = 64 << 10,
     .rounds_complex_strides = OMPI_MAJOR_VERSION >= 5,  // Seen in 5.0.11.
+    .hides_failed_collective_writes = true,  // Seen in 4.1.4 and 5.0.11, from three ranks on.
 };
 #else
 // Between two ranks MPICH's engine is slower than packing, and it cannot end a short message inside

@@ -1,0 +1,95 @@
+// The side with the longer blocks stands in for the packed buffer, with gaps between its lines.
+#include "host/lockstep.hpp"
+
+#include <hwy/cache_control.h>
+
+#include <algorithm>
+#include <array>
+
+#include "host/strategies.hpp"
+
+namespace dtpack::host {
+namespace {
+
+using detail::Axis;
+using detail::Nest;
+
+bool is_regular(const Nest& nest) {
+  return nest.leaf.is_block() &&
+         std::ranges::all_of(nest.axes, [](const Axis& axis) { return axis.table == nullptr; });
+}
+
+/// Hands out a nest's loops in parts, from the innermost on.
+class Loops {
+ public:
+  /// The nest's block counts as a loop over smaller ones of `block_bytes`.
+  Loops(const Nest& nest, std::int64_t block_bytes)
+      : outer_(nest.axes), current_{nest.leaf.bytes / block_bytes, block_bytes, nullptr} {
+    take(1);
+  }
+
+  /// What is left of the current loop: 1 at the end.
+  [[nodiscard]] std::int64_t count() const { return current_.count; }
+
+  /// Takes `count` turns, which divides the loop, and returns their stride.
+  std::int64_t take(std::int64_t count) {
+    const std::int64_t stride = current_.stride_bytes;
+    current_.count /= count;
+    if (current_.count > 1) {
+      current_.stride_bytes *= count;
+    } else if (!outer_.empty()) {
+      current_ = outer_.back();
+      outer_ = outer_.first(outer_.size() - 1);
+    }
+    return stride;
+  }
+
+ private:
+  std::span<const Axis> outer_;
+  Axis current_;
+};
+
+}  // namespace
+
+bool try_lockstep(const Nest& source, std::byte* from, const Nest& destination, std::byte* to,
+                  const Combiner* combiner) {
+  const bool packs = destination.leaf.bytes > source.leaf.bytes;
+  const Nest& fine = packs ? source : destination;
+  const Nest& coarse = packs ? destination : source;
+  if (!is_regular(fine) || !is_regular(coarse) || coarse.leaf.bytes % fine.leaf.bytes != 0 ||
+      (packs && combiner != nullptr))
+    return false;
+
+  // NOLINTBEGIN(*-member-init): both are filled from the back, as far as they are read
+  std::array<Step, detail::max_axes> steps;
+  std::array<Axis, detail::max_axes> axes;
+  // NOLINTEND(*-member-init)
+  std::size_t first = steps.size();
+  for (Loops own(fine, fine.leaf.bytes), other(coarse, fine.leaf.bytes); own.count() > 1;) {
+    const auto [count, longer] = std::minmax({own.count(), other.count()});
+    if (longer % count != 0) return false;
+    axes[--first] = {count, own.take(count), nullptr};
+    steps[first] = {count, axes[first].stride_bytes, other.take(count), nullptr, 0};
+  }
+  if (first == steps.size()) return false;
+
+  const Nest shared{0, fine.bytes, std::span(axes).subspan(first), fine.leaf};
+  const auto [strategy, axis] = choose_strategy(shared, shared.axes[0].count, default_tuning);
+  // Tiles need dense lines on the other side. Where that side alone is transposed, or lines are
+  // short, packing and unpacking do better.
+  const bool has_dense_lines = steps.back().packed_stride == fine.leaf.bytes;
+  const bool suits = strategy == Strategy::tiles
+                         ? has_dense_lines
+                         : strategy == Strategy::lines && fine.leaf.bytes >= short_block_bytes;
+  if (!suits) return false;
+
+  const bool streaming = combiner == nullptr && fine.bytes >= default_tuning.streaming_min_bytes;
+  const Context context{packs ? Direction::pack : Direction::unpack, streaming, default_tuning,
+                        combiner};
+  const Box box{std::span(steps).subspan(first), fine.leaf, packs ? from : to, packs ? to : from};
+  strategy == Strategy::tiles ? move_tiles(context, box, axis) : move_lines(context, box);
+  if (streaming) hwy::FlushStream();
+  return true;
+}
+
+}  // namespace dtpack::host
