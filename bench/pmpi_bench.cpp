@@ -47,6 +47,17 @@ struct Setup {
   cli::Bytes expected = data.packed_pattern();
 };
 
+/// Whoever follows MPI's engine runs slowly for longer than one call, so each round is run twice.
+std::vector<Contender> warmed(std::vector<Contender> contenders) {
+  for (Contender& contender : contenders) {
+    contender.time = [time = contender.time](std::int64_t calls) {
+      time(calls + 2);
+      return time(calls);
+    };
+  }
+  return contenders;
+}
+
 void race_pack(Races& races, benchmark::State& state, const Type& type) {
   Setup setup(type);
   setup.data.fill_with_pattern();
@@ -62,8 +73,8 @@ void race_pack(Races& races, benchmark::State& state, const Type& type) {
   interposed.time(1);
   require(packed == setup.expected, "wrong bytes");
   races.run(state, setup.size,
-            {interposed, on_cpu("library", [&] { pack(setup.view, packed_view); }),
-             through("MPI", MPI_Pack)});
+            warmed({interposed, on_cpu("library", [&] { pack(setup.view, packed_view); }),
+                    through("MPI", MPI_Pack)}));
 }
 
 /// Gives both ranks the same seconds for one way, so that they decide alike how to go on.
@@ -101,7 +112,7 @@ void race_ping_pong(Races& races, benchmark::State& state, const Type& type) {
   require(is_right != 0, "wrong bytes");
   const Contender library = ping_pong(
       "Comm", rank, [&] { world.send(setup.view, peer); }, [&] { world.recv(setup.view, peer); });
-  races.run(state, setup.size, {interposed, library, through("MPI", MPI_Send, MPI_Recv)});
+  races.run(state, setup.size, warmed({interposed, library, through("MPI", MPI_Send, MPI_Recv)}));
 }
 
 struct Silent : benchmark::BenchmarkReporter {

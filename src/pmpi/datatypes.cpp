@@ -31,12 +31,15 @@ bool is_unambiguous(const Type& type, std::unordered_set<const Node*>& seen) {
                              [&](const Type& member) { return is_unambiguous(member, seen); });
 }
 
-Outcome judge(const Type& type) {
+Outcome examine(MPI_Datatype datatype, Import& import) {
+  const Type& type = import.type = from_mpi(datatype);
   std::unordered_set<const Node*> seen;
   if (!is_unambiguous(type, seen)) return Outcome::ambiguous_type;
   // This compiles the plan, which must not fail once a message has been taken.
-  const bool is_dense =
-      detail::plan_of(node_of(type)).root.nest().is_dense() && type.extent() == type.size();
+  import.nest = detail::plan_of(node_of(type)).root.nest();
+  import.blocks = block_count(import.nest);
+  import.overlaps_itself = detail::examine_type(node_of(type)) || detail::checked_by_environment();
+  const bool is_dense = import.nest.is_dense() && type.extent() == type.size();
   const bool mpi_reaches_all_memory = device_count() == 0 || mpi_takes_device_memory();
   return is_dense && mpi_reaches_all_memory && !settings().force ? Outcome::dense
                                                                  : Outcome::handled;
@@ -58,10 +61,7 @@ class Entry {
  private:
   [[gnu::noinline]] const Import& make(MPI_Datatype datatype) {
     auto made = std::make_unique<Import>();
-    made->outcome = attempt([&] {
-      made->type = from_mpi(datatype);
-      return judge(made->type);
-    });
+    made->outcome = attempt([&] { return examine(datatype, *made); });
     const Import* other = nullptr;
     return import_.compare_exchange_strong(other, made.get()) ? *made.release() : *other;
   }

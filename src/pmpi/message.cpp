@@ -5,6 +5,7 @@
 
 #include "comm/mpi/policy.hpp"
 #include "dtpack/constructors.hpp"
+#include "move/view_access.hpp"
 
 namespace dtpack::pmpi {
 namespace {
@@ -25,15 +26,36 @@ std::int64_t bytes_in(const MPI_Status& status) {
   return bytes;
 }
 
+/// Whether staging a message in host memory would take longer than MPI's engine takes for all of
+/// it.
+bool is_too_short(std::int64_t count, const Import& import) {
+  // Staging costs about as much as MPI spends on so many blocks.
+  constexpr std::int64_t min_blocks = 64;
+  constexpr std::int64_t min_bytes = 4096;
+  return count > 0 && count < min_blocks && import.nest.bytes < min_bytes &&
+         count * import.blocks < min_blocks && count * import.nest.bytes < min_bytes &&
+         !settings().force;
+}
+
 }  // namespace
 
-void Message::stage(int peer, MPI_Comm comm) {
-  if (peer == MPI_PROC_NULL) {
-    outcome_ = Outcome::no_data;
-    return;
-  }
+Outcome Message::screen(std::int64_t count, MPI_Datatype datatype, int peer) {
+  const Import& import = import_of(datatype);
+  if (import.outcome != Outcome::handled) return import.outcome;
+  if (peer == MPI_PROC_NULL) return Outcome::no_data;
+  return is_too_short(count, import) && device_count() == 0 ? Outcome::mpi_as_fast
+                                                            : Outcome::handled;
+}
+
+Message::Message(Role role, const Buffer& buffer, int peer, MPI_Comm comm)
+    : role_(role), outcome_(screen(buffer.count, buffer.datatype, peer)), wire_(buffer) {
+  if (outcome_ != Outcome::handled) return;
   const Choice choice(wire_, receives() ? Access::write : Access::read, comm);
   outcome_ = choice.outcome();
+  if (outcome_ == Outcome::handled && is_too_short(buffer.count, import_of(buffer.datatype)) &&
+      !detail::is_device_memory(choice.view()->memory())) {
+    outcome_ = Outcome::mpi_as_fast;
+  }
   if (outcome_ != Outcome::handled) return;
   outcome_ = attempt([&] {
     const View& view = *choice.view();

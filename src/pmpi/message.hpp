@@ -17,10 +17,10 @@ enum class Role : std::uint8_t { send, persistent_send, receive, blocking_receiv
 class Message {
  public:
   /// A plain `send` is packed at once.
-  Message(Role role, const Buffer& buffer, int peer, MPI_Comm comm) : role_(role), wire_(buffer) {
-    outcome_ = import_of(buffer.datatype).outcome;
-    if (outcome_ == Outcome::handled) stage(peer, comm);
-  }
+  Message(Role role, const Buffer& buffer, int peer, MPI_Comm comm);
+
+  /// `handled` unless a glance shows that the message is for MPI.
+  [[nodiscard]] static Outcome screen(std::int64_t count, MPI_Datatype datatype, int peer);
 
   [[nodiscard]] Outcome outcome() const { return outcome_; }
   [[nodiscard]] bool is_staged() const { return outcome_ == Outcome::handled; }
@@ -47,7 +47,6 @@ class Message {
     bool needs_probe = false;
   };
 
-  void stage(int peer, MPI_Comm comm);
   [[nodiscard]] bool receives() const {
     return role_ == Role::receive || role_ == Role::blocking_receive;
   }

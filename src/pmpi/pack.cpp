@@ -1,5 +1,7 @@
 // MPI_Pack and MPI_Unpack.
 #include "dtpack/move.hpp"
+#include "host/transfer.hpp"
+#include "move/aliasing.hpp"
 #include "move/executor.hpp"
 #include "pmpi/staging.hpp"
 
@@ -46,6 +48,26 @@ void run_with_gpu(Direction direction, const View& data, const View& packed) {
   run_to_end(Direction::unpack, packs ? packed : data, between);
 }
 
+/// Making two views would take several times as long as a small pack. This moves one repetition
+/// where there is no GPU and nothing to refuse, and says whether it did.
+template <Direction direction>
+bool try_shortcut(const Buffer& buffer, const Import& import, std::byte* packed,
+                  std::int64_t room) {
+  const detail::Summary& summary = detail::node_of(import.type).summary;
+  const auto base = reinterpret_cast<std::uintptr_t>(buffer.address);
+  const auto start = reinterpret_cast<std::uintptr_t>(packed);
+  if (buffer.count != 1 || base == 0 || summary.size > room || device_count() > 0 ||
+      (direction == Direction::unpack && import.overlaps_itself) ||
+      detail::meet({base + summary.true_lb, base + summary.true_ub},
+                   {start, start + summary.size})) {
+    return false;
+  }
+  const detail::Nest& nest = import.nest;
+  host::run(
+      {direction, nest, reinterpret_cast<std::byte*>(base + nest.offset), packed, 0, nest.bytes});
+  return true;
+}
+
 template <Direction direction, class Count>
 Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count* position,
                  MPI_Comm comm) {
@@ -55,11 +77,15 @@ Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count
   if (packed == nullptr || position == nullptr || *position < 0 || *position > capacity) {
     return Outcome::erroneous;
   }
+  std::byte* const next = static_cast<std::byte*>(const_cast<void*>(packed)) + *position;
+  if (try_shortcut<direction>(buffer, import, next, capacity - *position)) {
+    *position += static_cast<Count>(import.nest.bytes);
+    return Outcome::handled;
+  }
   return attempt([&] {
     const View data(buffer.address, import.type, buffer.count);
     if (data.size() > capacity - *position) return Outcome::erroneous;
-    const View place =
-        bytes(static_cast<std::byte*>(const_cast<void*>(packed)) + *position, data.size());
+    const View place = bytes(next, data.size());
     if (is_device_memory(data.memory()) || is_device_memory(place.memory())) {
       run_with_gpu(direction, data, place);
     } else {

@@ -17,16 +17,25 @@ int call_with(int (*call)(Address, Count, MPI_Datatype, Rest...), const Buffer& 
   return call(buffer.address, static_cast<Count>(buffer.count), buffer.datatype, rest...);
 }
 
+/// Most messages are for MPI, and the shortest take well under a microsecond. So those go before
+/// anything is built for `staged`.
+template <auto call, auto staged, class Address, class Count, class... Rest>
+int screened(Address data, Count count, MPI_Datatype datatype, int peer, Rest... rest) {
+  const Outcome outcome = Message::screen(count, datatype, peer);
+  if (outcome == Outcome::handled) return staged({data, count, datatype}, peer, rest...);
+  return Orphans::drain(counted(outcome, call(data, count, datatype, peer, rest...)));
+}
+
 template <auto call>
-int send(const Buffer& buffer, int peer, int tag, MPI_Comm comm) {
+[[gnu::noinline]] int send(const Buffer& buffer, int peer, int tag, MPI_Comm comm) {
   const Message message(Role::send, buffer, peer, comm);
   const int code = call_with(call, message.wire(), peer, tag, comm);
   return Orphans::drain(counted(message.outcome(), code));
 }
 
-template <auto call>
-int post(Role role, bool is_persistent, const Buffer& buffer, int peer, int tag, MPI_Comm comm,
-         MPI_Request* request) {
+template <auto call, Role role, bool is_persistent>
+[[gnu::noinline]] int post(const Buffer& buffer, int peer, int tag, MPI_Comm comm,
+                           MPI_Request* request) {
   Message message(role, buffer, peer, comm);
   if (message.is_staged() && request != nullptr) *request = MPI_REQUEST_NULL;
   const int code =
@@ -67,7 +76,8 @@ int probe_and_receive(const Message& message, const Buffer& own, int peer, int t
 }
 
 template <auto call>
-int receive(const Buffer& buffer, int peer, int tag, MPI_Comm comm, MPI_Status* status) {
+[[gnu::noinline]] int receive(const Buffer& buffer, int peer, int tag, MPI_Comm comm,
+                              MPI_Status* status) {
   const Message message(Role::blocking_receive, buffer, peer, comm);
   const int code = message.is_staged() && message.needs_probe()
                        ? probe_and_receive(message, buffer, peer, tag, comm, status)
@@ -95,17 +105,18 @@ int send_and_receive(const Buffer& source, int to, int send_tag, const Buffer& d
 
 namespace pmpi = dtpack::pmpi;
 
-#define DTPACK_DEFINE_SEND(name, Count)                                                   \
-  int MPI_##name(const void* data, Count count, MPI_Datatype datatype, int peer, int tag, \
-                 MPI_Comm comm) {                                                         \
-    return pmpi::send<PMPI_##name>({data, count, datatype}, peer, tag, comm);             \
+#define DTPACK_DEFINE_SEND(name, Count)                                                           \
+  int MPI_##name(const void* data, Count count, MPI_Datatype datatype, int peer, int tag,         \
+                 MPI_Comm comm) {                                                                 \
+    return pmpi::screened<PMPI_##name, pmpi::send<PMPI_##name>>(data, count, datatype, peer, tag, \
+                                                                comm);                            \
   }
 
-#define DTPACK_DEFINE_POST(name, Address, Count, role, is_persistent)                              \
-  int MPI_##name(Address data, Count count, MPI_Datatype datatype, int peer, int tag,              \
-                 MPI_Comm comm, MPI_Request* request) {                                            \
-    return pmpi::post<PMPI_##name>(pmpi::Role::role, is_persistent, {data, count, datatype}, peer, \
-                                   tag, comm, request);                                            \
+#define DTPACK_DEFINE_POST(name, Address, Count, role, is_persistent)                             \
+  int MPI_##name(Address data, Count count, MPI_Datatype datatype, int peer, int tag,             \
+                 MPI_Comm comm, MPI_Request* request) {                                           \
+    return pmpi::screened<PMPI_##name, pmpi::post<PMPI_##name, pmpi::Role::role, is_persistent>>( \
+        data, count, datatype, peer, tag, comm, request);                                         \
   }
 
 #define DTPACK_DEFINE_MODE(blocking, immediate, suffix, Count)           \
@@ -122,7 +133,8 @@ namespace pmpi = dtpack::pmpi;
   DTPACK_DEFINE_POST(Recv_init##suffix, void*, Count, receive, true)                               \
   int MPI_Recv##suffix(void* data, Count count, MPI_Datatype datatype, int peer, int tag,          \
                        MPI_Comm comm, MPI_Status* status) {                                        \
-    return pmpi::receive<PMPI_Recv##suffix>({data, count, datatype}, peer, tag, comm, status);     \
+    return pmpi::screened<PMPI_Recv##suffix, pmpi::receive<PMPI_Recv##suffix>>(                    \
+        data, count, datatype, peer, tag, comm, status);                                           \
   }                                                                                                \
   int MPI_Sendrecv##suffix(const void* source, Count send_count, MPI_Datatype send_type, int to,   \
                            int send_tag, void* destination, Count receive_count,                   \

@@ -10,18 +10,19 @@ namespace {
 class Packing : public InMemory {
  protected:
   template <class Count, class Pack, class Unpack>
-  void expect_round_trip(Pack pack, Unpack unpack, Memory data_memory, Memory packed_memory) const {
-    const Committed type(every_second(3));
+  void expect_round_trip(Pack pack, Unpack unpack, int count, Memory data_memory,
+                         Memory packed_memory) const {
+    const Committed type(every_second(6 / count));
     const Array source(spread(counting(1, 6)), data_memory);
     const Array packed(Ints(8, gap), packed_memory);
     Count position = 4;
-    EXPECT_HANDLED(pack(source.data(), 2, type, packed.data(), 28, &position, comm));
+    EXPECT_HANDLED(pack(source.data(), count, type, packed.data(), 28, &position, comm));
     EXPECT_EQ(position, 28);
     EXPECT_EQ(packed.read(), (Ints{gap, 1, 2, 3, 4, 5, 6, gap}));
 
     const Array destination(blank(6), data_memory);
     position = 4;
-    EXPECT_HANDLED(unpack(packed.data(), 32, &position, destination.data(), 2, type, comm));
+    EXPECT_HANDLED(unpack(packed.data(), 32, &position, destination.data(), count, type, comm));
     EXPECT_EQ(position, 28);
     EXPECT_EQ(destination.read(), source.read());
   }
@@ -33,31 +34,34 @@ TEST_P(Packing, ToAndFromAnyMemory) {
                                  ? std::vector{own}
                                  : std::vector{own, Memory::host, Memory::pinned, Memory::managed};
   for (const Memory other : others) {
-    expect_round_trip<int>(MPI_Pack, MPI_Unpack, own, other);
-    expect_round_trip<int>(MPI_Pack, MPI_Unpack, other, own);
+    expect_round_trip<int>(MPI_Pack, MPI_Unpack, 1, own, other);
+    expect_round_trip<int>(MPI_Pack, MPI_Unpack, 2, other, own);
 #if MPI_VERSION >= 4
-    expect_round_trip<MPI_Count>(MPI_Pack_c, MPI_Unpack_c, own, other);
+    expect_round_trip<MPI_Count>(MPI_Pack_c, MPI_Unpack_c, 2, own, other);
 #endif
   }
 }
 
 DTPACK_IN_ALL_MEMORIES(Packing);
 
-/// Packs two elements that lie in the middle of some random bytes.
-Bytes packed_by(decltype(&MPI_Pack) pack, MPI_Datatype type) {
+/// Packs `count` elements that lie in the middle of some random bytes.
+Bytes packed_by(decltype(&MPI_Pack) pack, MPI_Datatype type, int count) {
   static const Bytes data = random_bytes(1 << 20, 1);
   int size = 0;
   MPI_Type_size(type, &size);
-  Bytes packed(2 * size + 1);
+  Bytes packed(count * size + 1);
   int position = 0;
-  EXPECT_EQ(pack(&data[1 << 19], 2, type, packed.data(), 2 * size, &position, MPI_COMM_SELF),
-            MPI_SUCCESS);
+  EXPECT_EQ(
+      pack(&data[1 << 19], count, type, packed.data(), count * size, &position, MPI_COMM_SELF),
+      MPI_SUCCESS);
   return packed;
 }
 
 void expect_packs_as_mpi(const std::string& outcome, MPI_Datatype type) {
-  EXPECT_EQ(packed_by(MPI_Pack, type), packed_by(PMPI_Pack, type));
-  EXPECT_TRUE(ended_as(outcome, MPI_SUCCESS));
+  for (const int count : {1, 2}) {
+    EXPECT_EQ(packed_by(MPI_Pack, type, count), packed_by(PMPI_Pack, type, count));
+    EXPECT_TRUE(ended_as(outcome, MPI_SUCCESS));
+  }
 }
 
 MPI_Datatype random_type(std::mt19937& random, int depth) {
@@ -226,7 +230,8 @@ TEST(Types, ForcedOnesAreHandledWhateverTheGain) {
 // This one runs without DTPACK_FORCE.
 TEST(Unforced, OnlyWhatGainsIsHandled) {
   expect_vector("dense", 64, 4096, 4096);
-  expect_vector("handled", 16, 1, 2);
+  expect_vector("mpi_as_fast", 16, 1, 2);
+  expect_vector("handled", 1000, 1, 2);
 #ifdef OPEN_MPI
   expect_vector("mpi_as_fast", 64, 4096, 5000);
 #else
