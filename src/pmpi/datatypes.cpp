@@ -1,7 +1,6 @@
 #include "pmpi/datatypes.hpp"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -45,6 +44,8 @@ Outcome examine(MPI_Datatype datatype, Import& import) {
                                                                  : Outcome::handled;
 }
 
+}  // namespace
+
 /// A datatype's import, which waits for a use: many types only ever serve as members or file views.
 class Entry {
  public:
@@ -62,6 +63,8 @@ class Entry {
   [[gnu::noinline]] const Import& make(MPI_Datatype datatype) {
     auto made = std::make_unique<Import>();
     made->outcome = attempt([&] { return examine(datatype, *made); });
+    Slot& slot = slot_of(datatype);
+    if (slot.entry == this && made->outcome != Outcome::handled) slot.is_for_mpi = true;
     const Import* other = nullptr;
     return import_.compare_exchange_strong(other, made.get()) ? *made.release() : *other;
   }
@@ -69,21 +72,7 @@ class Entry {
   std::atomic<const Import*> import_ = nullptr;
 };
 
-/// Finds an entry without a lock, where asking MPI for an attribute would cost more than a small
-/// pack. A slot keeps its first datatype until that is destroyed, which no caller's can be.
-struct Slot {
-  std::atomic<MPI_Datatype> datatype;
-  std::atomic<Entry*> entry;
-  std::atomic<int> others;  ///< Enrolled datatypes that belong here, but found it taken.
-};
-
-constexpr int slot_bits = 12;
-constinit std::array<Slot, 1 << slot_bits> slots{};
-
-Slot& slot_of(MPI_Datatype datatype) {
-  constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-  return slots[std::hash<MPI_Datatype>()(datatype) * golden_ratio >> (64 - slot_bits)];
-}
+namespace {
 
 class Registry {
  public:
@@ -102,6 +91,7 @@ class Registry {
     if (slot.entry != nullptr) {
       ++slot.others;
     } else {
+      slot.is_for_mpi = false;
       slot.entry = &place->second;
       slot.datatype = datatype;
     }

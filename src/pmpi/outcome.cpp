@@ -21,7 +21,8 @@ bool is_set(const char* variable) {
 }  // namespace
 
 Settings read_settings() {
-  return {.stats = is_set("DTPACK_STATS"), .force = is_set("DTPACK_FORCE")};
+  may_count = is_set("DTPACK_STATS");
+  return {.stats = may_count, .force = is_set("DTPACK_FORCE")};
 }
 
 void print_stats(int rank) {

@@ -37,6 +37,9 @@ struct Settings {
 
 inline std::array<std::atomic<std::int64_t>, static_cast<int>(Outcome::no_data) + 1> calls_with;
 
+/// Cleared once the settings have been read, unless they ask for counts.
+inline std::atomic<bool> may_count = true;
+
 /// Counts a call for which MPI has returned `code`, and returns that.
 inline int counted(Outcome outcome, int code) {
   if (settings().stats) ++calls_with[static_cast<int>(code == 0 ? outcome : Outcome::erroneous)];

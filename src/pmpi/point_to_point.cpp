@@ -17,13 +17,22 @@ int call_with(int (*call)(Address, Count, MPI_Datatype, Rest...), const Buffer& 
   return call(buffer.address, static_cast<Count>(buffer.count), buffer.datatype, rest...);
 }
 
-/// Most messages are for MPI, and the shortest take well under a microsecond. So those go before
-/// anything is built for `staged`.
+/// Passes what it can before anything is built for `staged`.
 template <auto call, auto staged, class Address, class Count, class... Rest>
-int screened(Address data, Count count, MPI_Datatype datatype, int peer, Rest... rest) {
+[[gnu::noinline]] int screened(Address data, Count count, MPI_Datatype datatype, int peer,
+                               Rest... rest) {
   const Outcome outcome = Message::screen(count, datatype, peer);
   if (outcome == Outcome::handled) return staged({data, count, datatype}, peer, rest...);
   return Orphans::drain(counted(outcome, call(data, count, datatype, peer, rest...)));
+}
+
+/// Most messages are for MPI, and the shortest take a few hundred nanoseconds. They jump there.
+template <auto call, auto staged, class Address, class Count, class... Rest>
+int dispatch(Address data, Count count, MPI_Datatype datatype, Rest... rest) {
+  if (is_surely_for_mpi(datatype) && !may_count && !Orphans::any()) {
+    return call(data, count, datatype, rest...);
+  }
+  return screened<call, staged>(data, count, datatype, rest...);
 }
 
 template <auto call>
@@ -108,14 +117,14 @@ namespace pmpi = dtpack::pmpi;
 #define DTPACK_DEFINE_SEND(name, Count)                                                           \
   int MPI_##name(const void* data, Count count, MPI_Datatype datatype, int peer, int tag,         \
                  MPI_Comm comm) {                                                                 \
-    return pmpi::screened<PMPI_##name, pmpi::send<PMPI_##name>>(data, count, datatype, peer, tag, \
+    return pmpi::dispatch<PMPI_##name, pmpi::send<PMPI_##name>>(data, count, datatype, peer, tag, \
                                                                 comm);                            \
   }
 
 #define DTPACK_DEFINE_POST(name, Address, Count, role, is_persistent)                             \
   int MPI_##name(Address data, Count count, MPI_Datatype datatype, int peer, int tag,             \
                  MPI_Comm comm, MPI_Request* request) {                                           \
-    return pmpi::screened<PMPI_##name, pmpi::post<PMPI_##name, pmpi::Role::role, is_persistent>>( \
+    return pmpi::dispatch<PMPI_##name, pmpi::post<PMPI_##name, pmpi::Role::role, is_persistent>>( \
         data, count, datatype, peer, tag, comm, request);                                         \
   }
 
@@ -133,7 +142,7 @@ namespace pmpi = dtpack::pmpi;
   DTPACK_DEFINE_POST(Recv_init##suffix, void*, Count, receive, true)                               \
   int MPI_Recv##suffix(void* data, Count count, MPI_Datatype datatype, int peer, int tag,          \
                        MPI_Comm comm, MPI_Status* status) {                                        \
-    return pmpi::screened<PMPI_Recv##suffix, pmpi::receive<PMPI_Recv##suffix>>(                    \
+    return pmpi::dispatch<PMPI_Recv##suffix, pmpi::receive<PMPI_Recv##suffix>>(                    \
         data, count, datatype, peer, tag, comm, status);                                           \
   }                                                                                                \
   int MPI_Sendrecv##suffix(const void* source, Count send_count, MPI_Datatype send_type, int to,   \

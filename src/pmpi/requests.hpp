@@ -63,10 +63,11 @@ class Claim {
 /// The requests that the program has freed in flight.
 class Orphans {
  public:
+  [[nodiscard]] static bool any() { return any_.load(std::memory_order_relaxed); }
   /// Completes those that are ready, and returns `code`. The calls that can tell a program that
   /// a freed request has ended finish with this.
   static int drain(int code) {
-    if (any_.load(std::memory_order_relaxed)) test_all();
+    if (any()) test_all();
     return code;
   }
   /// Leaves the rest to MPI, and keeps their staging buffers for good.

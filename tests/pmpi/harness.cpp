@@ -1,5 +1,6 @@
 #include "harness.hpp"
 
+#include <cstdlib>
 #include <cstring>
 #include <iostream>
 #include <map>
@@ -49,6 +50,8 @@ bool finalize_prints_the_tallies() {
   MPI_Finalize();
   const std::string printed = testing::internal::GetCapturedStderr();
   std::cerr << printed;
+  const char* stats = std::getenv("DTPACK_STATS");
+  if (stats == nullptr || *stats != '1') return printed.find("dtpack") == std::string::npos;
   if (printed.find(expected) != std::string::npos) return true;
   std::cerr << "expected " << expected;
   return false;
