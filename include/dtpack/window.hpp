@@ -12,10 +12,17 @@ namespace dtpack {
 
 /// A place in some rank's window. An access to `no_peer` does nothing.
 struct Target {
-  int rank;
-  Type type;
+  int peer;
+  Type layout;
   std::int64_t count = 1;
   std::int64_t offset_bytes = 0;  ///< From the window's first byte.
+};
+
+struct WindowOptions {
+  /// All device work is ordered on it, and so follows what is queued there.
+  Stream stream{};
+  /// Runs the exact, costly checks of each access. `DTPACK_CHECK=1` turns this on too.
+  bool checked = false;
 };
 
 /// Memory that the other ranks of an MPI `Comm` read and write, between fences.
@@ -25,11 +32,11 @@ struct Target {
 class Window {
  public:
   /// It is collective, and counts as the first fence. `memory` is dense, and may be empty.
-  /// All device work is ordered on `options.stream`, and so follows what is queued there.
-  Window(const Comm& comm, const View& memory, const CollectiveOptions& options = {});
+  Window(const Comm& comm, const View& memory, const WindowOptions& options = {});
   Window(Window&& other) noexcept;
   Window& operator=(Window&& other) noexcept;
   /// It is collective. Accesses since the last fence may or may not take effect.
+  /// If an exception drops it, it waits for no other rank and frees nothing: end the job.
   ~Window();
 
   // The two sides' signatures must be equal. A refused access has sent nothing.

@@ -38,17 +38,17 @@ DeferredAccesses::DeferredAccesses(const Transport& transport, View window)
 
 void DeferredAccesses::add(const Access& access) {
   const Target& target = access.target;
-  const std::string text = target.type.to_string();
+  const std::string text = target.layout.to_string();
   const RequestHeader header{static_cast<std::int64_t>(access.kind),
                              static_cast<std::int64_t>(access.op), target.count,
                              target.offset_bytes, text.size()};
   const std::string request =
       std::string(reinterpret_cast<const char*>(&header), sizeof header) + text;
-  Lane own = lane(target.rank, access.local, access.kind, Op::replace);
-  Outbox& outbox = outboxes_[target.rank];
+  Lane own = lane(target.peer, access.local, access.kind, Op::replace);
+  Outbox& outbox = outboxes_[target.peer];
   // With room made first, the request and its data are noted together or not at all.
   outbox.requests.reserve(outbox.requests.size() + request.size());
-  (access.kind == Kind::get ? own_.reads : own_.writes)[target.rank].push_back(std::move(own));
+  (access.kind == Kind::get ? own_.reads : own_.writes)[target.peer].push_back(std::move(own));
   outbox.requests += request;
   outbox.has_accumulate = outbox.has_accumulate || access.kind == Kind::accumulate;
 }

@@ -37,7 +37,10 @@ class Exchange::State {
     if (pipeline_.is_running()) {
       fail(ErrorCode::invalid_argument, "Exchange: it was started again before it was waited for");
     }
-    const bool is_bound_to_host = is_bound_ && plan_.location && location_.memory == Memory::host;
+    pipeline_.require_intact();
+    if (transport_.traits().gpu) transport_.join(call);
+    const bool is_bound_to_host =
+        is_bound_ && plan_.is_location_certain && plan_.location->memory == Memory::host;
     const bool has_same_fields = is_bound_ && std::ranges::equal(sources, sources_) &&
                                  std::ranges::equal(destinations, destinations_);
     detail::Site site;
@@ -101,7 +104,8 @@ class Exchange::State {
   /// Checks the lists of pointers, and finds their memory and the site.
   device::Location locate(std::span<const void* const> sources, std::span<void* const> destinations,
                           Stream stream, detail::Site& site) const {
-    const device::Location told = plan_.location.value_or(device::Location{Memory::detect});
+    const device::Location told =
+        plan_.is_location_certain ? *plan_.location : device::Location{Memory::detect};
     detail::SiteFinder finder(transport_, call, stream);
     std::optional<device::Location> found;
     const auto add = [&](const char* role, const detail::ExchangeSide& side, const auto& fields) {
@@ -126,6 +130,10 @@ class Exchange::State {
     add("source", plan_.outward, sources);
     add("destination", plan_.inward, destinations);
     site = finder.find();
+    if (site.gpu && plan_.options.route == Route::datatype) {
+      fail(ErrorCode::unsupported,
+           "Exchange: the datatype route is for host memory, and the fields are on a device");
+    }
     return found.value_or(device::Location{});
   }
 

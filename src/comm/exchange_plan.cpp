@@ -57,6 +57,7 @@ ExchangePlan::ExchangePlan(const Transport& transport, List<Region> sent, List<R
   agree(transport, [&] {
     options.checked = options.checked || checked_by_environment();
     location = known_location(transport, options.memory);
+    is_location_certain = location.has_value();
     outward = ExchangeSide("sends", sent, transport.size());
     inward = ExchangeSide("receives", received, transport.size());
     check_own_side(transport);

@@ -28,8 +28,10 @@ class ExchangePlan {
   void require_op_available(bool on_gpu) const;
 
   ExchangeOptions options;
-  /// Where the fields live, if that is known: told, or because nothing else is possible.
+  /// Where the fields must live, if that is known.
   std::optional<device::Location> location;
+  /// Whether it was told, or nothing else is possible. If not, each start asks CUDA.
+  bool is_location_certain = false;
   ExchangeSide outward;
   ExchangeSide inward;
   std::vector<Link> sends;

@@ -7,7 +7,7 @@
 
 namespace dtpack::detail {
 
-Flat::Flat(const Site& site, Views views, Memory memory, std::optional<Basic> type)
+Flat::Flat(const Site& site, Views views, Memory memory, std::optional<Basic> type, bool must_stage)
     : site_(site), memory_(memory) {
   for (const View& view : views) {
     if (view.size() == 0) continue;
@@ -24,7 +24,7 @@ Flat::Flat(const Site& site, Views views, Memory memory, std::optional<Basic> ty
                                      : view.size());
   }
   if (bytes_ == 0) return;
-  if (is_one_array(type ? std::max<std::int64_t>(info(*type).alignment, 1) : 1)) {
+  if (!must_stage && is_one_array(type ? std::max<std::int64_t>(info(*type).alignment, 1) : 1)) {
     data_ = ViewAccess::lowest_pointer(views_[0]);
   } else {
     data_ = staging_.emplace(bytes_, memory, site.kernels()).data();

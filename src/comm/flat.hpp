@@ -16,7 +16,8 @@ namespace dtpack::detail {
 class Flat {
  public:
   /// With a `type`, the array is aligned for it, and data of any other type is converted.
-  Flat(const Site& site, Views views, Memory memory, std::optional<Basic> type = {});
+  Flat(const Site& site, Views views, Memory memory, std::optional<Basic> type = {},
+       bool must_stage = false);
 
   [[nodiscard]] Array array() const { return {data_, bytes_, site_.kernels()}; }
   [[nodiscard]] View part(std::int64_t offset, std::int64_t length) const;

@@ -22,8 +22,8 @@ std::int64_t Flow::arrange(const Site& site, Memory staging, std::int64_t offset
   together_.clear();
   rounds_ = 0;
   for (const Lane& lane : lanes) {
-    progress_.push_back({.is_staged = !goes_in_place(lane, staging),
-                         .on_gpu = site.gpu && lane.views.front().memory() != Memory::host});
+    progress_.push_back(
+        {.is_staged = !goes_in_place(lane, staging), .on_gpu = site.gpu && !lane.is_pageable()});
     rounds_ = std::max(rounds_, lane.cut.rounds());
   }
 

@@ -4,8 +4,15 @@
 
 #include "comm/tuning.hpp"
 #include "device/scratch.hpp"
+#include "move/view_access.hpp"
 
 namespace dtpack::detail {
+
+bool Lane::is_pageable() const {
+  const Selection* selection = ViewAccess::selection(views[0]);
+  return views[0].memory() == Memory::host ||
+         (selection != nullptr && selection->memory == Memory::host);
+}
 
 std::int64_t chunk_limit(std::int64_t scratch_bytes, std::int64_t lanes) {
   const std::int64_t share = device::usable_scratch(scratch_bytes) / (tuning::depth * lanes);

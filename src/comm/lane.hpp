@@ -39,6 +39,8 @@ struct Lane {
   /// Whether it may write what another lane does, even without an op, so that they must take turns.
   bool may_overlap = false;
 
+  /// Whether only the CPU reaches its data, or its run-time indices.
+  [[nodiscard]] bool is_pageable() const;
   /// Whether its bytes may be written at the same time as other lanes'.
   [[nodiscard]] bool is_independent() const { return operation.is_plain() && !may_overlap; }
 };

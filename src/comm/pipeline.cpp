@@ -41,10 +41,9 @@ Pipeline::~Pipeline() {
 }
 
 void Pipeline::arrange(const Site& site) {
-  const auto is_pageable = [](const Lane& lane) { return lane.views[0].memory() == Memory::host; };
   Memory staging = site.staging_memory(transport_);
-  if (site.gpu &&
-      (std::ranges::any_of(sends(), is_pageable) || std::ranges::any_of(receives(), is_pageable))) {
+  if (site.gpu && (std::ranges::any_of(sends(), &Lane::is_pageable) ||
+                   std::ranges::any_of(receives(), &Lane::is_pageable))) {
     staging = Memory::pinned;
   }
   const std::int64_t bytes = inward_.arrange(site, staging, outward_.arrange(site, staging, 0));
@@ -62,7 +61,7 @@ void Pipeline::arrange(const Site& site) {
 }
 
 void Pipeline::start(const Site& site) {
-  if (failure_) std::rethrow_exception(failure_);
+  require_intact();
   site_ = site;
   const device::DeviceGuard guard(site.gpu.value_or(-1));
   const bool is_queued = transport_.traits().gpu.has_value();
@@ -107,8 +106,12 @@ bool Pipeline::advance(bool blocks) {
     if (!is_done && !blocks) return false;
   }
   end_run();
-  if (failure_) std::rethrow_exception(failure_);
+  require_intact();
   return true;
+}
+
+void Pipeline::require_intact() const {
+  if (failure_) std::rethrow_exception(failure_);
 }
 
 void Pipeline::post_next() {

@@ -31,6 +31,8 @@ class Pipeline {
   void start(const Site& site);
   /// Says whether the run is complete. After a failure, every call throws it again.
   bool advance(bool blocks);
+  /// Throws the failure of an earlier run, if there was one.
+  void require_intact() const;
   [[nodiscard]] bool is_running() const { return is_running_; }
 
  private:

@@ -121,7 +121,9 @@ void Comm::all_reduce(Views bucket, Op op, const ReduceOptions& options) const {
   if (call.is_checked())
     call.require_unanimity(std::string(name(op)), digest_of(reduction, bucket));
 
-  const Flat flat(call.site(), bucket, call.site().own_memory(), reduction.wire);
+  // Neighbours may be separate allocations, and a CUDA-aware MPI maps only one for a message.
+  const bool must_stage = bucket.size() > 1 && call.site().gpu && !transport_->traits().gpu;
+  const Flat flat(call.site(), bucket, call.site().own_memory(), reduction.wire, must_stage);
   const Array array = flat.array();
   if (array.bytes == 0) return;
   flat.load();

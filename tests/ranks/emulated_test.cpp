@@ -1,5 +1,6 @@
 // What only the emulator can show of Exchange and the collectives over MPI.
 #include "dtpack/exchange.hpp"
+#include "dtpack/window.hpp"
 #include "emulator/control.hpp"
 #include "fixture.hpp"
 #include "machine.hpp"
@@ -60,6 +61,31 @@ TEST_P(Emulated, DeviceDataIsReducedByKernels) {
   EXPECT_EQ(emulator::counts().launches - before.launches >= ranks - 1, on_gpu || ranks == 1);
   EXPECT_EQ(emulator::counts().copies, before.copies);
   data.expect_holds(reals(Basic::float32, std::vector(30'000, 1.0 * ranks)));
+}
+
+TEST_P(Emulated, TheDirectModeAsksWhereItsFieldsAre) {
+  const Buffer data(Bytes(2), memory == Memory::managed ? Memory::host : memory);
+  Exchange exchange(comm, {{next, int8}}, {{previous, int8, 1}}, {.route = Route::datatype});
+  if (memory == Memory::device) {
+    return expect_error([&] { exchange.start({data.data()}); }, ErrorCode::unsupported,
+                        {"for host memory"});
+  }
+  for (const int value : {3, 4}) {
+    if (memory == Memory::pinned) cudaMemsetAsync(data.data(), value, 1, stream.handle());
+    exchange.start({data.data()}, stream);
+    exchange.wait();
+    EXPECT_EQ(static_cast<int>(data.data()[1]), memory == Memory::pinned ? value : 0);
+  }
+}
+
+TEST_P(Emulated, TheCpuPacksAnOriginWhoseIndicesArePageable) {
+  const Buffer exposed(Bytes(8), memory);
+  const Buffer table(bytes_of(std::vector{5, 6, 7}), Memory::pinned);
+  const std::vector indices{2, 0};
+  Window window(comm, bytes(exposed.data(), 8), {.stream = stream});
+  window.put(indexed(View(table.data(), int32, 3), indices), {next, vector(2, 1, -1, int32), 1, 4});
+  window.fence();
+  EXPECT_EQ(exposed.read(), bytes_of(std::vector{5, 7}));
 }
 
 DTPACK_IN_SETTINGS(Gpu, Emulated, testing::ValuesIn(gpu_settings_over_mpi()));

@@ -182,6 +182,17 @@ TEST_P(Exchanges, AMismatchOrOneRanksMistakeIsAnErrorOnEveryRank) {
   check_ring({5}, {});
 }
 
+TEST_P(Exchanges, ARankWithoutRegionsTakesPartAgainAndAgain) {
+  const Buffer field(bytes_of(std::vector{7, 0}), memory);
+  const int peer = rank == 0 && ranks > 1 ? 0 : no_peer;
+  Exchange exchange(comm, {{peer, int32}}, {{peer, int32, 4}}, {.op = Op::sum, .memory = memory});
+  for (int run = 0; run < 3; ++run) {
+    exchange.start({field.data()}, stream);
+    exchange.wait();
+  }
+  EXPECT_EQ(field.read(), bytes_of(std::vector{7, peer == 0 ? 21 : 0}));
+}
+
 TEST_P(Exchanges, ARefusedStartLeavesItUsable) {
   const Buffer a(bytes_of(std::vector{rank, -1}), memory);
   const Buffer b(bytes_of(std::vector{rank + 10, -1}), memory);

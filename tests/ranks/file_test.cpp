@@ -99,6 +99,13 @@ TEST_P(Files, AReadMayOverlapItselfAndTheOtherRanks) {
   }
 }
 
+TEST_P(Files, TooManyRepeatsAreRefused) {
+  constexpr std::int64_t count = (1 << 20) + 1;
+  Bytes destination(count);
+  expect_error([&] { read_all(comm, path, vector(count, 1, 0, byte), destination); },
+               ErrorCode::limit, {"repeats bytes"});
+}
+
 TEST_P(Files, HostViewsTakeNoScratchAndDeviceViewsStayUnderTheCap) {
   const Shape shape{200, 300};
   const Bytes values = random_bytes(count_of(shape) * 4, rank);

@@ -182,7 +182,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 
 ncclResult_t ncclCommInitRank(ncclComm_t* made, int size, ncclUniqueId id, int rank) {
   if (std::strcmp(id.internal, "unique") != 0) return ncclInvalidArgument;
-  *made = new ncclComm;
+  *made = newest_communicator = new ncclComm;
   (*made)->rank = rank;
   (*made)->size = size;
   cudaGetDevice(&(*made)->device);

@@ -16,6 +16,7 @@ inline int polls_before_async_error = 0;
 /// Makes the next ncclRecv fail.
 inline bool spoils_next_receive = false;
 
+inline ncclComm_t newest_communicator = nullptr;
 inline int reductions = 0;
 inline int aborts = 0;
 inline int live_communicators = 0;

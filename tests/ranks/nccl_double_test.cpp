@@ -154,6 +154,20 @@ TEST_P(OverDouble, AnAsynchronousErrorSurfacesAndAbortsAnOwnedCommunicatorOnce) 
   EXPECT_EQ(nccl_double::live_communicators, live);
 }
 
+TEST_P(OverDouble, ACommunicatorIsEndedOnlyIfNoGraphUsesIt) {
+  const Tensor data = make(type, {4});
+  const int live = nccl_double::live_communicators;
+  for (const bool keeps_graph : {false, true}) {
+    std::optional owned = Comm::nccl(world);
+    std::optional<Graph> graph(std::in_place, stream.handle(),
+                               [&] { owned->broadcast(data.view(), 0, {.stream = stream}); });
+    if (!keeps_graph) graph.reset();
+    owned.reset();
+    EXPECT_EQ(nccl_double::live_communicators - live, keeps_graph ? 1 : 0);
+  }
+  ncclCommDestroy(nccl_double::newest_communicator);
+}
+
 TEST_P(OverDouble, DataOnAnotherGpuIsRefused) {
   const int own = rank % 2;
   const Tensor near = make(type, {4}, random_bytes(16, rank));

@@ -24,7 +24,7 @@ class Windows : public OnRanks {
     const Buffer source(bytes_of(origin), memory);
     const Buffer exposed(bytes_of(before), memory);
     Window window = open(exposed);
-    target.rank = next;
+    target.peer = next;
     window.accumulate(View(source.data(), origin_type, origin_count), target, op);
     window.fence();
     EXPECT_EQ(exposed.read(), bytes_of(after));

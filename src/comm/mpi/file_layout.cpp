@@ -17,6 +17,9 @@ namespace {
 
 using detail::fail;
 
+/// Such a layout is listed block by block.
+constexpr std::int64_t max_repeating_blocks = 1 << 20;
+
 detail::Nest nest_of(const Type& type) { return plan_of(detail::node_of(type)).root.nest(); }
 
 /// MPI itself will visit every block, so this may too. @returns whether the layout overlaps itself.
@@ -35,7 +38,10 @@ bool require_ascending(std::string_view call, const Type& type, bool writes) {
       if (writes) {
         fail(ErrorCode::overlap, call, ": the file layout writes displacement ", offset, " twice");
       }
-      overlaps = true;
+      if (!std::exchange(overlaps, true) && block_count(nest) > max_repeating_blocks) {
+        fail(ErrorCode::limit, call, ": the file layout repeats bytes and has ", block_count(nest),
+             " blocks, of at most ", max_repeating_blocks, "; read each byte once, and copy");
+      }
     }
     packed += length;
     end = std::max(end, offset + length);

@@ -1,6 +1,7 @@
 #include "comm/mpi/native_accesses.hpp"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "comm/agreement.hpp"
@@ -33,6 +34,14 @@ std::unique_ptr<NativeAccesses> NativeAccesses::make(const detail::Transport& tr
 
 NativeAccesses::~NativeAccesses() {
   if (!is_running()) return;
+  if (std::uncaught_exceptions() > exceptions_) {
+    // The other ranks are elsewhere, and to wait for them would hide the error for ever.
+    static auto* const still_in_use = new std::list<Staged>;
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    still_in_use->splice(still_in_use->end(), staged_);
+    return;
+  }
   MPI_Win_fence(MPI_MODE_NOSUCCEED, window_);
   MPI_Win_free(&window_);
 }
@@ -46,7 +55,7 @@ bool NativeAccesses::try_start(const detail::Access& access, const View& remote,
   Basic word = Basic::byte;
   MPI_Op op = MPI_OP_NULL;
   if (access.kind == Kind::accumulate) {
-    word = detail::matching_type(*detail::node_of(access.target.type).summary.basic);
+    word = detail::matching_type(*detail::node_of(access.target.layout).summary.basic);
     op = trusted_op(word, access.op);
     if (op == MPI_OP_NULL || (alignment_bits(nest) | first) % Type(word).size() != 0) return false;
   }
@@ -56,7 +65,7 @@ bool NativeAccesses::try_start(const detail::Access& access, const View& remote,
   const Wire target =
       nest.is_dense() ? Wire{nullptr, count, named} : datatype_wire(remote, nest, word);
   const auto displacement = static_cast<MPI_Aint>(first - remote_base);
-  const int rank = access.target.rank;
+  const int rank = access.target.peer;
   std::byte* const origin = dense_origin(access, Type(word).size());
   if (access.kind == Kind::put) {
     DTPACK_MPI_CALL(MPI_Put, origin, count, named, rank, displacement, target.count,

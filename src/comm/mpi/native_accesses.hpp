@@ -3,9 +3,10 @@
 #include <mpi.h>
 
 #include <cstdint>
+#include <exception>
+#include <list>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "comm/access.hpp"
 #include "comm/transport.hpp"
@@ -40,7 +41,8 @@ class NativeAccesses {
   [[nodiscard]] std::byte* dense_origin(const detail::Access& access, std::int64_t alignment);
 
   MPI_Win window_;
-  std::vector<Staged> staged_;
+  std::list<Staged> staged_;
+  int exceptions_ = std::uncaught_exceptions();
 };
 
 }  // namespace dtpack::mpi

@@ -30,7 +30,7 @@ struct Extent {
 
 /// The target at its own rank's addresses, which are never touched here.
 View remote_view(std::string_view call, const Target& target, const Extent& window) {
-  const View layout = detail::imagined(target.type, target.count);
+  const View layout = detail::imagined(target.layout, target.count);
   if (layout.size() == 0) return layout;
   const auto in_window = [&](std::uintptr_t address) {
     return detail::Checked{call}.add(target.offset_bytes,
@@ -40,7 +40,7 @@ View remote_view(std::string_view call, const Target& target, const Extent& wind
   const std::int64_t end = in_window(ViewAccess::end_address(layout));
   if (first < 0 || end > window.bytes) {
     fail(ErrorCode::out_of_range, call, ": the target reaches from byte ", first, " to byte ", end,
-         " of rank ", target.rank, "'s window, which holds ", window.bytes);
+         " of rank ", target.peer, "'s window, which holds ", window.bytes);
   }
   return ViewAccess::rebase(layout, reinterpret_cast<void*>(window.base + target.offset_bytes));
 }
@@ -57,8 +57,7 @@ View as_bytes(const View& memory) {
 
 class Window::State {
  public:
-  State(const Comm& comm, MPI_Comm communicator, const View& memory,
-        const CollectiveOptions& options)
+  State(const Comm& comm, MPI_Comm communicator, const View& memory, const WindowOptions& options)
       : comm_(comm),
         transport_(*detail::CommAccess::transport(comm)),
         stream_(options.stream),
@@ -83,10 +82,10 @@ class Window::State {
 
   void access(std::string_view call, const Access& access) {
     mpi::require_running(call);
-    const int rank = access.target.rank;
+    const int rank = access.target.peer;
     if (rank == no_peer) return;
     if (rank < 0 || rank >= transport_.size()) {
-      fail(ErrorCode::invalid_argument, call, ": rank ", rank, " is not one of ", transport_.size(),
+      fail(ErrorCode::invalid_argument, call, ": peer ", rank, " is not one of ", transport_.size(),
            " ranks");
     }
     const View remote = remote_view(call, access.target, extents_[rank]);
@@ -129,7 +128,7 @@ class Window::State {
   }
 
   void require_remote(std::string_view call, const Access& access, const View& remote) const {
-    static_cast<void>(plan_of(detail::node_of(access.target.type)));
+    static_cast<void>(plan_of(detail::node_of(access.target.layout)));
     if (access.kind != Access::Kind::get) detail::require_destination(call, remote, checked_);
     if (access.kind != Access::Kind::accumulate) return;
     const Basic type = detail::single_type(call, "target", remote);
@@ -139,7 +138,7 @@ class Window::State {
            " but the target ", name(type));
     }
     if (access.op == Op::no_op) return;
-    detail::require_op(call, access.op, type, extents_[access.target.rank].is_on_gpu != 0);
+    detail::require_op(call, access.op, type, extents_[access.target.peer].is_on_gpu != 0);
   }
 
   [[nodiscard]] detail::Site require_local(std::string_view call, const Access& access) const {
@@ -168,7 +167,7 @@ class Window::State {
   std::unique_ptr<mpi::NativeAccesses> native_;
 };
 
-Window::Window(const Comm& comm, const View& memory, const CollectiveOptions& options)
+Window::Window(const Comm& comm, const View& memory, const WindowOptions& options)
     : state_(std::make_unique<State>(comm, mpi::join("Window", comm), memory, options)) {}
 Window::Window(Window&& other) noexcept = default;
 Window& Window::operator=(Window&& other) noexcept = default;

@@ -67,7 +67,7 @@ class NcclChannel final : public detail::Channel {
 
 void transfer(const Communicator& communicator, std::string_view call,
               std::span<const Parcel> sends, std::span<const Parcel> receives, Stream stream) {
-  communicator.enqueue(call, [&] {
+  communicator.enqueue(call, stream, [&] {
     for (const Parcel& parcel : sends) {
       DTPACK_NCCL_CALL(ncclSend, parcel.data, parcel.bytes, ncclUint8, parcel.peer,
                        communicator.get(), stream.handle());

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "device/runtime.hpp"
 #include "device/streams.hpp"
 #include "type/fail.hpp"
 
@@ -15,7 +16,7 @@ void check(std::string_view function, ncclResult_t result) {
 }
 
 Communicator::~Communicator() {
-  if (!is_owner_ || failure_ != ncclSuccess) return;
+  if (!may_end() || is_aborted_) return;
   // Destroying waits for the queued work, which after a failure would never end.
   ncclResult_t state = ncclSuccess;
   const bool is_healthy =
@@ -33,14 +34,21 @@ void Communicator::require_healthy(std::string_view call) const {
       continue;
     }
     failure_ = state;
-    if (is_owner_) ncclCommAbort(handle_);
+    is_aborted_ = may_end();
+    if (is_aborted_) ncclCommAbort(handle_);
   }
   fail(ErrorCode::nccl, call, ": the NCCL communicator has failed: ", ncclGetErrorString(failure_),
-       is_owner_ ? "; it has been aborted" : "; its owner must call ncclCommAbort");
+       is_aborted_ ? "; it has been aborted"
+       : is_owner_ ? "; destroy its graphs, then drop it"
+                   : "; its owner must call ncclCommAbort");
 }
 
-void Communicator::enqueue(std::string_view call, const std::function<void()>& calls) const {
+void Communicator::enqueue(std::string_view call, Stream stream,
+                           const std::function<void()>& calls) const {
   require_healthy(call);
+  if (is_owner_ && device::is_capturing(stream)) {
+    device::give_to_graph(stream, [&] { return held_by_graphs_; });
+  }
   check("ncclGroupStart", ncclGroupStart());
   try {
     calls();

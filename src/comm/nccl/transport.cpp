@@ -170,7 +170,7 @@ class NcclTransport final : public detail::Transport {
   }
 
   void broadcast(const Array& array, int root) const override {
-    communicator_->enqueue("broadcast", [&] {
+    communicator_->enqueue("broadcast", *array.stream, [&] {
       DTPACK_NCCL_CALL(ncclBroadcast, array.data, array.data, array.bytes, ncclUint8, root,
                        communicator_->get(), array.stream->handle());
     });
@@ -178,7 +178,7 @@ class NcclTransport final : public detail::Transport {
 
   void all_gather(const Array& array) const override {
     const std::int64_t shard_bytes = array.bytes / size();
-    communicator_->enqueue("all_gather", [&] {
+    communicator_->enqueue("all_gather", *array.stream, [&] {
       DTPACK_NCCL_CALL(ncclAllGather, array.data + rank() * shard_bytes, array.data, shard_bytes,
                        ncclUint8, communicator_->get(), array.stream->handle());
     });
@@ -190,7 +190,7 @@ class NcclTransport final : public detail::Transport {
   }
 
   void all_reduce(const Array& array, Basic type, Op op) const override {
-    communicator_->enqueue("all_reduce", [&] {
+    communicator_->enqueue("all_reduce", *array.stream, [&] {
       DTPACK_NCCL_CALL(ncclAllReduce, array.data, array.data, array.bytes / Type(type).size(),
                        *type_of(type), *op_of(type, op), communicator_->get(),
                        array.stream->handle());
@@ -198,7 +198,7 @@ class NcclTransport final : public detail::Transport {
   }
 
   void reduce_scatter(const Array& array, std::byte* shard, Basic type, Op op) const override {
-    communicator_->enqueue("reduce_scatter", [&] {
+    communicator_->enqueue("reduce_scatter", *array.stream, [&] {
       DTPACK_NCCL_CALL(ncclReduceScatter, array.data, shard,
                        array.bytes / size() / Type(type).size(), *type_of(type), *op_of(type, op),
                        communicator_->get(), array.stream->handle());
