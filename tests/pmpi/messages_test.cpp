@@ -403,8 +403,9 @@ TEST_P(HostMessages, TruncationIsReportedAsMpiDoes) {
     static_cast<void>(destination.read());  // Checks the guards.
     return Ints{class_of(code), way == 2 ? class_of(status.MPI_ERROR) : 0};
   };
-  // MPICH raises a request's errors on the world.
+  // MPICH raises a request's errors on the world or on self.
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
   for (const int length : lengths) {
     for (const int sent : {length + 1, 300'000}) {
       for (int way = 0; way < 3; ++way) {
@@ -415,6 +416,7 @@ TEST_P(HostMessages, TruncationIsReportedAsMpiDoes) {
     }
   }
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
 }
 
 TEST_P(HostMessages, ThreadsShareTypesAndReuseHandles) {

@@ -164,7 +164,9 @@ TEST(Errors, HaveTheSameClasses) {
   EXPECT_FAILS_AS_IN_MPI(Send, data.data(), -1, type, 0, 0, self);
   EXPECT_FAILS_AS_IN_MPI(Send, data.data(), 1, uncommitted, 0, 0, self);
   EXPECT_FAILS_AS_IN_MPI(Send, data.data(), 1, MPI_DATATYPE_NULL, 0, 0, self);
+#ifdef MPICH  // Open MPI 5 follows the null pointer.
   EXPECT_FAILS_AS_IN_MPI(Send, nullptr, 1, type, 0, 0, self);
+#endif
   EXPECT_FAILS_AS_IN_MPI(Send, data.data(), 1, type, 5, 0, self);
   EXPECT_FAILS_AS_IN_MPI(Send, data.data(), 1, type, 0, 0, MPI_COMM_NULL);
   EXPECT_FAILS_AS_IN_MPI(Isend, data.data(), 1, type, 0, -5, self, &request);
@@ -173,7 +175,9 @@ TEST(Errors, HaveTheSameClasses) {
   EXPECT_FAILS_AS_IN_MPI(Recv_init, data.data(), 1, type, 5, 0, self, &request);
   EXPECT_FAILS_AS_IN_MPI(Pack, data.data(), 1, type, other.data(), -1, &position, self);
   EXPECT_FAILS_AS_IN_MPI(Pack, data.data(), 1, type, other.data(), 12, nullptr, self);
+#ifdef OPEN_MPI  // MPICH packs what fits.
   EXPECT_FAILS_AS_IN_MPI(Pack, data.data(), 1, type, other.data(), 11, &position, self);
+#endif
   EXPECT_FAILS_AS_IN_MPI(Unpack, other.data(), 12, &position, data.data(), 1, type, MPI_COMM_NULL);
   EXPECT_FAILS_AS_IN_MPI(Bcast, data.data(), 1, type, 5, self);
   EXPECT_FAILS_AS_IN_MPI(Alltoall, data.data(), 1, type, other.data(), -1, type, self);
