@@ -1,6 +1,7 @@
 #include "comm/exchange_plan.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 
 #include "comm/imagined.hpp"
@@ -34,9 +35,18 @@ bool is_for_cpu(const Transport& transport, const std::optional<device::Location
   return !transport.traits().gpu && location && !is_device_memory(location->memory);
 }
 
-bool is_transposed(const View& view) {
+/// The least chunk with which the CPU moves a transposed layout in tiles; 0 for any other layout.
+std::int64_t tiled_chunk_bytes(const View& view) {
   constexpr std::int64_t cache_line_bytes = 64;
-  return fastest_outer_loop(ViewLayout(view).nest(), cache_line_bytes).has_value();
+  const ViewLayout layout(view);
+  Nest rows = layout.nest();
+  const std::optional<std::size_t> fast_axis = fastest_outer_loop(rows, cache_line_bytes);
+  if (!fast_axis) return 0;
+  for (std::size_t d = 0; d < *fast_axis; ++d) rows = rows.inner();
+  const Axis& fast = rows.axes[0];
+  const std::int64_t turns =
+      std::min(tuning::tile_line_bytes / std::abs(fast.stride_bytes), fast.count);
+  return std::max(turns * rows.inner().bytes, tuning::tiled_min_chunk_bytes);
 }
 
 /// Runs `check` unless `distance` has passed it before.
@@ -112,7 +122,7 @@ Offer ExchangePlan::offer(const Transport& transport, const Bundle& bundle, bool
   const bool for_cpu = is_for_cpu(transport, location);
   const Transport::Traits& traits = transport.traits();
   offer.best_chunk_bytes = for_cpu ? traits.host_chunk_bytes : traits.gpu_chunk_bytes;
-  if (for_cpu && is_transposed(view)) offer.best_chunk_bytes *= tuning::transposed_chunk_factor;
+  if (for_cpu) offer.best_chunk_bytes = std::max(offer.best_chunk_bytes, tiled_chunk_bytes(view));
   offer.is_direct = options.route == Route::datatype;
   const bool takes_datatype = (offer.is_direct || (for_cpu && !is_dense_view)) &&
                               transport.takes_as_datatype(call, view, options.route);

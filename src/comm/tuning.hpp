@@ -11,8 +11,9 @@ inline constexpr int depth = 3;
 /// The alignment of each chunk in scratch memory, and so the smallest chunk.
 inline constexpr std::int64_t chunk_alignment = 64;
 
-/// A chunk of a transposed layout is so many times as large, so that it holds whole tiles.
-inline constexpr std::int64_t transposed_chunk_factor = 4;
+/// A chunk of a transposed layout is at least this large, and covers this much of each line.
+inline constexpr std::int64_t tiled_min_chunk_bytes = 256 << 10;
+inline constexpr std::int64_t tile_line_bytes = 256;
 
 /// The scratch that a collective's chunks may take.
 inline constexpr std::int64_t collective_scratch_bytes = std::int64_t{64} << 20;

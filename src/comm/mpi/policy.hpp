@@ -57,9 +57,13 @@ inline constexpr Policy policy{
     .hides_failed_collective_writes = true,  // Seen in 4.1.4 and 5.0.11, from three ranks on.
 };
 #else
-// Between two ranks MPICH's engine is slower than packing, and it cannot end a short message inside
-// an element wider than a byte. An unknown MPI is treated alike.
-inline constexpr Policy policy{};
+// MPICH's engine is slower than packing, unless long blocks make a message that outgrows the
+// caches. It cannot end a short message inside an element wider than a byte. An unknown MPI is
+// treated alike.
+inline constexpr Policy policy{
+    .datatype_min_bytes = 4 << 20,
+    .beats_packing = {.strided = 1024, .listed = 1024},
+};
 #endif
 
 /// Whether this MPI's own engine sends a host layout that is not dense as fast as packing does.
