@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -46,14 +47,19 @@ def test_mpi4py_sends_packed_halves_as_bytes(comm, peer, dtype):
     assert x.tolist() == [peer + 1, comm.rank + 1] * 2
 
 
-def test_torch_distributed_takes_what_pack_returns(comm, tmp_path, monkeypatch):
+def test_torch_distributed_takes_what_pack_returns(comm, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    store = dist.FileStore(WORLD.bcast(str(tmp_path / "store")), 2)
+    folder = tempfile.TemporaryDirectory()  # The ranks would race to clean up pytest's own.
+    store = dist.FileStore(WORLD.bcast(f"{folder.name}/store"), 2)
     dist.init_process_group("gloo", store=store, rank=comm.rank, world_size=2)
     b = torch.arange(6.0, dtype=torch.bfloat16).reshape(3, 2)
     buf = dtpack.pack(b[:, 1])
     dist.all_reduce(buf)
+    WORLD.Barrier()  # gloo fails on a rank whose peer has hung up.
     dist.destroy_process_group()
+    del store
+    WORLD.Barrier()
+    folder.cleanup()
     dtpack.unpack(buf, b[:, 1])
     assert b.tolist() == [[0, 2], [2, 6], [4, 10]]
 
