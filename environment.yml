@@ -25,6 +25,6 @@ dependencies:
   - pkg-config
   - git
   # Lint
-  - clang-format 19.*
-  - clang-tools 19.*
+  - clang-format-19
+  - clang-tools 22.*
   - shellcheck

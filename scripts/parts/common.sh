@@ -30,13 +30,17 @@ try_compiler() {
 has_header() { try_compiler -E <<<"#if !__has_include(<$1>)"$'\n#error\n#endif'; }
 has_library() { try_compiler "-l$1" <<<'int main() {}'; }
 
-# Prints the command for a clang tool of version 19; other versions format and warn differently.
-clang_19() {
+# clang_tool NAME VERSION
+# Prints the command for it, since other versions format and warn differently.
+clang_tool() {
   local tool
-  for tool in "$1-19" "$1"; do
-    [[ $("$tool" --version 2>/dev/null) == *"version 19."* ]] && echo "$tool" && return
+  for tool in "$1-$2" "$1"; do
+    [[ $("$tool" --version 2>/dev/null) == *"version $2."* ]] && echo "$tool" && return
   done
 }
+clang_format() { clang_tool clang-format 19; }
+# From this version on it passes over the system's headers, which nearly halves its time.
+clang_tidy() { clang_tool clang-tidy 22; }
 
 # Prints the Debian packages that a group of dependencies lacks. It looks for the things
 # themselves, so whatever conda or a module system provides counts too.
@@ -62,8 +66,8 @@ missing_packages() {
       ;;
     bench) has_header benchmark/benchmark.h || echo libbenchmark-dev ;;
     lint)
-      clang_19 clang-format >/dev/null || echo clang-format-19
-      clang_19 clang-tidy >/dev/null || echo clang-tidy-19
+      clang_format >/dev/null || echo clang-format-19
+      clang_tidy >/dev/null || echo clang-tidy-22
       has_command shellcheck || echo shellcheck
       ;;
   esac
@@ -136,5 +140,6 @@ configure_with_mpi() {
   # Its compiler wrapper would otherwise call conda's own compiler.
   OMPI_CXX=${CXX:-c++} MPICH_CXX=${CXX:-c++} configure "build/$name" -DDTPACK_MPI=ON \
     -DMPI_CXX_COMPILER="$prefix/bin/mpicxx" -DMPIEXEC_EXECUTABLE="$prefix/bin/mpiexec" \
-    -DCMAKE_INSTALL_RPATH="$prefix/lib" "$@"
+    -DCMAKE_INSTALL_RPATH="$prefix/lib" \
+    -DDTPACK_UNOPTIMISED_MPI=OFF "$@"
 }

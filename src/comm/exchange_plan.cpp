@@ -12,6 +12,7 @@
 #include "move/aliasing.hpp"
 #include "move/typing.hpp"
 #include "move/validate.hpp"
+#include "type/require.hpp"
 
 namespace dtpack::detail {
 namespace {
@@ -84,6 +85,8 @@ void ExchangePlan::check_own_side(const Transport& transport) {
     fail(ErrorCode::invalid_argument, "Exchange: fields is ", options.fields,
          "; it must be at least 1");
   }
+  require_non_negative(call, "max_scratch_bytes", options.max_scratch_bytes);
+  if (options.op == Op::avg) require_op(call, options.op, Basic::float32, false);
   if (options.op == Op::no_op)
     fail(ErrorCode::invalid_argument, "Exchange: no_op would move nothing");
   if (options.route == Route::datatype) {

@@ -56,7 +56,7 @@ TEST_F(Routes, ForcedRouteIsTaken) {
 TEST_F(Routes, AutomaticRouteFollowsBlockLength) {
   const Sample byte_sample = twin::basic(Basic::byte);
   EXPECT_EQ(handed(twin::vector(65536, 1, 3, byte_sample), Route::automatic), Handed::staging);
-  const bool has_fast_engine = mpi::policy.datatype_min_bytes != mpi::Policy::never;
+  const bool has_fast_engine = mpi::policy.datatype_min_bytes <= 64 * 4096;
   EXPECT_EQ(handed(twin::vector(64, 4096, 5000, byte_sample), Route::automatic),
             has_fast_engine ? Handed::datatype : Handed::staging);
 }

@@ -230,6 +230,17 @@ TEST_P(CollectivesOverMpi, TheyLeaveTheCallersMessagesAloneAndShareOneDuplicate)
   EXPECT_EQ(arrived, previous);
 }
 
+TEST_P(CollectivesOverMpi, AShardOfAnotherSizeIsAnErrorWhereItArrives) {
+  if (ranks != 2) GTEST_SKIP() << "it is written for 2 ranks";
+  const Tensor source = make(type, {4});
+  const Tensor destination = make(type, {rank == 0 ? 5 : 3});
+  const Shards concat{.sizes = rank == 0 ? Shape{2, 3} : Shape{1, 2}};
+  expect_error(
+      [&] { comm.all_to_all(source.view(), destination.view(), {}, concat, {.stream = stream}); },
+      rank == 0 ? ErrorCode::mismatch : ErrorCode::mpi,
+      {rank == 0 ? "sent 8 bytes where 12" : "runcat"});
+}
+
 TEST_P(CollectivesOverMpi, TheyWorkOnASubcommunicator) {
   MPI_Comm half = MPI_COMM_NULL;
   MPI_Comm_split(MPI_COMM_WORLD, rank / 2, -rank, &half);

@@ -16,6 +16,7 @@ set(ENV{OMPI_MCA_pml} ob1)
 set(ENV{OMPI_MCA_btl} ^tcp,openib,ofi,uct,usnic)
 set(ENV{UCX_TLS} self,sm)
 set(ENV{FI_PROVIDER} shm)
+set(ENV{NCCL_SOCKET_IFNAME} lo)
 
 # Debian's Open MPI 4 would listen on every interface, and Open MPI 5 refuses this setting.
 execute_process(COMMAND ${MPIEXEC} --version OUTPUT_VARIABLE version ERROR_VARIABLE version)

@@ -43,6 +43,7 @@ class MpiChannel final : public detail::Channel {
     if (stream_) wait_for_kernels();
     Round& round = rounds_[slot];
     round.requests.clear();
+    round.completed = 0;
     round.expected_bytes.clear();
     for (const Parcel& parcel : receives) {
       const Wire wire = wire_of(parcel);
@@ -55,23 +56,22 @@ class MpiChannel final : public detail::Channel {
       DTPACK_MPI_CALL(MPI_Isend, wire.address, wire.count, wire.datatype, parcel.peer, tag,
                       communicator_, &round.requests.emplace_back(MPI_REQUEST_NULL));
     }
-    round.statuses.resize(round.requests.size());
-    round.is_in_flight = true;
   }
 
   [[nodiscard]] bool complete(int slot, bool blocks) override {
     require_running(call_);
     Round& round = rounds_[slot];
-    if (!round.is_in_flight) return true;
-    const int count = static_cast<int>(round.requests.size());
-    int is_done = 1;
-    const int code =
-        blocks ? MPI_Waitall(count, round.requests.data(), round.statuses.data())
-               : MPI_Testall(count, round.requests.data(), &is_done, round.statuses.data());
-    if (code != MPI_SUCCESS) fail_in(blocks ? "MPI_Waitall" : "MPI_Testall", cause(code, round));
-    if (is_done == 0) return false;
-    round.is_in_flight = false;
-    require_expected_sizes(round);
+    // One by one, since Open MPI 4 may hang in MPI_Waitall after a truncated receive.
+    for (; round.completed < round.requests.size(); ++round.completed) {
+      MPI_Request* const request = &round.requests[round.completed];
+      MPI_Status status;
+      int is_done = 1;
+      blocks ? DTPACK_MPI_CALL(MPI_Wait, request, &status)
+             : DTPACK_MPI_CALL(MPI_Test, request, &is_done, &status);
+      if (is_done == 0) return false;
+      if (round.completed < round.expected_bytes.size())
+        require_size(status, round.expected_bytes[round.completed]);
+    }
     return true;
   }
 
@@ -97,9 +97,8 @@ class MpiChannel final : public detail::Channel {
  private:
   struct Round {
     std::vector<MPI_Request> requests;  ///< The receives come first.
-    std::vector<MPI_Status> statuses;
     std::vector<std::int64_t> expected_bytes;
-    bool is_in_flight = false;
+    std::size_t completed = 0;
   };
 
   /// MPI knows no streams. It moves data only inside its own calls, so it is called meanwhile.
@@ -112,24 +111,13 @@ class MpiChannel final : public detail::Channel {
     }
   }
 
-  static int cause(int code, const Round& round) {
-    if (code != MPI_ERR_IN_STATUS) return code;
-    for (const MPI_Status& status : round.statuses) {
-      if (status.MPI_ERROR != MPI_SUCCESS && status.MPI_ERROR != MPI_ERR_PENDING)
-        return status.MPI_ERROR;
-    }
-    return code;
-  }
-
-  void require_expected_sizes(const Round& round) const {
-    for (std::size_t i = 0; i < round.expected_bytes.size(); ++i) {
-      MPI_Count bytes = 0;
-      DTPACK_MPI_CALL(MPI_Get_elements_x, &round.statuses[i], MPI_BYTE, &bytes);
-      if (bytes == round.expected_bytes[i]) continue;
-      detail::fail(ErrorCode::mismatch, call_, ": rank ", round.statuses[i].MPI_SOURCE, " sent ",
-                   bytes, " bytes where ", round.expected_bytes[i],
-                   " were expected; checked mode compares the ranks' arguments first");
-    }
+  void require_size(const MPI_Status& status, std::int64_t expected) const {
+    MPI_Count bytes = 0;
+    DTPACK_MPI_CALL(MPI_Get_elements_x, &status, MPI_BYTE, &bytes);
+    if (bytes == expected) return;
+    detail::fail(ErrorCode::mismatch, call_, ": rank ", status.MPI_SOURCE, " sent ", bytes,
+                 " bytes where ", expected,
+                 " were expected; checked mode compares the ranks' arguments first");
   }
 
   std::string_view call_;
