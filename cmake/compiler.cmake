@@ -18,6 +18,7 @@ if(DTPACK_WERROR)
 endif()
 
 if(DTPACK_SANITIZE)
+  set(DTPACK_IS_SANITIZED ON)  # For generator expressions, which a comma would split.
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${DTPACK_SANITIZE};-fno-sanitize-recover=all>"
     $<$<COMPILE_LANGUAGE:CXX>:-fno-omit-frame-pointer>)

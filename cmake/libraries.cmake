@@ -27,7 +27,7 @@ function(dtpack_add_library name)
     INSTALL_RPATH_USE_LINK_PATH ON)
   set_property(TARGET ${shared} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
   target_link_options(${shared} PRIVATE LINKER:--as-needed LINKER:-Bsymbolic-functions
-    $<$<NOT:$<BOOL:${DTPACK_SANITIZE}>>:LINKER:--no-undefined>)
+    $<$<NOT:$<BOOL:${DTPACK_IS_SANITIZED}>>:LINKER:--no-undefined>)
   dtpack_limit_exports(${name})
   install(TARGETS ${shared} EXPORT dtpack)
 

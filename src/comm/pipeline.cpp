@@ -163,8 +163,9 @@ void Pipeline::fail_with(std::exception_ptr failure) noexcept {
   try {
     const bool is_still_read = channel_->abandon();
     if (transport_.traits().gpu) return scratch_.reset();
-    // Kernels may be queued too, and a stream that has failed cannot be waited for.
-    if (is_still_read || site_.gpu) never_free(std::move(scratch_));
+    if (is_still_read) never_free(std::move(scratch_));
+    // The caller may free its views as soon as it has the error.
+    if (site_.gpu) device::synchronize(*site_.stream);
   } catch (...) {  // NOLINT(*-empty-catch): the first failure is the one to report.
   }
 }

@@ -27,7 +27,7 @@ target_link_libraries(dtpack_pmpi PRIVATE dtpack_pmpi_objects dtpack_pmpi_conver
 target_link_options(dtpack_pmpi PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:--wrap=MPI_Comm_set_errhandler
-  $<$<NOT:$<BOOL:${DTPACK_SANITIZE}>>:LINKER:--no-undefined>)
+  $<$<NOT:$<BOOL:${DTPACK_IS_SANITIZED}>>:LINKER:--no-undefined>)
 set_target_properties(dtpack_pmpi PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib

@@ -119,7 +119,9 @@ class Varying {
     for (const Side::Block& block : side.staged()) {
       const MPI_Aint distance = reinterpret_cast<MPI_Aint>(side.staging() + block.offset) -
                                 reinterpret_cast<MPI_Aint>(wire.address);
-      const bool reaches = wire.address != MPI_BOTTOM && std::in_range<Displacement>(distance);
+      // Open MPI knows device memory only by a block's pointer, which must then not be null.
+      const bool reaches = (wire.address != MPI_BOTTOM || side.is_on_device()) &&
+                           std::in_range<Displacement>(distance);
       displacements_[block.index] = reaches ? static_cast<Displacement>(distance) : 0;
       types_[block.index] = reaches ? block.dense->get() : side.shifted(block, distance);
     }

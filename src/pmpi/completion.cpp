@@ -166,6 +166,12 @@ int MPI_Request_free(MPI_Request* request) {
 
 int MPI_Barrier(MPI_Comm comm) { return Orphans::drain(PMPI_Barrier(comm)); }
 
+// MPICH waits here for every request on the communicator, so for those that dtpack has kept too.
+int MPI_Comm_disconnect(MPI_Comm* comm) {
+  if (comm != nullptr) Orphans::finish_on(*comm);
+  return PMPI_Comm_disconnect(comm);
+}
+
 int MPI_Finalize() {
   if (!dtpack::mpi::is_running()) return PMPI_Finalize();
   Orphans::abandon();

@@ -26,17 +26,6 @@ std::int64_t bytes_in(const MPI_Status& status) {
   return bytes;
 }
 
-/// Whether staging a message in host memory would take longer than MPI's engine takes for all of
-/// it.
-bool is_too_short(std::int64_t count, const Import& import) {
-  // Staging costs about as much as MPI spends on so many blocks.
-  constexpr std::int64_t min_blocks = 64;
-  constexpr std::int64_t min_bytes = 4096;
-  return count > 0 && count < min_blocks && import.nest.bytes < min_bytes &&
-         count * import.blocks < min_blocks && count * import.nest.bytes < min_bytes &&
-         !settings().force;
-}
-
 }  // namespace
 
 Outcome Message::screen(std::int64_t count, MPI_Datatype datatype, int peer) {
@@ -52,10 +41,6 @@ Message::Message(Role role, const Buffer& buffer, int peer, MPI_Comm comm)
   if (outcome_ != Outcome::handled) return;
   const Choice choice(wire_, receives() ? Access::write : Access::read, comm);
   outcome_ = choice.outcome();
-  if (outcome_ == Outcome::handled && is_too_short(buffer.count, import_of(buffer.datatype)) &&
-      !detail::is_device_memory(choice.view()->memory())) {
-    outcome_ = Outcome::mpi_as_fast;
-  }
   if (outcome_ != Outcome::handled) return;
   outcome_ = attempt([&] {
     const View& view = *choice.view();

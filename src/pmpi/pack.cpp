@@ -82,6 +82,7 @@ Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count
     *position += static_cast<Count>(import.nest.bytes);
     return Outcome::handled;
   }
+  if (is_too_short(buffer.count, import) && device_count() == 0) return Outcome::mpi_as_fast;
   return attempt([&] {
     const View data(buffer.address, import.type, buffer.count);
     if (data.size() > capacity - *position) return Outcome::erroneous;

@@ -50,7 +50,7 @@ template <auto call, Role role, bool is_persistent>
   const int code =
       counted(message.outcome(), call_with(call, message.wire(), peer, tag, comm, request));
   if (code == MPI_SUCCESS && message.is_staged())
-    track(*request, std::move(message), is_persistent);
+    track(*request, comm, std::move(message), is_persistent);
   return code;
 }
 

@@ -1,7 +1,9 @@
 #include "pmpi/requests.hpp"
 
+#include <algorithm>
 #include <mutex>
 #include <span>
+#include <thread>
 #include <unordered_map>
 #include <utility>
 
@@ -9,9 +11,13 @@ namespace dtpack::pmpi {
 
 class Operation {
  public:
-  Operation(Message message, bool is_persistent)
-      : message_(std::move(message)), is_persistent_(is_persistent), is_active_(!is_persistent) {}
+  Operation(MPI_Comm comm, Message message, bool is_persistent)
+      : comm_(comm),
+        message_(std::move(message)),
+        is_persistent_(is_persistent),
+        is_active_(!is_persistent) {}
 
+  [[nodiscard]] MPI_Comm comm() const { return comm_; }
   [[nodiscard]] bool is_persistent() const { return is_persistent_; }
 
   /// Whether it has started, and MPI has not yet reported its end.
@@ -44,6 +50,7 @@ class Operation {
     }
   }
 
+  MPI_Comm comm_;
   Message message_;
   bool is_persistent_;
   std::atomic<bool> is_active_;
@@ -98,9 +105,22 @@ class Table {
 
   FreedRequests take_freed() {
     const std::lock_guard lock(mutex_);
-    Orphans::any_ = false;
     return std::exchange(freed_, {});
   }
+
+  /// Ends a drain. Until then other threads must think that there are orphans, and wait for it.
+  void settle() {
+    const std::lock_guard lock(mutex_);
+    Orphans::any_ = !freed_.handles.empty();
+  }
+
+  bool has_freed_on(MPI_Comm comm) {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::count(freed_.operations, comm, &Operation::comm) > 0;
+  }
+
+  /// Held while the freed requests are out of the table. MPI's callbacks may take it again.
+  std::recursive_mutex draining;
 
  private:
   std::mutex mutex_;  ///< Never held over a call to MPI, whose callbacks may come back here.
@@ -109,8 +129,8 @@ class Table {
   FreedRequests freed_;
 };
 
-void track(MPI_Request request, Message message, bool is_persistent) {
-  auto operation = std::make_shared<Operation>(std::move(message), is_persistent);
+void track(MPI_Request request, MPI_Comm comm, Message message, bool is_persistent) {
+  auto operation = std::make_shared<Operation>(comm, std::move(message), is_persistent);
   Table::instance().add(&request, {&operation, 1});
 }
 
@@ -147,8 +167,9 @@ bool Claim::adopt() {
 }
 
 void Orphans::test_all() {
+  const std::lock_guard lock(Table::instance().draining);
   auto [handles, operations] = Table::instance().take_freed();
-  if (handles.empty()) return;
+  if (handles.empty()) return Table::instance().settle();
   std::vector<int> indices(handles.size());
   std::vector<MPI_Status> statuses(handles.size());
   int ended = 0;
@@ -163,6 +184,15 @@ void Orphans::test_all() {
     if (handles[i] == MPI_REQUEST_NULL) continue;
     Table::instance().add_freed(handles[i], std::move(operations[i]));
   }
+  Table::instance().settle();
+}
+
+void Orphans::finish_on(MPI_Comm comm) {
+  for (; any(); std::this_thread::yield()) {
+    const std::lock_guard lock(Table::instance().draining);
+    test_all();
+    if (!Table::instance().has_freed_on(comm)) return;
+  }
 }
 
 void Orphans::abandon() {
@@ -171,6 +201,7 @@ void Orphans::abandon() {
   auto [handles, operations] = Table::instance().take_freed();
   for (MPI_Request& handle : handles) PMPI_Request_free(&handle);
   kept->insert(kept->end(), operations.begin(), operations.end());
+  Table::instance().settle();
 }
 
 }  // namespace dtpack::pmpi

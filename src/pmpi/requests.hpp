@@ -16,7 +16,7 @@ namespace dtpack::pmpi {
 class Operation;
 
 /// Keeps `message` for as long as `request` lives.
-void track(MPI_Request request, Message message, bool is_persistent);
+void track(MPI_Request request, MPI_Comm comm, Message message, bool is_persistent);
 
 /// The operations behind the requests of one call, for as long as that lasts.
 class Claim {
@@ -63,13 +63,15 @@ class Claim {
 /// The requests that the program has freed in flight.
 class Orphans {
  public:
-  [[nodiscard]] static bool any() { return any_.load(std::memory_order_relaxed); }
+  [[nodiscard]] static bool any() { return any_.load(std::memory_order_acquire); }
   /// Completes those that are ready, and returns `code`. The calls that can tell a program that
   /// a freed request has ended finish with this.
   static int drain(int code) {
     if (any()) test_all();
     return code;
   }
+  /// Waits for those on `comm`.
+  static void finish_on(MPI_Comm comm);
   /// Leaves the rest to MPI, and keeps their staging buffers for good.
   static void abandon();
 

@@ -60,6 +60,14 @@ bool in_same_memory(const View& a, const View& b) {
          ViewAccess::location(a).device == ViewAccess::location(b).device;
 }
 
+bool has_own_handler(MPI_Comm comm) {
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  PMPI_Comm_get_errhandler(comm, &handler);
+  const bool is_own = handler != MPI_ERRORS_ARE_FATAL && handler != MPI_ERRORS_RETURN;
+  PMPI_Errhandler_free(&handler);
+  return is_own;
+}
+
 }  // namespace
 
 Side::Side(Use use, Types types, std::span<const Buffer> blocks, MPI_Comm comm)
@@ -105,7 +113,8 @@ Outcome Side::choose(Types types, std::span<const Buffer> blocks) {
 void Side::stage() {
   for (Block& block : staged_) block.dense = dense_datatype(ViewAccess::element(block.view));
   staging_.emplace(staged_.back().offset + staged_.back().view.size(), staged_[0].view);
-  if (use_ == Use::destination) return;
+  // After the program's own handler MPICH reports success, so unpacking must then change nothing.
+  if (use_ == Use::destination && !has_own_handler(comm_)) return;
   for (const Block& block : staged_) staging_->pack(block.view, block.offset);
   staging_->wait();
 }

@@ -29,6 +29,7 @@ class Side {
   [[nodiscard]] bool is_staged() const { return outcome_ == Outcome::handled; }
   /// Whether every block that holds data is staged.
   [[nodiscard]] bool is_all_staged() const { return is_staged() && !leaves_data_; }
+  [[nodiscard]] bool is_on_device() const { return staging_->is_on_device(); }
   [[nodiscard]] std::byte* staging() const { return staging_->data(); }
 
   struct Block {

@@ -30,7 +30,10 @@ Choice::Choice(const Buffer& buffer, Access access, MPI_Comm comm) {
     if (access == Access::write) {
       detail::require_destination("receive", view, detail::checked_by_environment());
     }
-    return weigh(view_.emplace(std::move(view)));
+    const Outcome outcome = weigh(view_.emplace(std::move(view)));
+    const bool is_short =
+        is_too_short(buffer.count, import) && !detail::is_device_memory(view_->memory());
+    return outcome == Outcome::handled && is_short ? Outcome::mpi_as_fast : outcome;
   });
 }
 

@@ -34,6 +34,17 @@ enum class Access : std::uint8_t { read, write };
   return buffer.count == 0 ? Outcome::no_data : Outcome::handled;
 }
 
+/// Whether staging a buffer in host memory would take longer than MPI's engine takes for all of
+/// it.
+[[nodiscard]] inline bool is_too_short(std::int64_t count, const Import& import) {
+  // Staging costs about as much as MPI spends on so many blocks.
+  constexpr std::int64_t min_blocks = 64;
+  constexpr std::int64_t min_bytes = 4096;
+  return count > 0 && count < min_blocks && import.nest.bytes < min_bytes &&
+         count * import.blocks < min_blocks && count * import.nest.bytes < min_bytes &&
+         !settings().force;
+}
+
 /// A buffer that is to be sent or received.
 class Choice {
  public:

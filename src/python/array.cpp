@@ -108,6 +108,9 @@ Array::~Array() {
 
 bool Array::borrow_buffer() {
   if (PyObject_CheckBuffer(owner_.ptr()) == 0) return false;
+  // CuPy lends memory that the CPU reaches as a buffer too, which would pass over its stream.
+  static PyObject* const cuda_interface = PyUnicode_InternFromString("__cuda_array_interface__");
+  if (PyObject_HasAttr(owner_.ptr(), cuda_interface) != 0) return false;
   std::optional<Basic> number;
   if (PyObject_GetBuffer(owner_.ptr(), &buffer_, PyBUF_RECORDS_RO) == 0) {
     number = number_type(buffer_.format != nullptr ? buffer_.format : "B", buffer_.itemsize);

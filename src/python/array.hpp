@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "dtpack/view.hpp"
 
@@ -52,6 +53,9 @@ class Array {
   [[nodiscard]] bool is_wholly_used() const { return is_wholly_used_; }
   void set_partly_used() { is_wholly_used_ = false; }
 
+  /// Keeps the stream's own object, whose end would destroy the stream.
+  void keep(nb::object stream) { stream_ = std::move(stream); }
+
   /// Such as "out (float32, shape (2, 3), strides (1, 2), on GPU 0)".
   [[nodiscard]] std::string describe() const;
 
@@ -62,6 +66,7 @@ class Array {
   Name name_;
   Access access_;
   nb::object owner_;
+  nb::object stream_;
   Py_buffer buffer_{};
   DLManagedTensor* unversioned_ = nullptr;
   VersionedTensor* versioned_ = nullptr;

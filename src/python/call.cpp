@@ -68,6 +68,7 @@ void Call::borrow_through_dlpack(Array& array) {
     }
     capsule =
         package().export_array(array.owner(), reinterpret_cast<std::uintptr_t>(stream_.handle()));
+    array.keep(package().stream_owner(given_stream_, array.owner()));
   }
   array.borrow_capsule(capsule);
 }
@@ -79,7 +80,9 @@ View Call::borrow_indexed(Name name, nb::handle selection, Access access) {
   const auto word = [&](const char* attribute, Access word_access, bool may_be_wide) {
     const nb::object object = selection.attr(attribute);
     if (object.is_none()) return View(nullptr, int32, 0, {.memory = Memory::host});
-    const Array& array = borrow_array(attribute, object, word_access);
+    Array& array = borrow_array(attribute, object, word_access);
+    // Several selections may share a status word.
+    if (word_access == Access::write) array.set_partly_used();
     const std::optional<Basic> type = element_of(array.view()).basic();
     const bool is_integer = type == Basic::int32 || (may_be_wide && type == Basic::int64);
     if (!is_integer || array.view().size() != Type(*type).size()) {

@@ -92,6 +92,7 @@ class BoundExchange {
       call.raise(PyExc_ValueError, "a tensor has been given other memory since the set-up");
     const std::array fields{field()};
     communicator().run(call, [&](const Comm&) { exchange_->start(fields, call.stream()); });
+    running_ = call.take_arrays();
   }
 
   bool advance(bool waits) {
@@ -142,6 +143,7 @@ class BoundExchange {
   Settings settings_;
   std::vector<const void*> addresses_;
   Arrays arrays_;
+  Arrays running_;  ///< As the last start borrowed them, with its stream.
   std::optional<Exchange> exchange_;
   bool is_in_use_ = false;
 };

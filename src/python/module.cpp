@@ -99,6 +99,7 @@ Package import_package() {
           find("dtpack._frameworks", "plain_tensor_api"),
           find("dtpack._frameworks", "is_mutable"),
           find("dtpack._frameworks", "choose_stream"),
+          find("dtpack._frameworks", "stream_owner"),
           find("dtpack._frameworks", "allocate_beside"),
           find("dtpack._views", "Indexed"),
           find("dtpack._views", "View"),

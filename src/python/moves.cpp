@@ -89,7 +89,7 @@ nb::object allocate_own(const Call& call, std::int64_t bytes) {
 
 nb::object pack_arrays(nb::handle x, nb::handle out, nb::handle wire_dtype, nb::handle stream,
                        bool checked) {
-  Call call("pack", stream, x, out);
+  Call call("pack", stream, out, x);
   const OneOrMany sources(call, "x", x, Access::read);
   const MoveOptions options{
       .stream = call.stream(), .wire_type = to_wire_type(wire_dtype), .checked = checked};

@@ -59,6 +59,9 @@ bool collide(const Array& a, const Array& b) {
   };
   if (a.access() == Access::read && b.access() == Access::read) return false;
   if (!detail::meet(ViewAccess::bounds(a.view()), ViewAccess::bounds(b.view()))) return false;
+  // Such as a permutation onto the array that it selects from.
+  if (a.is_wholly_used() != b.is_wholly_used() && detail::is_same_view(a.view(), b.view()))
+    return true;
   if (a.view().size() == 0 || b.view().size() == 0 || !has_no_gaps(a) || !has_no_gaps(b))
     return false;
   if (a.access() != b.access() && detail::is_same_view(a.view(), b.view())) return false;
@@ -70,8 +73,10 @@ bool collide(const Array& a, const Array& b) {
 void Call::require_no_self_overlap() const {
   describing_errors([&] {
     for (const Array& array : arrays_) {
-      if (array.access() == Access::write && array.is_wholly_used())
-        detail::require_destination(name_, array.view(), /*checked=*/true);
+      if (array.access() != Access::write || !array.is_wholly_used()) continue;
+      // For records, the exact test would sort every field of every one.
+      const bool is_exact = element_of(array.view()).elements() == 1;
+      detail::require_destination(name_, array.view(), is_exact);
     }
   });
 }

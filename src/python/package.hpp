@@ -17,7 +17,8 @@ struct Package {
   // From `_dtypes`.
   nb::handle as_type, element_of;
   // From `_frameworks`.
-  nb::handle export_array, plain_tensor_api, is_mutable, choose_stream, allocate_beside;
+  nb::handle export_array, plain_tensor_api, is_mutable, choose_stream, stream_owner,
+      allocate_beside;
   // From `_views`.
   nb::handle indexed_class, view_class;
   /// The module `_libraries`.

@@ -23,6 +23,8 @@ dtpack_add_pmpi_test(pmpi_three_ranks_test 3 DTPACK_FORCE=1 ${preloaded}
   --gtest_filter=Host/*Collectives*)
 # Without counting, calls take a shorter way to MPI.
 dtpack_add_pmpi_test(pmpi_silent_test 2 DTPACK_STATS=0 ${preloaded} --gtest_filter=Host/*Messages*)
+dtpack_add_pmpi_test(pmpi_silent_forced_test 2 DTPACK_STATS=0 DTPACK_FORCE=1 ${preloaded}
+  --gtest_filter=Host/*Messages*)
 dtpack_add_pmpi_test(pmpi_unforced_test 1 DTPACK_FORCE=0 ${preloaded} --gtest_filter=Unforced*)
 
 add_test(NAME pmpi_symbols_test COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}

@@ -6,6 +6,8 @@ namespace {
 
 constexpr int length = 6;
 
+void ignore_error(MPI_Comm* /*comm*/, int* /*code*/, ...) {}
+
 class Collectives : public InMemory {
  protected:
   /// What `from` sends to `to`.
@@ -116,6 +118,20 @@ class Collectives : public InMemory {
   const Committed type{every_second(length)};
   const std::vector<MPI_Datatype> types = std::vector<MPI_Datatype>(ranks(), type);
 };
+
+TEST_P(Collectives, OneThatTheProgramsOwnHandlerLetsFailWritesNothing) {
+  MPI_Errhandler ignores = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(ignore_error, &ignores);
+  MPI_Comm own = MPI_COMM_NULL;
+  MPI_Comm_dup(comm, &own);
+  MPI_Comm_set_errhandler(own, ignores);
+  const Array data = array(spread(counting(7, length)));
+  // MPICH then reports success.
+  tally(MPI_Bcast(data.data(), 1, type, ranks(), own) == MPI_SUCCESS ? "handled" : "erroneous");
+  EXPECT_EQ(data.read(), spread(counting(7, length)));
+  MPI_Comm_free(&own);
+  MPI_Errhandler_free(&ignores);
+}
 
 TEST_P(Collectives, Bcast) { expect_broadcast(MPI_Bcast); }
 TEST_P(Collectives, Alltoall) { expect_alltoall(MPI_Alltoall); }

@@ -322,6 +322,21 @@ TEST_P(Messages, ACancelledReceiveWritesNothing) {
   }
 }
 
+TEST_P(Messages, AFreedRequestDoesNotHoldUpADisconnect) {
+  MPI_Comm own = MPI_COMM_NULL;
+  MPI_Comm_dup(comm, &own);
+  const Committed type(every_second(lengths[1]));
+  const Array source = array(spread(counting(rank(), lengths[1])));
+  MPI_Request request = MPI_REQUEST_NULL;
+  EXPECT_HANDLED(MPI_Issend(source.data(), 1, type, peer, tag, own, &request));
+  MPI_Request_free(&request);
+  Ints arrived(lengths[1]);
+  PMPI_Barrier(comm);
+  PMPI_Recv(arrived.data(), lengths[1], MPI_INT, peer, tag, own, MPI_STATUS_IGNORE);
+  EXPECT_EQ(MPI_Comm_disconnect(&own), MPI_SUCCESS);
+  EXPECT_EQ(arrived, counting(peer, lengths[1]));
+}
+
 TEST_P(Messages, FreedRequestsAreDrained) {
   for (const bool is_persistent : {false, true}) {
     const int length = lengths[1];

@@ -226,6 +226,14 @@ void expect_vector(const std::string& outcome, int blocks, int block_length, int
   EXPECT_EQ(arrived.back(), (blocks - 1) * stride + block_length - 1);
 }
 
+#ifdef OPEN_MPI
+TEST(Types, OneThatCannotBeImportedIsPassed) {
+  MPI_Datatype made = MPI_DATATYPE_NULL;
+  MPI_Type_vector(3, 1, -1, MPI_INT8_T, &made);
+  expect_packs_as_mpi("unsupported", Committed(made));
+}
+#endif
+
 TEST(Types, ForcedOnesAreHandledWhateverTheGain) {
   expect_vector("handled", 64, 4096, 4096);
   expect_vector("handled", 64, 4096, 5000);

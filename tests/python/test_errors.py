@@ -155,3 +155,22 @@ def test_bad_ops_and_wire_dtypes():
     with raises(TypeError, "not 16"):
         dtpack.pack(y, wire_dtype=16)
     assert not y.any()
+
+
+def test_a_dtype_that_borrows_one_of_numpys_characters_is_not_taken_for_numpys():
+    fnuz = pytest.importorskip("ml_dtypes").float8_e4m3fnuz
+    with pytest.raises(TypeError, match="float8_e4m3fnuz"):
+        dtpack.pack(np.zeros(4, fnuz))
+
+
+def test_a_permutation_onto_its_own_array_is_refused():
+    x = np.arange(6.0).reshape(2, 3)
+    with pytest.raises(ValueError, match="shares memory"):
+        dtpack.copy(dtpack.indexed(x, [1, 0]), x)
+    assert x.tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_selections_may_share_a_status_word():
+    status = np.zeros(1, "int32")
+    parts = [dtpack.indexed(np.arange(3) + first, [2, 0], status=status) for first in (0, 10)]
+    assert dtpack.pack(parts).tolist() == [2, 0, 12, 10]

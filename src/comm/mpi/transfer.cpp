@@ -152,13 +152,19 @@ Status Transfer::conclude(std::string_view function, int code, const MPI_Status&
 
 // A send is not cancelled, because Open MPI cannot and MPI 4 deprecates it.
 void Transfer::abandon() {
+  if (direction_ == Direction::send) {
+    // It leaves the communicator alone, which a garbage collector may have freed first.
+    const device::DeviceGuard guard(payload_.device());
+    MPI_Wait(&request_, MPI_STATUS_IGNORE);
+    return;
+  }
   const CallScope scope(payload_, envelope_);
-  if (direction_ == Direction::receive) MPI_Cancel(&request_);
+  MPI_Cancel(&request_);
   MPI_Status status{};
   const int code = MPI_Wait(&request_, &status);
   int cancelled = 0;
   MPI_Test_cancelled(&status, &cancelled);
-  if (direction_ == Direction::send || cancelled != 0) return;
+  if (cancelled != 0) return;
   payload_.require_no_capture();
   conclude("MPI_Wait", code, status);
 }

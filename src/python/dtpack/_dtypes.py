@@ -49,7 +49,9 @@ def _of_numpy_dtype(dtype: Any) -> Type:
         raise TypeError(f"the dtype {dtype} is not in this machine's byte order")
     if dtype.kind == "S":
         return Type.contiguous(dtype.itemsize, "char")
-    return _named(_LONG_DOUBLES.get(dtype.char, dtype.name))
+    # Other packages reuse NumPy's characters for dtypes of their own.
+    is_long = dtype.kind in "fc" and dtype.char in _LONG_DOUBLES and dtype.itemsize >= 8
+    return _named(_LONG_DOUBLES[dtype.char] if is_long else dtype.name)
 
 
 def _named(name: str) -> Type:

@@ -212,3 +212,11 @@ def choose_stream(given: Any, *arguments: Any) -> int:
         streams = (_framework(array).current_stream(array) for array in _arrays_in(arguments))
         handle = next((stream for stream in streams if stream is not None), 0)
     return 0 if handle == _DLPACK_LEGACY_STREAM else handle
+
+
+def stream_owner(given: Any, array: Any) -> Any:
+    """What keeps a call's stream alive. CuPy destroys a stream with its object."""
+    if given is not None or not isinstance(_framework(array), CuPy):
+        return given
+    with array.device:
+        return sys.modules["cupy"].cuda.get_current_stream()
