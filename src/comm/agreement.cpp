@@ -12,13 +12,12 @@
 namespace dtpack::detail {
 
 void agree(const Transport& transport, const std::function<void()>& work) {
-  constexpr ErrorCode success{};
-  ErrorCode code = success;
+  int code = 0;
   ShortText<512> message;
   std::exception_ptr failure;
   const auto note = [&](ErrorCode its_code, const std::exception& error) {
     failure = std::current_exception();
-    code = its_code;
+    code = static_cast<int>(its_code);
     message = ShortText<512>(error.what());
   };
   try {
@@ -31,13 +30,13 @@ void agree(const Transport& transport, const std::function<void()>& work) {
     note(ErrorCode::invalid_argument, error);
   }
 
-  const std::vector<ErrorCode> codes = gather_records(transport, code);
-  const auto first = std::ranges::find_if(codes, [&](ErrorCode one) { return one != success; });
+  const std::vector<int> codes = gather_records(transport, code);
+  const auto first = std::ranges::find_if(codes, [](int one) { return one != 0; });
   if (first == codes.end()) return;
   const auto rank = first - codes.begin();
   const auto messages = gather_records(transport, message);
   if (failure) std::rethrow_exception(failure);
-  fail(*first, messages[rank].get(), " (found by rank ", rank, ")");
+  fail(static_cast<ErrorCode>(*first), messages[rank].get(), " (found by rank ", rank, ")");
 }
 
 Digest::Digest(const Type& type, std::int64_t count) : bytes(type.size() * count) {

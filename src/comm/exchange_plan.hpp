@@ -20,8 +20,8 @@ class ExchangePlan {
   };
 
   /// It is collective.
-  ExchangePlan(const Transport& transport, List<Region> sends, List<Region> receives,
-               const ExchangeOptions& options);
+  ExchangePlan(const Transport& transport, List<Region> sent, List<Region> received,
+               const ExchangeOptions& its_options);
 
   /// Refuses fields that lie so that one's bytes are another's.
   void require_apart(std::span<const void* const> sources, std::span<void* const> destinations);

@@ -36,6 +36,7 @@ NativeAccesses::~NativeAccesses() {
   if (!is_running()) return;
   if (std::uncaught_exceptions() > exceptions_) {
     // The other ranks are elsewhere, and to wait for them would hide the error for ever.
+    // NOLINTNEXTLINE(*-unhandled-exception-at-new): the job is about to end anyway
     static auto* const still_in_use = new std::list<Staged>;
     static std::mutex mutex;
     const std::lock_guard lock(mutex);

@@ -30,7 +30,7 @@ struct Extent {
 
 /// The target at its own rank's addresses, which are never touched here.
 View remote_view(std::string_view call, const Target& target, const Extent& window) {
-  const View layout = detail::imagined(target.layout, target.count);
+  View layout = detail::imagined(target.layout, target.count);
   if (layout.size() == 0) return layout;
   const auto in_window = [&](std::uintptr_t address) {
     return detail::Checked{call}.add(target.offset_bytes,

@@ -192,7 +192,7 @@ class NcclTransport final : public detail::Transport {
   void all_reduce(const Array& array, Basic type, Op op) const override {
     communicator_->enqueue("all_reduce", *array.stream, [&] {
       DTPACK_NCCL_CALL(ncclAllReduce, array.data, array.data, array.bytes / Type(type).size(),
-                       *type_of(type), *op_of(type, op), communicator_->get(),
+                       type_of(type).value(), op_of(type, op).value(), communicator_->get(),
                        array.stream->handle());
     });
   }
@@ -200,8 +200,8 @@ class NcclTransport final : public detail::Transport {
   void reduce_scatter(const Array& array, std::byte* shard, Basic type, Op op) const override {
     communicator_->enqueue("reduce_scatter", *array.stream, [&] {
       DTPACK_NCCL_CALL(ncclReduceScatter, array.data, shard,
-                       array.bytes / size() / Type(type).size(), *type_of(type), *op_of(type, op),
-                       communicator_->get(), array.stream->handle());
+                       array.bytes / size() / Type(type).size(), type_of(type).value(),
+                       op_of(type, op).value(), communicator_->get(), array.stream->handle());
     });
   }
 
