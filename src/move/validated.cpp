@@ -30,6 +30,7 @@ void move_pieces(Direction direction, std::span<const View> views, std::int64_t 
 /// Where a position in the packed buffer is in the view's own bytes.
 std::int64_t in_view(const View& view, std::int64_t position, const Operation& operation) {
   if (!operation.converts) return position;
+  // NOLINTNEXTLINE(*.DivideZero): no view is empty
   return position / info(operation.other_type).size * (view.size() / elements_of(view));
 }
 

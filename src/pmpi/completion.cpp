@@ -44,8 +44,11 @@ int complete_many(Kind kind, const MPI_Request* requests, int count, MPI_Status*
                   const Answer& answer, const Call& call) {
   Claim claim(kind, requests, count);
   if (claim.empty()) return Orphans::drain(call(statuses));
-  std::vector<MPI_Status> own(statuses == MPI_STATUSES_IGNORE ? count : 0);
-  if (!own.empty()) statuses = own.data();
+  std::vector<MPI_Status> own;
+  if (statuses == MPI_STATUSES_IGNORE) {
+    own.resize(count);
+    statuses = own.data();
+  }
   const int code = call(statuses);
   const bool some_failed = is_in_status(code);
   if (some_failed || (code == MPI_SUCCESS && answer.says_done())) {

@@ -49,7 +49,7 @@ template <auto call, Role role, bool is_persistent>
   if (message.is_staged() && request != nullptr) *request = MPI_REQUEST_NULL;
   const int code =
       counted(message.outcome(), call_with(call, message.wire(), peer, tag, comm, request));
-  if (code == MPI_SUCCESS && message.is_staged())
+  if (code == MPI_SUCCESS && message.is_staged() && request != nullptr)
     track(*request, comm, std::move(message), is_persistent);
   return code;
 }

@@ -38,9 +38,9 @@ TEST_P(Exchanges, AHaloOfSeveralFieldsForwardAndInReverse) {
     Exchange backward = forward.reversed(Op::sum);
     for (int run = 0; run < 2; ++run) {
       std::deque<Buffer> buffers;
-      std::vector<void*> pointers;
+      std::vector<void*> pointers(fields);
       for (int field = 0; field < fields; ++field) {
-        pointers.push_back(buffers.emplace_back(bytes_of(halo.before(field + run)), memory).data());
+        pointers[field] = buffers.emplace_back(bytes_of(halo.before(field + run)), memory).data();
       }
       forward.start(pointers, stream);
       forward.wait();
