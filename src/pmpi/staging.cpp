@@ -15,8 +15,11 @@ Outcome weigh(const View& view) {
   if (settings().force || (on_device && !mpi_takes_device_memory())) return Outcome::handled;
   const detail::ViewLayout layout(view);
   if (layout.nest().is_dense()) return Outcome::dense;
-  return !on_device && mpi::prefers_datatype(layout.nest()) ? Outcome::mpi_as_fast
-                                                            : Outcome::handled;
+  // Comm gives MPI a simpler datatype for a transpose than programs write, so its rule fails there.
+  constexpr std::int64_t cache_line_bytes = 64;
+  const bool is_as_fast = !on_device && mpi::prefers_datatype(layout.nest()) &&
+                          !fastest_outer_loop(layout.nest(), cache_line_bytes);
+  return is_as_fast ? Outcome::mpi_as_fast : Outcome::handled;
 }
 
 }  // namespace

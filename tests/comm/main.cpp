@@ -74,9 +74,10 @@ bool finalize_with_live_objects() {
 }  // namespace
 
 #ifdef __SANITIZE_ADDRESS__
-// What MPI's own threads allocate, and names that it formats. dtpack calls none of these.
+// What MPI's own threads allocate, names that it formats, and what its windows and files lose.
 extern "C" const char* __lsan_default_suppressions() {
-  return "leak:libevent\nleak:pmix\nleak:libopen-rte\nleak:vasprintf\n";
+  return "leak:libevent\nleak:pmix\nleak:libopen-rte\nleak:vasprintf\n"
+         "leak:mca_osc_\nleak:mca_fcoll_\nleak:ompio\n";
 }
 extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }
 // The leak checker misjudges the thread-local storage of MPI's plug-ins, and crashes on it.
