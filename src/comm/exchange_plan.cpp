@@ -9,6 +9,7 @@
 #include "comm/site.hpp"
 #include "comm/tuning.hpp"
 #include "dtpack/inspect.hpp"
+#include "host/tuning.hpp"
 #include "move/aliasing.hpp"
 #include "move/typing.hpp"
 #include "move/validate.hpp"
@@ -38,10 +39,9 @@ bool is_for_cpu(const Transport& transport, const std::optional<device::Location
 
 /// The least chunk with which the CPU moves a transposed layout in tiles; 0 for any other layout.
 std::int64_t tiled_chunk_bytes(const View& view) {
-  constexpr std::int64_t cache_line_bytes = 64;
   const ViewLayout layout(view);
   Nest rows = layout.nest();
-  const std::optional<std::size_t> fast_axis = fastest_outer_loop(rows, cache_line_bytes);
+  const std::optional<std::size_t> fast_axis = fastest_outer_loop(rows, host::cache_line_bytes);
   if (!fast_axis) return 0;
   for (std::size_t d = 0; d < *fast_axis; ++d) rows = rows.inner();
   const Axis& fast = rows.axes[0];

@@ -4,6 +4,7 @@
 
 #include "comm/mpi/policy.hpp"
 #include "dtpack/move.hpp"
+#include "host/tuning.hpp"
 #include "move/validate.hpp"
 #include "move/view_access.hpp"
 
@@ -16,9 +17,8 @@ Outcome weigh(const View& view) {
   const detail::ViewLayout layout(view);
   if (layout.nest().is_dense()) return Outcome::dense;
   // Comm gives MPI a simpler datatype for a transpose than programs write, so its rule fails there.
-  constexpr std::int64_t cache_line_bytes = 64;
   const bool is_as_fast = !on_device && mpi::prefers_datatype(layout.nest()) &&
-                          !fastest_outer_loop(layout.nest(), cache_line_bytes);
+                          !fastest_outer_loop(layout.nest(), host::cache_line_bytes);
   return is_as_fast ? Outcome::mpi_as_fast : Outcome::handled;
 }
 

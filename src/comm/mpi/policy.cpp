@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "host/tuning.hpp"
+
 namespace dtpack::mpi {
 namespace {
 
@@ -21,9 +23,8 @@ bool has_long_blocks(const Nest& nest, const Policy::MinBlockBytes& least) {
   if (nest.bytes < policy.datatype_min_bytes) return false;
   const std::int64_t block_bytes = nest.bytes / block_count(nest);
   if (!is_strided(nest)) return block_bytes >= least.listed;
-  constexpr std::int64_t cache_line_bytes = 64;
   return block_bytes >=
-         (fastest_outer_loop(nest, cache_line_bytes) ? least.transposed : least.strided);
+         (fastest_outer_loop(nest, host::cache_line_bytes) ? least.transposed : least.strided);
 }
 
 }  // namespace
