@@ -4,6 +4,7 @@ set(DTPACK_NCCL AUTO CACHE STRING "Use NCCL: AUTO (where it is installed), ON or
 option(DTPACK_BUILD_PROGRAM "Build the dtpack program" ${PROJECT_IS_TOP_LEVEL})
 option(DTPACK_BUILD_TESTS "Build the tests" OFF)
 option(DTPACK_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(DTPACK_UNITY_BUILD "Compile each folder as one unit, which is several times as fast" ON)
 option(DTPACK_WERROR "Treat compiler warnings as errors" OFF)
 set(DTPACK_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 

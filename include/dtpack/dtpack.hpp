@@ -4,6 +4,7 @@
 #include "dtpack/batch.hpp"
 #include "dtpack/constructors.hpp"
 #include "dtpack/error.hpp"
+#include "dtpack/executor.hpp"
 #include "dtpack/explain.hpp"
 #include "dtpack/external32.hpp"
 #include "dtpack/inspect.hpp"

@@ -15,6 +15,8 @@
 
 namespace dtpack {
 
+class Executor;
+
 /// A part of a move's packed bytes. It may split an element, except with an op or a conversion.
 struct ByteRange {
   static constexpr std::int64_t to_end = std::numeric_limits<std::int64_t>::max();
@@ -38,6 +40,10 @@ struct MoveOptions {
   bool atomic = false;
   /// Runs the exact, costly checks. `DTPACK_CHECK=1` turns this on for every call.
   bool checked = false;
+  /// The most threads that a large host move is split over. A small one stays on the caller's.
+  int threads = 1;
+  /// Where those threads come from. Null is OpenMP.
+  Executor* executor = nullptr;
 };
 
 /// Writes the data of `source`, in typemap order, to the start of the dense view `packed`.

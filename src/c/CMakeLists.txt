@@ -1,7 +1,6 @@
 # Each library holds the C functions for its own layer.
 target_sources(dtpack_core PRIVATE call.cpp inspect.cpp memory.cpp move.cpp type.cpp view.cpp)
-set_source_files_properties(call.cpp TARGET_DIRECTORY dtpack_core PROPERTIES
-  COMPILE_DEFINITIONS DTPACK_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(dtpack_core PRIVATE DTPACK_VERSION="${PROJECT_VERSION}")
 
 if(TARGET dtpack_comm_objects)
   target_sources(dtpack_comm_objects PRIVATE comm.cpp exchange.cpp)

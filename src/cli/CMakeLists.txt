@@ -17,14 +17,13 @@ if(NOT DTPACK_BUILD_PROGRAM)
   return()
 endif()
 
-set(command_lines bench.cpp describe.cpp info.cpp main.cpp match.cpp)
 add_library(dtpack_commands OBJECT
-  ${command_lines} arguments.cpp byte_map.cpp description.cpp layouts.cpp)
+  arguments.cpp bench.cpp byte_map.cpp describe.cpp description.cpp info.cpp layouts.cpp main.cpp
+  match.cpp)
 target_link_libraries(dtpack_commands PRIVATE dtpack_internal CLI11::CLI11 hwy::hwy)
+target_compile_definitions(dtpack_commands PRIVATE DTPACK_VERSION="${PROJECT_VERSION}")
 # Optimising CLI11 takes longer than compiling any of dtpack, and gains nothing.
-set_source_files_properties(${command_lines} PROPERTIES COMPILE_OPTIONS -Og)
-set_source_files_properties(main.cpp PROPERTIES
-  COMPILE_DEFINITIONS DTPACK_VERSION="${PROJECT_VERSION}")
+target_compile_options(dtpack_commands PRIVATE -Og)
 
 add_executable(dtpack_program)
 target_link_libraries(dtpack_program PRIVATE dtpack_commands dtpack_workloads dtpack_runtime)

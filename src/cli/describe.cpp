@@ -11,7 +11,7 @@
 namespace dtpack::cli {
 namespace {
 
-struct Arguments {
+struct DescribeArguments {
   std::string type;
   std::string count = "1";
   std::string limit;
@@ -27,7 +27,7 @@ Type repeated(const Type& type, std::int64_t count) {
   }
 }
 
-ExitCode describe(const Arguments& arguments) {
+ExitCode describe(const DescribeArguments& arguments) {
   const std::int64_t count = read_count("--count", arguments.count);
   DescribeOptions options{.typemap = arguments.typemap};
   if (!arguments.limit.empty()) options.limit = read_count("--limit", arguments.limit);
@@ -43,7 +43,7 @@ Command add_describe(CLI::App& program) {
       "describe", "Print a type's bounds, signature, IOV and plan, and the bytes that it touches");
   parser->footer("For example: dtpack describe 'vector(3,2,4,int32)' --count 2");
 
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<DescribeArguments>();
   parser->add_option("TYPE", arguments->type, "A type in the text form, or - for standard input")
       ->required();
   parser->add_option("--count", arguments->count, "Describe this many repetitions")->type_name("N");

@@ -9,7 +9,7 @@
 namespace dtpack::cli {
 namespace {
 
-struct Arguments {
+struct MatchArguments {
   std::string sent;
   std::string received;
 };
@@ -23,7 +23,7 @@ void print_side(const char* label, const Type& type, std::int64_t parting_elemen
   std::cout << '\n';
 }
 
-ExitCode compare(const Arguments& arguments) {
+ExitCode compare(const MatchArguments& arguments) {
   if (arguments.sent == "-" && arguments.received == "-") {
     throw Failure(ExitCode::usage, "only one of SENT and RECEIVED can be read from standard input");
   }
@@ -44,7 +44,7 @@ Command add_match(CLI::App& program) {
       program.add_subcommand("match", "Check that what is sent fits what is received");
   parser->footer("It exits with 0 if SENT equals RECEIVED or is a prefix of it, and 1 if not.");
 
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<MatchArguments>();
   parser->add_option("SENT", arguments->sent, "A type in the text form, or - for standard input")
       ->required();
   parser->add_option("RECEIVED", arguments->received, "Likewise")->required();

@@ -60,6 +60,11 @@ if(DTPACK_HAS_MPI)
     mpi/window.cpp
     mpi/wire.cpp
   )
+  # The interposer links these without the rest.
+  set_source_files_properties(
+    mpi/builder.cpp mpi/contents.cpp mpi/cuda_aware.cpp mpi/datatype_cache.cpp mpi/errors.cpp
+    mpi/export.cpp mpi/import.cpp mpi/policy.cpp mpi/predefined.cpp mpi/wire.cpp
+    PROPERTIES UNITY_GROUP conversions)
   dtpack_add_library(dtpack_mpi OBJECTS dtpack_mpi_objects BENEATH dtpack_comm)
 endif()
 

@@ -12,7 +12,7 @@ namespace {
 
 using Kind = Access::Kind;
 
-constexpr std::string_view call = "fence";
+constexpr std::string_view fence_call = "fence";
 constexpr std::size_t max_known_types = 256;
 
 /// The target type's text follows it.
@@ -34,7 +34,7 @@ struct Notice {
 DeferredAccesses::DeferredAccesses(const Transport& transport, View window)
     : transport_(transport),
       window_(std::move(window)),
-      pipeline_(transport, transport.open_channel(call, false)) {}
+      pipeline_(transport, transport.open_channel(fence_call, false)) {}
 
 void DeferredAccesses::add(const Access& access) {
   const Target& target = access.target;
@@ -119,7 +119,8 @@ const Type& DeferredAccesses::parse(std::string_view text) {
 
 Lane DeferredAccesses::lane(int peer, const View& view, Kind kind, Op op) const {
   const bool accumulates = kind == Kind::accumulate;
-  const std::int64_t element_bytes = accumulates ? Type(single_type(call, "data", view)).size() : 1;
+  const std::int64_t element_bytes =
+      accumulates ? Type(single_type(fence_call, "data", view)).size() : 1;
   return {.peer = peer,
           .views = {view},
           .cut = standard_cut(transport_, view.size(), element_bytes),

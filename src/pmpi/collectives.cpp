@@ -154,7 +154,7 @@ namespace pmpi = dtpack::pmpi;
         {destination, receive_counts, receive_places, receive_types}, comm);                      \
   }
 
-#define DTPACK_DEFINE_CALLS(suffix, Count, Displacement)                                           \
+#define DTPACK_DEFINE_COLLECTIVES(suffix, Count, Displacement)                                     \
   int MPI_Bcast##suffix(void* data, Count count, MPI_Datatype datatype, int root, MPI_Comm comm) { \
     return pmpi::broadcast<PMPI_Bcast##suffix>(data, count, datatype, root, comm);                 \
   }                                                                                                \
@@ -170,7 +170,7 @@ namespace pmpi = dtpack::pmpi;
   DTPACK_DEFINE_VARYING(Neighbor_alltoallw##suffix, neighbor_all_to_all, Count, MPI_Aint,          \
                         const MPI_Datatype*)
 
-DTPACK_DEFINE_CALLS(, int, int)
+DTPACK_DEFINE_COLLECTIVES(, int, int)
 #if MPI_VERSION >= 4
-DTPACK_DEFINE_CALLS(_c, MPI_Count, MPI_Aint)
+DTPACK_DEFINE_COLLECTIVES(_c, MPI_Count, MPI_Aint)
 #endif

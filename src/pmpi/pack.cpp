@@ -118,7 +118,7 @@ int unpack_call(const void* packed, Count size, Count* position, void* data, Cou
 }  // namespace
 }  // namespace dtpack::pmpi
 
-#define DTPACK_DEFINE_CALLS(suffix, Count)                                                         \
+#define DTPACK_DEFINE_PACKING(suffix, Count)                                                       \
   int MPI_Pack##suffix(const void* data, Count count, MPI_Datatype datatype, void* packed,         \
                        Count capacity, Count* position, MPI_Comm comm) {                           \
     return dtpack::pmpi::pack_call<PMPI_Pack##suffix>(data, count, datatype, packed, capacity,     \
@@ -130,7 +130,7 @@ int unpack_call(const void* packed, Count size, Count* position, void* data, Cou
                                                           datatype, comm);                         \
   }
 
-DTPACK_DEFINE_CALLS(, int)
+DTPACK_DEFINE_PACKING(, int)
 #if MPI_VERSION >= 4
-DTPACK_DEFINE_CALLS(_c, MPI_Count)
+DTPACK_DEFINE_PACKING(_c, MPI_Count)
 #endif

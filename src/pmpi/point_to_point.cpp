@@ -133,7 +133,7 @@ namespace pmpi = dtpack::pmpi;
   DTPACK_DEFINE_POST(immediate##suffix, const void*, Count, send, false) \
   DTPACK_DEFINE_POST(blocking##_init##suffix, const void*, Count, persistent_send, true)
 
-#define DTPACK_DEFINE_CALLS(suffix, Count)                                                         \
+#define DTPACK_DEFINE_MESSAGES(suffix, Count)                                                      \
   DTPACK_DEFINE_MODE(Send, Isend, suffix, Count)                                                   \
   DTPACK_DEFINE_MODE(Bsend, Ibsend, suffix, Count)                                                 \
   DTPACK_DEFINE_MODE(Ssend, Issend, suffix, Count)                                                 \
@@ -154,7 +154,7 @@ namespace pmpi = dtpack::pmpi;
         from, receive_tag, comm, status);                                                          \
   }
 
-DTPACK_DEFINE_CALLS(, int)
+DTPACK_DEFINE_MESSAGES(, int)
 #if MPI_VERSION >= 4
-DTPACK_DEFINE_CALLS(_c, MPI_Count)
+DTPACK_DEFINE_MESSAGES(_c, MPI_Count)
 #endif

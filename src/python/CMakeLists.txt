@@ -47,17 +47,17 @@ function(dtpack_add_python_module name)
   target_link_libraries(${target} PRIVATE dtpack_python_library dtpack_internal dtpack_config)
   target_include_directories(${target} SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR} ${MPI_CXX_INCLUDE_DIRS})
   target_compile_definitions(${target} PRIVATE ${MPI_CXX_COMPILE_DEFINITIONS})
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
   dtpack_add_to_package(${target})
 endfunction()
 
-set(hot array.cpp call.cpp dlpack.cpp moves.cpp overlap.cpp)
-set(cold in_flight.cpp inspection.cpp module.cpp types.cpp)
+dtpack_add_python_module(_core
+  array.cpp call.cpp dlpack.cpp in_flight.cpp inspection.cpp module.cpp moves.cpp overlap.cpp
+  types.cpp)
 if(DTPACK_HAS_MPI OR DTPACK_HAS_NCCL)
-  list(APPEND cold collectives.cpp communicator.cpp exchange.cpp messages.cpp)
+  target_sources(dtpack_python_core PRIVATE
+    collectives.cpp communicator.cpp exchange.cpp messages.cpp)
 endif()
-set_source_files_properties(${cold} mpi_module.cpp nccl_module.cpp PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-dtpack_add_python_module(_core ${hot} ${cold})
 
 if(DTPACK_HAS_MPI)
   dtpack_add_python_module(_mpi mpi_module.cpp $<TARGET_OBJECTS:dtpack_mpi_objects>)

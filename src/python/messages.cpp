@@ -110,7 +110,7 @@ std::vector<Status> group(Communicator& self, nb::handle sends, nb::handle recei
   return statuses;
 }
 
-void bind_results(nb::module_& module) {
+void bind_message_results(nb::module_& module) {
   nb::class_<Status>(module, "Status", "What a completed transfer moved.")
       .def_ro("peer", &Status::peer)
       .def_ro("tag", &Status::tag)
@@ -150,7 +150,7 @@ std::vector<Message> borrow_messages(Call& call, const char* name, nb::handle li
 }
 
 void bind_messages(nb::module_& module, nb::class_<Communicator>& comm) {
-  bind_results(module);
+  bind_message_results(module);
   bind_transfer<&Comm::send, Access::read>(comm, "send", "dst"_a,
                                            "Returns when the tensor may be overwritten.");
   bind_transfer<&Comm::recv, Access::write>(comm, "recv", "src"_a = nb::none(),

@@ -14,6 +14,9 @@
 namespace dtpack::python {
 namespace {
 
+// The view of that name is an overload.
+constexpr Type (*indexed_type)(Integers, Integers, const Type&) = indexed;
+
 using namespace nb::literals;
 using std::int64_t;
 using Numbers = const std::vector<int64_t>&;
@@ -62,8 +65,8 @@ void bind_constructors(nb::class_<Type>& type) {
                   "block_length"_a, "stride"_a, "element"_a)
       .def_static("hvector", &construct<hvector, int64_t, int64_t, int64_t>, "count"_a,
                   "block_length"_a, "stride_bytes"_a, "element"_a)
-      .def_static("indexed", &construct<indexed, Numbers, Numbers>, "lengths"_a, "displacements"_a,
-                  "element"_a)
+      .def_static("indexed", &construct<indexed_type, Numbers, Numbers>, "lengths"_a,
+                  "displacements"_a, "element"_a)
       .def_static("hindexed", &construct<hindexed, Numbers, Numbers>, "lengths"_a,
                   "displacements_bytes"_a, "element"_a)
       .def_static("indexed_block", &construct<indexed_block, int64_t, Numbers>, "block_length"_a,

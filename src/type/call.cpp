@@ -12,19 +12,19 @@ constexpr Parameter block_length{Kind::integer, "blocklength"};
 constexpr Parameter lengths{Kind::integers, "lengths", "blocklengths"};
 constexpr Parameter displacements{Kind::integers, "displacements"};
 constexpr Parameter order{Kind::order, "order"};
-constexpr Parameter type{Kind::type, "type", "oldtype"};
+constexpr Parameter element{Kind::type, "type", "oldtype"};
 
-constexpr std::array of_contiguous{count, type};
-constexpr std::array of_vector{count, block_length, Parameter{Kind::integer, "stride"}, type};
-constexpr std::array of_indexed{lengths, displacements, type};
-constexpr std::array of_indexed_block{block_length, displacements, type};
+constexpr std::array of_contiguous{count, element};
+constexpr std::array of_vector{count, block_length, Parameter{Kind::integer, "stride"}, element};
+constexpr std::array of_indexed{lengths, displacements, element};
+constexpr std::array of_indexed_block{block_length, displacements, element};
 constexpr std::array of_struct{lengths, displacements, Parameter{Kind::types, "types"}};
 constexpr auto of_subarray = std::to_array<Parameter>({
     {Kind::integers, "sizes"},
     {Kind::integers, "subsizes"},
     {Kind::integers, "starts"},
     order,
-    type,
+    element,
 });
 constexpr auto of_darray = std::to_array<Parameter>({
     {Kind::integer, "processes", "size"},
@@ -34,11 +34,11 @@ constexpr auto of_darray = std::to_array<Parameter>({
     {Kind::block_sizes, "block_sizes", "dargs"},
     {Kind::integers, "process_grid", "psizes"},
     order,
-    type,
+    element,
 });
-constexpr std::array of_resized{type, Parameter{Kind::integer, "lb"},
+constexpr std::array of_resized{element, Parameter{Kind::integer, "lb"},
                                 Parameter{Kind::integer, "extent"}};
-constexpr std::array of_dup{type};
+constexpr std::array of_dup{element};
 
 }  // namespace
 

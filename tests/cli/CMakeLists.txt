@@ -7,15 +7,13 @@ set(program PROGRAM="$<TARGET_FILE:dtpack_program>")
 
 add_executable(cli_test command_line_test.cpp inspect_test.cpp sample_test.cpp workloads_test.cpp)
 target_link_libraries(cli_test PRIVATE ${libraries})
-set_source_files_properties(command_line_test.cpp inspect_test.cpp
-  PROPERTIES COMPILE_DEFINITIONS ${program})
+target_compile_definitions(cli_test PRIVATE ${program})
 add_dependencies(cli_test dtpack_program)
 add_test(NAME cli_test COMMAND cli_test)
 set_tests_properties(cli_test PROPERTIES TIMEOUT 120)
 
 if(NOT TARGET dtpack::mpi)
   target_sources(cli_test PRIVATE info_test.cpp)
-  set_source_files_properties(info_test.cpp PROPERTIES COMPILE_DEFINITIONS ${program})
   return()
 endif()
 

@@ -4,8 +4,6 @@
 namespace dtpack::test {
 namespace {
 
-Outcome run(const std::string& arguments) { return run_shell("'" PROGRAM "' " + arguments); }
-
 TEST(CommandLine, PrintsItsVersion) { expect_outcome(run("--version"), 0, {"^dtpack [0-9.]+\n$"}); }
 
 TEST(CommandLine, NeedsASubcommand) { expect_outcome(run(""), 2, {"Usage", "bench"}); }

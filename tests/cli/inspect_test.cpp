@@ -4,8 +4,6 @@
 namespace dtpack::test {
 namespace {
 
-Outcome run(const std::string& arguments) { return run_shell("'" PROGRAM "' " + arguments); }
-
 /// `input` is a format for printf.
 Outcome run_with_input(const std::string& input, const std::string& arguments) {
   return run_shell("(printf '" + input + "' | '" PROGRAM "' " + arguments + ")");

@@ -26,6 +26,8 @@ inline Outcome run_shell(const std::string& command) {
   return outcome;
 }
 
+inline Outcome run(const std::string& arguments) { return run_shell("'" PROGRAM "' " + arguments); }
+
 inline void expect_outcome(const Outcome& outcome, int exit_code,
                            std::initializer_list<const char*> patterns) {
   EXPECT_EQ(outcome.exit_code, exit_code) << outcome.output;

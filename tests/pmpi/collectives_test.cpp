@@ -4,7 +4,7 @@
 namespace dtpack::test {
 namespace {
 
-constexpr int length = 6;
+constexpr int per_peer = 6;
 
 void ignore_error(MPI_Comm* /*comm*/, int* /*code*/, ...) {}
 
@@ -12,7 +12,7 @@ class Collectives : public InMemory {
  protected:
   /// What `from` sends to `to`.
   static Ints block(int from, int to, int elements = 1) {
-    return counting(10'000 * from + 1000 * to, elements * length);
+    return counting(10'000 * from + 1000 * to, elements * per_peer);
   }
   static void append(Ints& all, const Ints& more) {
     all.insert(all.end(), more.begin(), more.end());
@@ -22,14 +22,14 @@ class Collectives : public InMemory {
   void expect_broadcast(Call call) const {
     for (const int count : {1, 20'000}) {
       for (int root = 0; root < ranks(); ++root) {
-        const Ints values = counting(root, count * length);
+        const Ints values = counting(root, count * per_peer);
         const bool is_root = rank() == root;
         if (rank() == 1) {  // A rank without the interposer.
-          Ints data = is_root ? spread(values) : blank(count * length);
+          Ints data = is_root ? spread(values) : blank(count * per_peer);
           PMPI_Bcast(data.data(), count, type, root, comm);
           EXPECT_EQ(data, spread(values));
         } else {
-          const Array data = array(is_root ? spread(values) : blank(count * length));
+          const Array data = array(is_root ? spread(values) : blank(count * per_peer));
           EXPECT_HANDLED(call(data.data(), count, type, root, comm));
           EXPECT_EQ(data.read(), spread(values));
         }
@@ -47,7 +47,7 @@ class Collectives : public InMemory {
     Ints places(ranks());
     for (const int peer : order) {
       counts[peer] = elements(rank(), peer);
-      places[peer] = static_cast<int>(sent.size()) / length;
+      places[peer] = static_cast<int>(sent.size()) / per_peer;
       append(sent, block(rank(), peer, counts[peer]));
       append(expected, block(peer, rank(), counts[peer]));
     }
@@ -91,10 +91,10 @@ class Collectives : public InMemory {
     Ints expected;
     for (const int peer : neighbors) {
       append(sent, block(rank(), peer));
-      append(expected, peer == MPI_PROC_NULL ? Ints(length, gap) : block(peer, rank()));
+      append(expected, peer == MPI_PROC_NULL ? Ints(per_peer, gap) : block(peer, rank()));
     }
     const Array source = array(spread(sent));
-    const Array destination = array(blank(2 * length));
+    const Array destination = array(blank(2 * per_peer));
     const std::array<Count, 2> counts{1, 1};
     const std::array<MPI_Aint, 2> places{0, extent};
     EXPECT_HANDLED(call(source.data(), counts.data(), places.data(), types.data(),
@@ -114,8 +114,8 @@ class Collectives : public InMemory {
     expect_neighbors<Count>(call, line, neighbors);
   }
 
-  static constexpr int extent = 8 * length;
-  const Committed type{every_second(length)};
+  static constexpr int extent = 8 * per_peer;
+  const Committed type{every_second(per_peer)};
   const std::vector<MPI_Datatype> types = std::vector<MPI_Datatype>(ranks(), type);
 };
 
@@ -125,10 +125,10 @@ TEST_P(Collectives, OneThatTheProgramsOwnHandlerLetsFailWritesNothing) {
   MPI_Comm own = MPI_COMM_NULL;
   MPI_Comm_dup(comm, &own);
   MPI_Comm_set_errhandler(own, ignores);
-  const Array data = array(spread(counting(7, length)));
+  const Array data = array(spread(counting(7, per_peer)));
   // MPICH then reports success.
   tally(MPI_Bcast(data.data(), 1, type, ranks(), own) == MPI_SUCCESS ? "handled" : "erroneous");
-  EXPECT_EQ(data.read(), spread(counting(7, length)));
+  EXPECT_EQ(data.read(), spread(counting(7, per_peer)));
   MPI_Comm_free(&own);
   MPI_Errhandler_free(&ignores);
 }
@@ -174,11 +174,11 @@ TEST_P(Collectives, BetweenTwoGroups) {
   MPI_Comm_split(comm, is_first ? 0 : 1, 0, &group);
   MPI_Intercomm_create(group, 0, comm, is_first ? 1 : 0, 0, &inter);
 
-  const Array data = array(rank() == 1 ? spread(block(1, 0)) : blank(length));
+  const Array data = array(rank() == 1 ? spread(block(1, 0)) : blank(per_peer));
   const int root = is_first ? 0 : rank() == 1 ? MPI_ROOT : MPI_PROC_NULL;
   EXPECT_TRUE(
       ended_as(rank() < 2 ? "handled" : "no_data", MPI_Bcast(data.data(), 1, type, root, inter)));
-  EXPECT_EQ(data.read(), rank() < 2 ? spread(block(1, 0)) : blank(length));
+  EXPECT_EQ(data.read(), rank() < 2 ? spread(block(1, 0)) : blank(per_peer));
 
   Ints sent;
   Ints expected;
@@ -188,7 +188,7 @@ TEST_P(Collectives, BetweenTwoGroups) {
   }
   const Array source = array(spread(sent));
   Ints arrived(sent.size());
-  EXPECT_HANDLED(MPI_Alltoall(source.data(), 1, type, arrived.data(), length, MPI_INT, inter));
+  EXPECT_HANDLED(MPI_Alltoall(source.data(), 1, type, arrived.data(), per_peer, MPI_INT, inter));
   EXPECT_EQ(arrived, expected);
   MPI_Comm_free(&inter);
   MPI_Comm_free(&group);
@@ -201,7 +201,7 @@ class HostCollectives : public Collectives {};
 // The stack is too far from a staging buffer for an int, and MPI_BOTTOM is no base for a dense
 // type.
 TEST_P(HostCollectives, AlltoallwStagesSomeBlocksAndLeavesOthers) {
-  constexpr int room = 2 * length;
+  constexpr int room = 2 * per_peer;
   for (const bool from_bottom : {false, true}) {
     std::array<int, 16 * room> data{};
     ASSERT_LE(ranks(), 16);
@@ -220,7 +220,7 @@ TEST_P(HostCollectives, AlltoallwStagesSomeBlocksAndLeavesOthers) {
       places.push_back(from_bottom ? 0 : peer * extent);
       MPI_Aint address = 0;
       if (from_bottom) MPI_Get_address(&data[peer * room], &address);
-      MPI_Type_create_hindexed_block(1, is_staged ? 1 : length, &address,
+      MPI_Type_create_hindexed_block(1, is_staged ? 1 : per_peer, &address,
                                      is_staged ? types[0] : MPI_INT, &mixed.emplace_back());
       (is_staged ? MPI_Type_commit : PMPI_Type_commit)(&mixed.back());
     }

@@ -8,7 +8,7 @@ namespace dtpack::test {
 namespace {
 
 /// One goes eagerly, and the other is long enough for a rendezvous and for a probe.
-constexpr std::array lengths{5, 20'000};
+constexpr std::array message_lengths{5, 20'000};
 constexpr int tag = 7;
 
 class Messages : public InMemory {
@@ -29,7 +29,7 @@ class Messages : public InMemory {
 
   /// Gives `send` an array and its type, once the peer's receive is posted.
   void expect_sends(const std::function<void(const Array&, MPI_Datatype)>& send) const {
-    for (const int length : lengths) {
+    for (const int length : message_lengths) {
       std::vector<char> attached(8 * length + 4 * MPI_BSEND_OVERHEAD);
       int size = static_cast<int>(attached.size());
       MPI_Buffer_attach(attached.data(), size);
@@ -64,10 +64,10 @@ class Messages : public InMemory {
   /// The data changes before each start, and the datatype is freed before the first.
   template <class SendInit, class ReceiveInit>
   void expect_persistent(SendInit send_init, ReceiveInit receive_init) const {
-    for (const int length : lengths) {
+    for (const int length : message_lengths) {
 #ifdef OPEN_MPI
       // Started again, a long buffered send delivers stale bytes there, whoever packs.
-      if (send_init == MPI_Bsend_init && length == lengths[1]) continue;
+      if (send_init == MPI_Bsend_init && length == message_lengths[1]) continue;
 #endif
       std::vector<char> attached(16 * length + 4 * MPI_BSEND_OVERHEAD);
       int size = static_cast<int>(attached.size());
@@ -102,7 +102,7 @@ class Messages : public InMemory {
 
   /// A full message, a short one that ends inside the datatype, and an empty one.
   void expect_receives(const Receive& receive) const {
-    for (const int length : lengths) {
+    for (const int length : message_lengths) {
       for (const int sent : {length, length - 1, 0}) {
         const Committed type(every_second(length));
         const Array destination = array(blank(length));
@@ -168,7 +168,7 @@ class Messages : public InMemory {
 
   template <class Call>
   void expect_sendrecv(Call call) const {
-    for (const int length : lengths) {
+    for (const int length : message_lengths) {
       const Committed type(every_second(length));
       const Array data = array(spread(counting(rank(), length)));
       EXPECT_HANDLED(call(data.data(), 1, type, peer, tag, data.data() + 1, 1, type, peer, tag,
@@ -288,7 +288,7 @@ TEST_P(Messages, KeepTheirOrderAmongPlainOnesAndSharedHandles) {
 }
 
 TEST_P(Messages, ProgressWhileTheirOwnerIsInAnotherCall) {
-  const int length = lengths[1];
+  const int length = message_lengths[1];
   const Array source = array(spread(counting(rank(), length)));
   const Array destination = array(blank(length));
   std::array<MPI_Request, 2> requests{};
@@ -325,21 +325,21 @@ TEST_P(Messages, ACancelledReceiveWritesNothing) {
 TEST_P(Messages, AFreedRequestDoesNotHoldUpADisconnect) {
   MPI_Comm own = MPI_COMM_NULL;
   MPI_Comm_dup(comm, &own);
-  const Committed type(every_second(lengths[1]));
-  const Array source = array(spread(counting(rank(), lengths[1])));
+  const Committed type(every_second(message_lengths[1]));
+  const Array source = array(spread(counting(rank(), message_lengths[1])));
   MPI_Request request = MPI_REQUEST_NULL;
   EXPECT_HANDLED(MPI_Issend(source.data(), 1, type, peer, tag, own, &request));
   MPI_Request_free(&request);
-  Ints arrived(lengths[1]);
+  Ints arrived(message_lengths[1]);
   PMPI_Barrier(comm);
-  PMPI_Recv(arrived.data(), lengths[1], MPI_INT, peer, tag, own, MPI_STATUS_IGNORE);
+  PMPI_Recv(arrived.data(), message_lengths[1], MPI_INT, peer, tag, own, MPI_STATUS_IGNORE);
   EXPECT_EQ(MPI_Comm_disconnect(&own), MPI_SUCCESS);
-  EXPECT_EQ(arrived, counting(peer, lengths[1]));
+  EXPECT_EQ(arrived, counting(peer, message_lengths[1]));
 }
 
 TEST_P(Messages, FreedRequestsAreDrained) {
   for (const bool is_persistent : {false, true}) {
-    const int length = lengths[1];
+    const int length = message_lengths[1];
     const Committed type(every_second(length));
     const Array source = array(spread(counting(rank(), length)));
     const Array destination = array(blank(length));
@@ -421,7 +421,7 @@ TEST_P(HostMessages, TruncationIsReportedAsMpiDoes) {
   // MPICH raises a request's errors on the world or on self.
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-  for (const int length : lengths) {
+  for (const int length : message_lengths) {
     for (const int sent : {length + 1, 300'000}) {
       for (int way = 0; way < 3; ++way) {
         const Ints native = outcome(length, sent, way, false);

@@ -5,23 +5,23 @@ namespace dtpack::test {
 namespace {
 
 using Collectives = OnRanks;
-constexpr Basic type = Basic::int32;
+constexpr Basic counted = Basic::int32;
 
 Bytes numbers(const Shape& shape, int seed) { return random_bytes(count_of(shape) * 4, seed); }
 
 TEST_P(Collectives, BroadcastFromEachRoot) {
   const Shape shape{5, 3, 7};
   for (int root = 0; root < ranks; ++root) {
-    const Tensor data = make(type, shape, numbers(shape, rank), root);
+    const Tensor data = make(counted, shape, numbers(shape, rank), root);
     comm.broadcast(data.view(), root, {.stream = stream});
     data.expect_holds(numbers(shape, root));
   }
 }
 
 TEST_P(Collectives, BroadcastWritesNothingOnTheRootAndTakesEmptyViews) {
-  const Tensor data = make(type, {4}, numbers({4}, rank));
+  const Tensor data = make(counted, {4}, numbers({4}, rank));
   const void* const constant = data.data();
-  const Tensor repeated = make(type, {3, 1});
+  const Tensor repeated = make(counted, {3, 1});
   comm.broadcast(rank == 0 ? tensor(constant, int32, {3}, {0}) : repeated.view(), 0,
                  {.stream = stream});
   const Bytes first = part_of(numbers({4}, 0), {4}, 0, 0, 1);
@@ -41,8 +41,8 @@ TEST_P(Collectives, AllGatherAlongEachDimensionWithEvenAndUnevenShards) {
       own[dimension] = sizes[rank];
       const Bytes all = numbers(whole, 1);
       const Tensor source =
-          make(type, own, part_of(all, whole, dimension, start_of(sizes, rank), sizes[rank]));
-      const Tensor destination = make(type, whole, {}, static_cast<int>(dimension) + 1);
+          make(counted, own, part_of(all, whole, dimension, start_of(sizes, rank), sizes[rank]));
+      const Tensor destination = make(counted, whole, {}, static_cast<int>(dimension) + 1);
       comm.all_gather(source.view(), destination.view(),
                       {static_cast<std::int64_t>(dimension), is_even ? Shape() : sizes},
                       {.stream = stream, .checked = dimension == 1});
@@ -84,9 +84,10 @@ TEST_P(Collectives, AllToAllReshardsBetweenAnyTwoDimensions) {
       before[concat] = concat_sizes[rank];
       after[split] = split_sizes[rank];
       const Bytes all = numbers(whole, 2);
-      const Tensor source = make(
-          type, before, part_of(all, whole, concat, start_of(concat_sizes, rank), before[concat]));
-      const Tensor destination = make(type, after, {}, split + 1);
+      const Tensor source =
+          make(counted, before,
+               part_of(all, whole, concat, start_of(concat_sizes, rank), before[concat]));
+      const Tensor destination = make(counted, after, {}, split + 1);
       comm.all_to_all(source.view(), destination.view(), {split, is_even ? Shape() : split_sizes},
                       {concat, is_even ? Shape() : concat_sizes},
                       {.stream = stream, .checked = split == 2});
@@ -99,8 +100,8 @@ TEST_P(Collectives, AllToAllReshardsBetweenAnyTwoDimensions) {
 TEST_P(Collectives, AllToAllOfManyChunks) {
   const Shape whole{410 * ranks, 400 * ranks};
   const Bytes all = numbers(whole, 3);
-  const Tensor source = make(type, {410, whole[1]}, part_of(all, whole, 0, 410 * rank, 410));
-  const Tensor destination = make(type, {whole[0], 400}, {}, 3);
+  const Tensor source = make(counted, {410, whole[1]}, part_of(all, whole, 0, 410 * rank, 410));
+  const Tensor destination = make(counted, {whole[0], 400}, {}, 3);
   comm.all_to_all(source.view(), destination.view(), {.dimension = 1}, {.dimension = 0},
                   {.stream = stream});
   destination.expect_holds(part_of(all, whole, 1, 400 * rank, 400));
@@ -123,8 +124,8 @@ TEST_P(Collectives, AllToAllWithOtherSizesForEachPairAndRunTimeIndices) {
     }
   }
   const Buffer indices(bytes_of(std::vector<std::int32_t>{8, 7, 6, 5, 4, 3, 2, 1, 0}), memory);
-  const Tensor table = make(type, {9, 5}, numbers({9, 5}, rank));
-  const Tensor destination = make(type, {start_of(received, ranks), 5});
+  const Tensor table = make(counted, {9, 5}, numbers({9, 5}, rank));
+  const Tensor destination = make(counted, {start_of(received, ranks), 5});
   comm.all_to_all(indexed(table.view(), View(indices.data(), int32, start_of(sent, ranks))),
                   destination.view(), {.sizes = sent}, {.sizes = received}, {.stream = stream});
   destination.expect_holds(expected);
@@ -132,10 +133,10 @@ TEST_P(Collectives, AllToAllWithOtherSizesForEachPairAndRunTimeIndices) {
 
 TEST_P(Collectives, GroupPassesMessagesAroundARingInBothDirections) {
   const Shape shape{90, 300};
-  const Tensor forward = make(type, shape, numbers(shape, rank));
-  const Tensor backward = make(type, {7}, numbers({7}, rank), 1);
-  const Tensor from_previous = make(type, shape, {}, 2);
-  const Tensor from_next = make(type, {7}, {}, 3);
+  const Tensor forward = make(counted, shape, numbers(shape, rank));
+  const Tensor backward = make(counted, {7}, numbers({7}, rank), 1);
+  const Tensor from_previous = make(counted, shape, {}, 2);
+  const Tensor from_next = make(counted, {7}, {}, 3);
   const std::vector<Status> statuses = comm.group(
       {{forward.view(), next}, {forward.view(), no_peer}, {backward.view(), previous}},
       {{from_previous.view(), previous}, {from_next.view(), no_peer}, {from_next.view(), next}},
@@ -146,8 +147,8 @@ TEST_P(Collectives, GroupPassesMessagesAroundARingInBothDirections) {
 }
 
 TEST_P(Collectives, BadArgumentsAreRefusedByNameAndWriteNothing) {
-  const Tensor a = make(type, {2 * ranks, 6 * ranks});
-  const Tensor b = make(type, {2 * ranks, 6 * ranks});
+  const Tensor a = make(counted, {2 * ranks, 6 * ranks});
+  const Tensor b = make(counted, {2 * ranks, 6 * ranks});
   const Tensor reals = make(Basic::float32, {2, 6 * ranks});
   constexpr ErrorCode invalid = ErrorCode::invalid_argument;
   expect_error([&] { comm.broadcast(a.view(), ranks); }, invalid, {"root"});
@@ -170,7 +171,7 @@ TEST_P(Collectives, BadArgumentsAreRefusedByNameAndWriteNothing) {
   if (ranks > 1) {
     expect_error([&] { comm.all_to_all(a.view(), b.view(), {.dimension = 0}, {.dimension = 1}); },
                  invalid, {"has shape (2, "});
-    const Tensor odd = make(type, {ranks + 1});
+    const Tensor odd = make(counted, {ranks + 1});
     expect_error([&] { comm.all_gather(a.view(), odd.view()); }, invalid, {"does not divide"});
   }
   a.expect_untouched();
@@ -181,10 +182,10 @@ TEST_P(Collectives, CheckedModeShowsBothSidesOnEveryRank) {
   if (ranks == 1) GTEST_SKIP() << "one rank cannot disagree";
   const bool is_odd = rank == last;
   const CollectiveOptions checked{.stream = stream, .checked = true};
-  const Tensor data = make(is_odd ? Basic::float32 : type, {2 * ranks, 3});
-  const Tensor other = make(is_odd ? Basic::float32 : type, {2 * ranks, 3});
-  const Tensor shard = make(is_odd ? Basic::float32 : type, {2, 3});
-  const Tensor same = make(type, {6});
+  const Tensor data = make(is_odd ? Basic::float32 : counted, {2 * ranks, 3});
+  const Tensor other = make(is_odd ? Basic::float32 : counted, {2 * ranks, 3});
+  const Tensor shard = make(is_odd ? Basic::float32 : counted, {2, 3});
+  const Tensor same = make(counted, {6});
   constexpr ErrorCode mismatch = ErrorCode::mismatch;
   expect_error([&] { comm.broadcast(data.view(), 0, checked); }, mismatch,
                {"int32 x", "float32 x"});
@@ -219,8 +220,8 @@ TEST_P(CollectivesOverMpi, TheyLeaveTheCallersMessagesAloneAndShareOneDuplicate)
   int arrived = 0;
   MPI_Request wildcard = MPI_REQUEST_NULL;
   MPI_Irecv(&arrived, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &wildcard);
-  const Tensor source = make(type, {ranks}, bytes_of(std::vector<int>(ranks, 5)));
-  const Tensor destination = make(type, {ranks});
+  const Tensor source = make(counted, {ranks}, bytes_of(std::vector<int>(ranks, 5)));
+  const Tensor destination = make(counted, {ranks});
   // Only rank 0 takes a new Comm.
   (rank == 0 ? Comm(MPI_COMM_WORLD, {.cuda_aware = false}) : comm)
       .all_to_all(source.view(), destination.view(), {}, {}, {.stream = stream});
@@ -232,8 +233,8 @@ TEST_P(CollectivesOverMpi, TheyLeaveTheCallersMessagesAloneAndShareOneDuplicate)
 
 TEST_P(CollectivesOverMpi, AShardOfAnotherSizeIsAnErrorWhereItArrives) {
   if (ranks != 2) GTEST_SKIP() << "it is written for 2 ranks";
-  const Tensor source = make(type, {4});
-  const Tensor destination = make(type, {rank == 0 ? 5 : 3});
+  const Tensor source = make(counted, {4});
+  const Tensor destination = make(counted, {rank == 0 ? 5 : 3});
   const Shards concat{.sizes = rank == 0 ? Shape{2, 3} : Shape{1, 2}};
   expect_error(
       [&] { comm.all_to_all(source.view(), destination.view(), {}, concat, {.stream = stream}); },
@@ -244,17 +245,17 @@ TEST_P(CollectivesOverMpi, AShardOfAnotherSizeIsAnErrorWhereItArrives) {
 TEST_P(CollectivesOverMpi, TheyWorkOnASubcommunicator) {
   MPI_Comm half = MPI_COMM_NULL;
   MPI_Comm_split(MPI_COMM_WORLD, rank / 2, -rank, &half);
-  const Tensor data = make(type, {3, 2}, numbers({6}, rank));
+  const Tensor data = make(counted, {3, 2}, numbers({6}, rank));
   Comm(half, {.cuda_aware = false}).broadcast(data.view(), 0, {.stream = stream});
   data.expect_holds(numbers({6}, std::min(rank | 1, last)));
   MPI_Comm_free(&half);
 }
 
 TEST_P(CollectivesOverMpi, AGroupTakesATagForEachMessage) {
-  const Tensor first = make(type, {4}, numbers({4}, 1));
-  const Tensor second = make(type, {4}, numbers({4}, 2));
-  const Tensor a = make(type, {4});
-  const Tensor b = make(type, {4});
+  const Tensor first = make(counted, {4}, numbers({4}, 1));
+  const Tensor second = make(counted, {4}, numbers({4}, 2));
+  const Tensor a = make(counted, {4});
+  const Tensor b = make(counted, {4});
   comm.group({{first.view(), next, 1}, {second.view(), next}},
              {{b.view(), previous}, {a.view(), previous, 1}}, {.stream = stream, .tag = 2});
   a.expect_holds(numbers({4}, 1));

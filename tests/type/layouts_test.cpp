@@ -27,7 +27,6 @@ std::ostream& operator<<(std::ostream& out, const KnownLayout& layout) {
   return out << layout.text;
 }
 
-using twin::structure;
 using Layouts = std::vector<KnownLayout>;
 
 Sample basic(const Type& type) { return twin::basic(type.basic().value()); }
@@ -63,10 +62,10 @@ Layouts empty_parts() {
      twin::hindexed({0, 2, 0, 1, 0}, {-64, 8, 100, 24, 400}, basic(int32)),
      {12, 8, 20, 8, 20}, 1, {{8, 8}, {24, 4}}},
     {"EmptyBlockAddsNoAlignment", "struct([1,0], [0,8], [int8,float64])",
-     structure({1, 0}, {0, 8}, {basic(int8), basic(float64)}),
+     twin::structure({1, 0}, {0, 8}, {basic(int8), basic(float64)}),
      {1, 0, 1, 0, 1}, 2, {{0, 2}}},
     {"EmptyMember", "struct([1,1], [0,64], [int32, contiguous(0,int32)])",
-     structure({1, 1}, {0, 64}, {basic(int32), nothing}),
+     twin::structure({1, 1}, {0, 64}, {basic(int32), nothing}),
      {4, 0, 4, 0, 4}, 2, {{0, 8}}},
     {"CountOfZero", "contiguous(0,float64)", twin::contiguous(0, basic(float64)), {}, 5, {}},
     {"OneEmptyBlock", "indexed([0],[7],int32)", twin::indexed({0}, {7}, basic(int32)), {}, 5, {}},
@@ -84,27 +83,27 @@ Layouts markers_and_padding() {
      twin::contiguous(3, twin::resized(basic(int32), 0, 5)),
      {12, 0, 15, 0, 14}, 1, {{0, 4}, {5, 4}, {10, 4}}},
     {"MarkersAloneSetBounds", "struct([1,1], [0,8], [float64, resized(int8, lb=0, extent=3)])",
-     structure({1, 1}, {0, 8}, {basic(float64), twin::resized(basic(int8), 0, 3)}),
+     twin::structure({1, 1}, {0, 8}, {basic(float64), twin::resized(basic(int8), 0, 3)}),
      {9, 8, 3, 0, 9}, 1, {{0, 9}}},
     {"SubarrayHasMarkers", "struct([1,1], [0,16], [int32, subarray([4],[2],[1],C,int32)])",
-     structure({1, 1}, {0, 16},
+     twin::structure({1, 1}, {0, 16},
                {basic(int32), twin::subarray({4}, {2}, {1}, Order::c, basic(int32))}),
      {12, 16, 16, 0, 28}, 1, {{0, 4}, {20, 8}}},
     {"ComplexAlignsAsItsParts", "struct([1,1], [0,8], [dup(complex64), int8])",
-     structure({1, 1}, {0, 8}, {twin::dup(basic(complex64)), basic(int8)}),
+     twin::structure({1, 1}, {0, 8}, {twin::dup(basic(complex64)), basic(int8)}),
      {9, 0, 12, 0, 9}, 2, {{0, 9}, {12, 9}}},
     {"ExtentIsRoundedNotUb", "struct([1,1], [1,8], [int8,float64])",
-     structure({1, 1}, {1, 8}, {basic(int8), basic(float64)}),
+     twin::structure({1, 1}, {1, 8}, {basic(int8), basic(float64)}),
      {9, 1, 16, 1, 15}, 2, {{1, 1}, {8, 8}, {17, 1}, {24, 8}}},
     {"HvectorIsPadded", "hvector(2,1,9,float64)",
      twin::hvector(2, 1, 9, basic(float64)),
      {16, 0, 24, 0, 17}, 2, {{0, 8}, {9, 8}, {24, 8}, {33, 8}}},
     {"PaddingIgnoresMemberOrder", "struct([1,1,1],[4,8,0],[int32,float64,int32])",
-     structure({1, 1, 1}, {4, 8, 0}, {basic(int32), basic(float64), basic(int32)}),
+     twin::structure({1, 1, 1}, {4, 8, 0}, {basic(int32), basic(float64), basic(int32)}),
      {16, 0, 16, 0, 16}, 1, {{4, 12}, {0, 4}}},
     {"InnerPaddingStaysInside", "struct([1,1],[0,0],[int8, struct([1,1],[3,4],[int8,int32])])",
-     structure({1, 1}, {0, 0},
-               {basic(int8), structure({1, 1}, {3, 4}, {basic(int8), basic(int32)})}),
+     twin::structure({1, 1}, {0, 0},
+               {basic(int8), twin::structure({1, 1}, {3, 4}, {basic(int8), basic(int32)})}),
      {6, 0, 8, 0, 8}, 1, {{0, 1}, {3, 5}}},
   };
 }
@@ -112,7 +111,7 @@ Layouts markers_and_padding() {
 Layouts overlaps_and_pairs() {
   return {
     {"RepeatedBytes", "struct([1,1], [4,8], [vector(3,1,0,int32), contiguous(2,int32)])",
-     structure({1, 1}, {4, 8},
+     twin::structure({1, 1}, {4, 8},
                {twin::vector(3, 1, 0, basic(int32)), twin::contiguous(2, basic(int32))}),
      {20, 4, 12, 4, 12}, 1, {{4, 4}, {4, 4}, {4, 12}}},
     {"OverlappingBlocks", "vector(3,2,1,int16)",

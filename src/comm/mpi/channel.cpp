@@ -15,7 +15,7 @@ namespace {
 
 using detail::Parcel;
 
-constexpr int tag = 0;
+constexpr int round_tag = 0;
 
 Wire wire_of(const Parcel& parcel) {
   if (parcel.layout == nullptr) return dense_wire(parcel.data, parcel.bytes);
@@ -48,12 +48,12 @@ class MpiChannel final : public detail::Channel {
     for (const Parcel& parcel : receives) {
       const Wire wire = wire_of(parcel);
       round.expected_bytes.push_back(parcel.bytes);
-      DTPACK_MPI_CALL(MPI_Irecv, wire.address, wire.count, wire.datatype, parcel.peer, tag,
+      DTPACK_MPI_CALL(MPI_Irecv, wire.address, wire.count, wire.datatype, parcel.peer, round_tag,
                       communicator_, &round.requests.emplace_back(MPI_REQUEST_NULL));
     }
     for (const Parcel& parcel : sends) {
       const Wire wire = wire_of(parcel);
-      DTPACK_MPI_CALL(MPI_Isend, wire.address, wire.count, wire.datatype, parcel.peer, tag,
+      DTPACK_MPI_CALL(MPI_Isend, wire.address, wire.count, wire.datatype, parcel.peer, round_tag,
                       communicator_, &round.requests.emplace_back(MPI_REQUEST_NULL));
     }
   }

@@ -15,21 +15,25 @@
 #include "move/validate.hpp"
 
 namespace dtpack {
-namespace {
-
-using detail::Access;
-using detail::fail;
-using detail::ViewAccess;
+namespace detail {
 
 /// One rank's window, as the others know it.
-struct Extent {
+struct WindowExtent {
   std::uintptr_t base;
   std::int64_t bytes;
   std::int64_t is_on_gpu;
 };
 
+}  // namespace detail
+namespace {
+
+using detail::Access;
+using detail::fail;
+using detail::ViewAccess;
+using detail::WindowExtent;
+
 /// The target at its own rank's addresses, which are never touched here.
-View remote_view(std::string_view call, const Target& target, const Extent& window) {
+View remote_view(std::string_view call, const Target& target, const WindowExtent& window) {
   View layout = detail::imagined(target.layout, target.count);
   if (layout.size() == 0) return layout;
   const auto in_window = [&](std::uintptr_t address) {
@@ -73,9 +77,9 @@ class Window::State {
       own_site_.let_cpu_begin();
     });
     site_ = own_site_;
-    extents_ = gather_records(
-        transport_, Extent{ViewAccess::lowest_address(memory), memory.size(), site_.gpu ? 1 : 0});
-    if (std::ranges::count(extents_, 1, &Extent::is_on_gpu) == 0) {
+    extents_ = gather_records(transport_, WindowExtent{ViewAccess::lowest_address(memory),
+                                                       memory.size(), site_.gpu ? 1 : 0});
+    if (std::ranges::count(extents_, 1, &WindowExtent::is_on_gpu) == 0) {
       native_ = mpi::NativeAccesses::make(transport_, communicator, memory);
     }
   }
@@ -162,7 +166,7 @@ class Window::State {
   bool checked_;
   detail::Site own_site_;
   detail::Site site_;  ///< Of the window and of the accesses that wait for the fence.
-  std::vector<Extent> extents_;
+  std::vector<WindowExtent> extents_;
   detail::DeferredAccesses deferred_;
   std::unique_ptr<mpi::NativeAccesses> native_;
 };
