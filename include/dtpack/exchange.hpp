@@ -32,6 +32,11 @@ struct ExchangeOptions {
   bool checked = false;
 };
 
+struct StartOptions {
+  /// For device, managed and pinned fields: the run follows the work queued on this stream.
+  Stream stream{};
+};
+
 /// A pattern of transfers that is set up once and run many times, such as a halo or a transpose.
 ///
 /// The regions for one peer are one stream of elements, in the order given. So the two sides need
@@ -50,11 +55,11 @@ class Exchange {
   /// with `Op::sum`, ghost cells are added to their owners. It is collective.
   [[nodiscard]] Exchange reversed(Op op = Op::replace) const;
 
-  /// Begins to move the fields, with a pointer for each, after the work queued on `stream`.
+  /// Begins to move the fields, with a pointer for each.
   /// Over MPI, a large payload moves on only inside `test` and `wait`, of this or another exchange.
-  void start(List<const void*> sources, List<void*> destinations, Stream stream = {});
+  void start(List<const void*> sources, List<void*> destinations, const StartOptions& options = {});
   /// The same within each field, as for a halo.
-  void start(List<void*> fields, Stream stream = {});
+  void start(List<void*> fields, const StartOptions& options = {});
 
   /// Blocks until the fields may be used again, from the host or on any stream. Over NCCL it never
   /// blocks, and they may be used in the order of the stream.

@@ -83,12 +83,14 @@ void dtpack_exchange_free(dtpack_exchange* exchange) { delete exchange; }
 
 dtpack_error_code dtpack_exchange_start(dtpack_exchange* exchange, int64_t fields,
                                         const void* const* sources, void* const* destinations,
-                                        dtpack_stream stream) {
+                                        const dtpack_start_options* options) {
   return guarded([&] {
     dt::Exchange& pattern = value_of(exchange, "exchange");
     const std::span<void* const> into = list_of(destinations, fields, "destinations");
-    if (sources == nullptr) return pattern.start(into, stream_of(stream));
-    pattern.start(list_of(sources, fields, "sources"), into, stream_of(stream));
+    const dt::StartOptions how{.stream =
+                                   stream_of(read_options(options, /*oldest_size=*/16).stream)};
+    if (sources == nullptr) return pattern.start(into, how);
+    pattern.start(list_of(sources, fields, "sources"), into, how);
   });
 }
 

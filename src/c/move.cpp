@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "c/move_settings.hpp"
 #include "c/values.hpp"
 #include "dtpack/batch.hpp"
 #include "dtpack/external32.hpp"
@@ -19,19 +20,6 @@ namespace {
 static_assert(DTPACK_OP_AVG == static_cast<int>(last_op));
 static_assert(DTPACK_TO_END == dt::ByteRange::to_end);
 
-dt::MoveOptions options_of(const dtpack_move_options* given) {
-  if (given == nullptr) return {};
-  const dtpack_move_options options = read_options(given, /*oldest_size=*/48);
-  dt::MoveOptions result{.stream = stream_of(options.stream),
-                         .op = op_of(options.op),
-                         .convert = options.convert != 0,
-                         .atomic = options.atomic != 0,
-                         .checked = options.checked != 0};
-  if (options.window != nullptr) result.window = {options.window->offset, options.window->length};
-  if (options.wire_type != nullptr) result.wire_type = options.wire_type->value;
-  return result;
-}
-
 std::vector<dt::View> views_of(const dtpack_view* const* views, int64_t count, const char* name) {
   return converted(views, count, name,
                    [](const dtpack_view* view) { return value_of(view, "the view"); });
@@ -44,7 +32,7 @@ dtpack_error_code with_packed(const dtpack_view* packed, const dtpack_move_optio
                               const char* function = __builtin_FUNCTION()) {
   return guarded(
       [&] {
-        const int64_t moved = move(value_of(packed, "packed"), options_of(options));
+        const int64_t moved = move(value_of(packed, "packed"), MoveSettings(options).get());
         if (bytes != nullptr) *bytes = moved;
       },
       function);
@@ -74,7 +62,8 @@ dtpack_error_code dtpack_unpack(const dtpack_view* packed, const dtpack_view* de
 dtpack_error_code dtpack_copy(const dtpack_view* source, const dtpack_view* destination,
                               const dtpack_move_options* options) {
   return guarded([&] {
-    dt::copy(value_of(source, "source"), value_of(destination, "destination"), options_of(options));
+    dt::copy(value_of(source, "source"), value_of(destination, "destination"),
+             MoveSettings(options).get());
   });
 }
 
@@ -82,7 +71,7 @@ dtpack_error_code dtpack_accumulate(const dtpack_view* origin, const dtpack_view
                                     dtpack_op op, const dtpack_move_options* options) {
   return guarded([&] {
     dt::accumulate(value_of(origin, "origin"), value_of(target, "target"), op_of(op),
-                   options_of(options));
+                   MoveSettings(options).get());
   });
 }
 

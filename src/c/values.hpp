@@ -50,6 +50,11 @@ inline Stream stream_of(dtpack_stream stream) {
   return stream != nullptr ? Stream(stream) : Stream();
 }
 
+inline void require_unset(std::int32_t reserved) {
+  if (reserved == 0) return;
+  refuse("a reserved option is set, which this version does not know", ErrorCode::unsupported);
+}
+
 inline dtpack_basic number_of(std::optional<Basic> basic) {
   return basic ? static_cast<dtpack_basic>(*basic) : DTPACK_NO_BASIC;
 }

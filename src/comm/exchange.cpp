@@ -218,12 +218,13 @@ Exchange Exchange::reversed(Op op) const {
   return detail::require_state("Exchange", state_).reversed(op);
 }
 
-void Exchange::start(List<const void*> sources, List<void*> destinations, Stream stream) {
-  detail::require_state("Exchange", state_).start(sources, destinations, stream);
+void Exchange::start(List<const void*> sources, List<void*> destinations,
+                     const StartOptions& options) {
+  detail::require_state("Exchange", state_).start(sources, destinations, options.stream);
 }
 
-void Exchange::start(List<void*> fields, Stream stream) {
-  detail::require_state("Exchange", state_).start(fields, fields, stream);
+void Exchange::start(List<void*> fields, const StartOptions& options) {
+  detail::require_state("Exchange", state_).start(fields, fields, options.stream);
 }
 
 void Exchange::wait() { detail::require_state("Exchange", state_).advance(true); }

@@ -91,7 +91,8 @@ class BoundExchange {
     if (borrow(call).addresses() != addresses_)
       call.raise(PyExc_ValueError, "a tensor has been given other memory since the set-up");
     const std::array fields{field()};
-    communicator().run(call, [&](const Comm&) { exchange_->start(fields, call.stream()); });
+    communicator().run(call,
+                       [&](const Comm&) { exchange_->start(fields, {.stream = call.stream()}); });
     running_ = call.take_arrays();
   }
 

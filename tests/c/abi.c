@@ -32,7 +32,12 @@ FIELD(index_options, count32, 8, 8);
 FIELD(index_options, count64, 16, 8);
 FIELD(index_options, status, 24, 8);
 
-SIZE(move_options, 48);
+SIZE(executor, 24);
+FIELD(executor, struct_size, 0, 8);
+FIELD(executor, context, 8, 8);
+FIELD(executor, run, 16, 8);
+
+SIZE(move_options, 64);
 FIELD(move_options, struct_size, 0, 8);
 FIELD(move_options, stream, 8, 8);
 FIELD(move_options, window, 16, 8);
@@ -41,6 +46,9 @@ FIELD(move_options, op, 32, 4);
 FIELD(move_options, convert, 36, 4);
 FIELD(move_options, atomic, 40, 4);
 FIELD(move_options, checked, 44, 4);
+FIELD(move_options, threads, 48, 4);
+FIELD(move_options, reserved, 52, 4);
+FIELD(move_options, executor, 56, 8);
 
 SIZE(message_options, 32);
 FIELD(message_options, struct_size, 0, 8);
@@ -59,6 +67,10 @@ FIELD(exchange_options, memory, 24, 4);
 FIELD(exchange_options, route, 28, 4);
 FIELD(exchange_options, checked, 32, 4);
 FIELD(exchange_options, reserved, 36, 4);
+
+SIZE(start_options, 16);
+FIELD(start_options, struct_size, 0, 8);
+FIELD(start_options, stream, 8, 8);
 
 SIZE(byte_range, 16);
 FIELD(byte_range, offset, 0, 8);

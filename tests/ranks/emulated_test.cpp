@@ -45,7 +45,7 @@ TEST_P(Emulated, CallsFollowTheStreamAndAreCompleteWhenTheyReturn) {
   Exchange exchange(comm, {{next, gapped.type(), 1}}, {{previous, gapped.type()}});
   for (const bool blocks : {true, false}) {
     fill_with(rank + 5);
-    exchange.start({data.data()}, stream);
+    exchange.start({data.data()}, {.stream = stream});
     if (blocks) exchange.wait();
     while (!exchange.test()) continue;
     EXPECT_EQ(peek(data), gapped_with(previous + 5, rank + 5));
@@ -72,7 +72,7 @@ TEST_P(Emulated, TheDirectModeAsksWhereItsFieldsAre) {
   }
   for (const int value : {3, 4}) {
     if (memory == Memory::pinned) cudaMemsetAsync(data.data(), value, 1, stream.handle());
-    exchange.start({data.data()}, stream);
+    exchange.start({data.data()}, {.stream = stream});
     exchange.wait();
     EXPECT_EQ(static_cast<int>(data.data()[1]), memory == Memory::pinned ? value : 0);
   }

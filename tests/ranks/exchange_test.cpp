@@ -20,7 +20,7 @@ class Exchanges : public OnRanks {
     const Tensor source = make(Basic::int32, shape, random_bytes(bytes, rank), variant);
     const Tensor destination = make(Basic::int32, shape, {}, variant);
     Exchange exchange(comm, {all_of(source, next)}, {all_of(destination, previous)}, options);
-    exchange.start({source.data()}, {destination.data()}, stream);
+    exchange.start({source.data()}, {destination.data()}, {.stream = stream});
     exchange.wait();
     destination.expect_holds(random_bytes(bytes, previous));
   }
@@ -42,12 +42,12 @@ TEST_P(Exchanges, AHaloOfSeveralFieldsForwardAndInReverse) {
       for (int field = 0; field < fields; ++field) {
         pointers[field] = buffers.emplace_back(bytes_of(halo.before(field + run)), memory).data();
       }
-      forward.start(pointers, stream);
+      forward.start(pointers, {.stream = stream});
       forward.wait();
       for (int field = 0; field < fields; ++field) {
         EXPECT_TRUE(same_bytes(buffers[field].read(), bytes_of(halo.filled(field + run))));
       }
-      backward.start(pointers, stream);
+      backward.start(pointers, {.stream = stream});
       while (!backward.test()) continue;
       for (int field = 0; field < fields; ++field) {
         EXPECT_TRUE(same_bytes(buffers[field].read(), bytes_of(halo.summed(field + run))));
@@ -88,7 +88,7 @@ TEST_P(Exchanges, TheTwoSidesMayCutAStreamDifferently) {
        {previous, contiguous(2, float64), 0},
        {previous, int8, 32},
        {previous, contiguous(2, float64), 16}});
-  exchange.start({source.data()}, {destination.data()}, stream);
+  exchange.start({source.data()}, {destination.data()}, {.stream = stream});
   exchange.wait();
   Bytes expected(arriving.begin() + 8, arriving.begin() + 24);
   expected.insert(expected.end(), arriving.begin() + 32, arriving.end());
@@ -110,7 +110,7 @@ TEST_P(Exchanges, AnOpIsAppliedInAFixedOrder) {
   const Tensor own =
       make(Basic::float32, {200}, reals(Basic::float32, std::vector(200, number_of(rank))), 1);
   Exchange exchange(comm, {all_of(own, 0)}, receives, {.op = Op::sum, .max_scratch_bytes = 2000});
-  exchange.start({own.data()}, {sum.data()}, stream);
+  exchange.start({own.data()}, {sum.data()}, {.stream = stream});
   exchange.wait();
   rank == 0 ? sum.expect_holds(expected) : sum.expect_untouched();
 }
@@ -121,7 +121,7 @@ TEST_P(Exchanges, ChunksHoldWholePairs) {
   const Tensor target = make(type, {500}, values_for(Op::minloc, type, 500, 9), 1);
   Exchange exchange(comm, {all_of(source, next)}, {all_of(target, previous)},
                     {.op = Op::minloc, .max_scratch_bytes = 1000});
-  exchange.start({source.data()}, {target.data()}, stream);
+  exchange.start({source.data()}, {target.data()}, {.stream = stream});
   exchange.wait();
   target.expect_holds(combined(Op::minloc, type, values_for(Op::minloc, type, 500, 9),
                                values_for(Op::minloc, type, 500, previous)));
@@ -135,8 +135,8 @@ TEST_P(Exchanges, TwoLargeOnesMayBeWaitedForInEitherOrderOrDropped) {
     const ExchangeOptions small{.max_scratch_bytes = 4096, .route = Route::packed};
     Exchange forward(comm, {all_of(source, next)}, {all_of(from_previous, previous)}, small);
     Exchange backward(comm, {all_of(source, previous)}, {all_of(from_next, next)}, small);
-    forward.start({source.data()}, {from_previous.data()}, stream);
-    backward.start({source.data()}, {from_next.data()}, stream);
+    forward.start({source.data()}, {from_previous.data()}, {.stream = stream});
+    backward.start({source.data()}, {from_next.data()}, {.stream = stream});
     (rank % 2 == 0 ? forward : backward).wait();
   }
   from_previous.expect_holds(random_bytes(16'000, previous));
@@ -187,7 +187,7 @@ TEST_P(Exchanges, ARankWithoutRegionsTakesPartAgainAndAgain) {
   const int peer = rank == 0 && ranks > 1 ? 0 : no_peer;
   Exchange exchange(comm, {{peer, int32}}, {{peer, int32, 4}}, {.op = Op::sum, .memory = memory});
   for (int run = 0; run < 3; ++run) {
-    exchange.start({field.data()}, stream);
+    exchange.start({field.data()}, {.stream = stream});
     exchange.wait();
   }
   EXPECT_EQ(field.read(), bytes_of(std::vector{7, peer == 0 ? 21 : 0}));
@@ -205,7 +205,7 @@ TEST_P(Exchanges, ARefusedStartLeavesItUsable) {
   expect_error([&] { exchange.start({a.data() + 4, b.data()}, {a.data(), b.data()}); },
                ErrorCode::overlap, {"sent and received"});
   EXPECT_TRUE(exchange.test());
-  exchange.start({a.data(), b.data()}, stream);
+  exchange.start({a.data(), b.data()}, {.stream = stream});
   expect_error([&] { exchange.start({a.data(), b.data()}); }, invalid,
                {"before it was waited for"});
   Exchange moved = std::move(exchange);
@@ -225,7 +225,7 @@ TEST_P(ExchangesOverMpi, EachOtherPeerWithDataGetsOneMessage) {
   const Buffer b(bytes_of(halo.before(1)), memory);
   Exchange exchange(comm, halo.sends, halo.receives, {.fields = 2});
   sent_to().clear();
-  exchange.start({a.data(), b.data()}, stream);
+  exchange.start({a.data(), b.data()}, {.stream = stream});
   exchange.wait();
   std::map<int, int> expected{{next, 1}, {previous, 1}};
   expected.erase(rank);
@@ -238,7 +238,7 @@ TEST_P(ExchangesOverMpi, AFailedSendIsThrownAgainAndLeavesNoReceivePosted) {
   const Tensor destination = make(Basic::int32, {8}, {}, 3 - rank % 4);
   Exchange exchange(comm, {all_of(source, next)}, {all_of(destination, previous)});
   spoil_next_isend();
-  expect_error([&] { exchange.start({source.data()}, {destination.data()}, stream); },
+  expect_error([&] { exchange.start({source.data()}, {destination.data()}, {.stream = stream}); },
                ErrorCode::mpi, {"MPI_Isend"});
   expect_error([&] { exchange.wait(); }, ErrorCode::mpi, {"MPI_Isend"});
   destination.expect_untouched();

@@ -53,7 +53,7 @@ TEST_P(OverDouble, NoCallWaitsOrAllocatesOnceItIsWarm) {
   Exchange reverse = exchange.reversed(Op::max);
   const auto run_all = [&] {
     for (Exchange* one : {&exchange, &reverse}) {
-      one->start({field.data()}, stream);
+      one->start({field.data()}, {.stream = stream});
       one->wait();
     }
     comm.sendrecv(a.view(), next, b.view(), previous, {.stream = stream});
@@ -79,7 +79,7 @@ TEST_P(OverDouble, AHaloTakesALaunchToPackOneToUnpackAndOneForItself) {
   const Buffer field(bytes_of(halo.before(0)), memory);
   Exchange exchange(comm, halo.sends, halo.receives);
   const emulator::Counts before = emulator::counts();
-  exchange.start({field.data()}, stream);
+  exchange.start({field.data()}, {.stream = stream});
   EXPECT_EQ(emulator::counts().launches - before.launches, ranks == 1 ? 1 : 3);
   EXPECT_EQ(emulator::counts().allocations, before.allocations);
   EXPECT_TRUE(same_bytes(field.read(), bytes_of(halo.filled(0))));
@@ -138,7 +138,7 @@ TEST_P(OverDouble, AnAsynchronousErrorSurfacesAndAbortsAnOwnedCommunicatorOnce) 
     const Comm failing = Comm::nccl(world);
     Exchange exchange(failing, {}, {});
     Request request = failing.irecv(data.view(), no_peer);
-    exchange.start({}, stream);
+    exchange.start({}, {.stream = stream});
     failing.broadcast(data.view(), 0, {.stream = stream});
     nccl_double::async_error = ncclRemoteError;
     nccl_double::polls_before_async_error = 1;

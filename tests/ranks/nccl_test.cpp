@@ -107,7 +107,7 @@ TEST_P(OverNccl, AGraphReplaysAnExchangeAndAReductionAfterTheyAreGone) {
   auto exchange = std::make_unique<Exchange>(comm, halo.sends, halo.receives,
                                              ExchangeOptions{.max_scratch_bytes = 2048});
   const Graph graph(stream.handle(), [&] {
-    exchange->start({field.data()}, stream);
+    exchange->start({field.data()}, {.stream = stream});
     exchange->wait();
     comm.all_reduce(powers.view(), Op::sum, {.stream = stream});
     expect_error([&] { comm.broadcast(powers.view(), 0, {.stream = stream, .checked = true}); },

@@ -120,10 +120,15 @@ dtpack_error_code dtpack_exchange_reversed(const dtpack_exchange* exchange, dtpa
 /// Finishes a run that is in flight.
 void dtpack_exchange_free(dtpack_exchange* exchange);
 
+typedef struct dtpack_start_options {
+  size_t struct_size;
+  dtpack_stream stream;  ///< The run follows the work queued on this stream.
+} dtpack_start_options;
+
 /// Takes a pointer for each field. With null `sources`, the data moves within the destinations.
 dtpack_error_code dtpack_exchange_start(dtpack_exchange* exchange, int64_t fields,
                                         const void* const* sources, void* const* destinations,
-                                        dtpack_stream stream);
+                                        const dtpack_start_options* options);
 dtpack_error_code dtpack_exchange_wait(dtpack_exchange* exchange);
 dtpack_error_code dtpack_exchange_test(dtpack_exchange* exchange, int* done);
 

@@ -37,15 +37,27 @@ typedef struct dtpack_byte_range {
 } dtpack_byte_range;
 #define DTPACK_TO_END INT64_MAX
 
+/// The caller's threads, on which a large host move runs in parts.
+typedef struct dtpack_executor {
+  size_t struct_size;
+  void* context;
+  /// Calls `part(task, i)` once for each `i` from 0 to `parts` - 1, on any threads and in any
+  /// order, and returns when all the calls have. No part waits for another.
+  void (*run)(void* context, int parts, void (*part)(void* task, int index), void* task);
+} dtpack_executor;
+
 typedef struct dtpack_move_options {
   size_t struct_size;
   dtpack_stream stream;
   const dtpack_byte_range* window;  ///< Moves only these; a packed buffer then holds just them.
   const dtpack_type* wire_type;     ///< The floating-point type that the packed buffer holds.
   dtpack_op op;                     ///< For unpack: combines the elements into the destination.
-  int32_t convert;  ///< For copy and accumulate: the floating-point types may differ.
-  int32_t atomic;   ///< Applies the op atomically, so the destination may overlap itself.
-  int32_t checked;  ///< Runs the exact, costly checks.
+  int32_t convert;   ///< For copy and accumulate: the floating-point types may differ.
+  int32_t atomic;    ///< Applies the op atomically, so the destination may overlap itself.
+  int32_t checked;   ///< Runs the exact, costly checks.
+  int32_t threads;   ///< The most threads that a large host move is split over; 0 is 1.
+  int32_t reserved;  ///< Zero.
+  const dtpack_executor* executor;  ///< Where those threads come from; null is OpenMP.
 } dtpack_move_options;
 
 dtpack_error_code dtpack_pack(const dtpack_view* source, const dtpack_view* packed,
