@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED)
 
-add_library(dtpack_race STATIC race.cpp)
+add_library(dtpack_race STATIC race.cpp race_table.cpp)
 target_link_libraries(dtpack_race PUBLIC dtpack_internal benchmark::benchmark)
 
 if(DTPACK_HAS_MPI)
@@ -8,12 +8,13 @@ if(DTPACK_HAS_MPI)
   set_source_files_properties(plain_loops.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
   add_library(dtpack_native_datatype OBJECT native_datatype.cpp)
   target_link_libraries(dtpack_native_datatype PUBLIC dtpack_internal MPI::MPI_CXX)
-  add_executable(host_bench host_accumulate.cpp host_bench.cpp host_indices.cpp host_pack.cpp
-    plain_loops.cpp)
+  add_executable(host_bench host_accumulate.cpp host_bench.cpp host_build.cpp host_indices.cpp
+    host_pack.cpp host_scaling.cpp host_transfer.cpp host_transpose.cpp plain_loops.cpp shapes.cpp)
   target_link_libraries(host_bench PRIVATE
     dtpack_native_datatype dtpack_race dtpack_workloads dtpack_runtime)
-  # As a test it shows that the workloads, the loops and the native datatypes still agree.
-  add_test(NAME host_bench COMMAND host_bench "--benchmark_filter=/(unpack|sum|scatter)")
+  # As a test it shows that dtpack, the loops and the native datatypes agree, on the quick races.
+  add_test(NAME host_bench COMMAND host_bench --verify_only
+    "--benchmark_filter=^workload/.*/unpack|^sum/[^h]|^indices|cached|small|^windows/triangle|/regular")
   set_tests_properties(host_bench PROPERTIES
     TIMEOUT 300 ENVIRONMENT "OMPI_MCA_btl=self;OMPI_MCA_ess_singleton_isolated=1")
 
@@ -21,7 +22,7 @@ if(DTPACK_HAS_MPI)
   target_link_libraries(comm_bench PRIVATE
     dtpack_native_datatype dtpack_race dtpack_workloads dtpack_mpi dtpack_runtime)
   if(DTPACK_BUILD_TESTS)
-    dtpack_add_mpi_test(comm_bench 2 comm_bench "--benchmark_filter=^(halo_x3|pencil_f64)/")
+    dtpack_add_mpi_test(comm_bench 2 comm_bench "--benchmark_filter=/(halo_x3|pencil_f64)/")
   endif()
 
   add_executable(pmpi_bench pmpi_bench.cpp)

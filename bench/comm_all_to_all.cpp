@@ -94,7 +94,7 @@ void measure(Races& races, benchmark::State& state, const Comm& world, const Cas
 
 void add_all_to_all_races(Races& races, const Comm& world) {
   for (const Case& tensor : cases) {
-    races.add(std::string(tensor.name) + "/all_to_all",
+    races.add("all_to_all/" + std::string(tensor.name),
               [&](benchmark::State& state) { measure(races, state, world, tensor); });
   }
 }

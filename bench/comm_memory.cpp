@@ -11,6 +11,7 @@
 #include "dtpack/dtpack.hpp"
 #include "dtpack/exchange.hpp"
 #include "dtpack/file.hpp"
+#include "resident_memory.hpp"
 
 namespace dtpack::bench {
 namespace {
@@ -18,22 +19,12 @@ namespace {
 /// A square of float32 that holds 1 GiB.
 constexpr std::int64_t side = 1 << 14;
 
-double peak_resident_mib() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") continue;
-  double kib = 0;
-  status >> kib;
-  return kib / 1024;
-}
-
 template <class Job>
 void report_growth(benchmark::State& state, const Job& job) {
   release_cached_memory();
-  std::ofstream("/proc/self/clear_refs") << 5;  // Brings the peak down to the present.
-  const double before = peak_resident_mib();
-  while (state.KeepRunning()) job();
-  double growth = peak_resident_mib() - before;
+  double growth = peak_growth_mib([&] {
+    while (state.KeepRunning()) job();
+  });
   MPI_Allreduce(MPI_IN_PLACE, &growth, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   state.counters["growth_MiB"] = growth;
 }

@@ -78,17 +78,17 @@ void measure(Races& races, benchmark::State& state, Setup setup, Way way) {
 
 }  // namespace
 
-void add_ping_pong_races(Races& messages, Races& exchanges, const Comm& world) {
-  const auto add = [&world](Races& races, const char* suffix, Way way) {
+void add_ping_pong_races(Races& races, const Comm& world) {
+  const auto add = [&](const char* group, Way way) {
     for (const cli::Workload& workload : cli::workloads()) {
-      races.add(std::string(workload.name) + suffix,
+      races.add(group + std::string(workload.name),
                 [&races, &world, workload, way](benchmark::State& state) {
                   measure(races, state, {world, workload.type()}, way);
                 });
     }
   };
-  add(messages, "/send", by_messages);
-  add(exchanges, "/exchange", by_exchanges);
+  add("send/", by_messages);
+  add("exchange/", by_exchanges);
 }
 
 }  // namespace dtpack::bench

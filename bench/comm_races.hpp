@@ -11,7 +11,7 @@
 
 namespace dtpack::bench {
 
-void add_ping_pong_races(Races& messages, Races& exchanges, const Comm& world);
+void add_ping_pong_races(Races& races, const Comm& world);
 void add_all_to_all_races(Races& races, const Comm& world);
 void add_memory_benchmarks(const Comm& world);
 

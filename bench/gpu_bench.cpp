@@ -71,8 +71,7 @@ class SetupCache {
   std::unique_ptr<GpuSetup> setup_;
 };
 
-bool run_benchmarks() {
-  Races races;
+bool run_benchmarks(Races& races) {
   SetupCache setups;
   for (const bool grown : {false, true}) {
     for (const cli::Workload& workload : cli::workloads()) {
@@ -95,21 +94,18 @@ bool run_benchmarks() {
     });
   }
   benchmark::AddCustomContext("GPU", cli::gpu::name());
-  const bool ran = benchmark::RunSpecifiedBenchmarks() > 0;
-  for (const char* part : {"/as_is", "/grown", "/variant"}) races.print_table(part);
-  races.print_failures();
-  return ran && !races.failed();
+  return races.run_all({.tables = {"/as_is", "/grown", "/variant"}});
 }
 
 }  // namespace
 }  // namespace dtpack::bench
 
 int main(int argc, char** argv) {
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  dtpack::bench::Races races;
+  if (!races.read_options(argc, argv)) return 2;
   if (dtpack::device_count() == 0) {
     std::puts("gpu_bench: skipped, because there is no GPU");
     return 0;
   }
-  return dtpack::bench::run_benchmarks() ? 0 : 1;
+  return dtpack::bench::run_benchmarks(races) ? 0 : 1;
 }

@@ -8,6 +8,7 @@
 #include "dtpack/dtpack.hpp"
 #include "host_races.hpp"
 #include "native_datatype.hpp"
+#include "outcome.hpp"
 #include "plain_loops.hpp"
 
 namespace dtpack::bench {
@@ -49,8 +50,8 @@ void measure(Races& races, benchmark::State& state, const cli::Workload& workloa
     position = 0;
     MPI_Unpack(sums, size, &position, data, 1, handle, MPI_COMM_SELF);
   });
-  verify(target, [&] { fill_with_numbers<Real>(target); }, loop, {ours, mpi});
-  races.run(state, size, {ours, loop, mpi});
+  const Outcome outcome(target, [&] { fill_with_numbers<Real>(target); }, loop);
+  races.run(state, size, {outcome.verified(ours), loop, outcome.verified(mpi)});
 }
 
 }  // namespace
@@ -59,7 +60,7 @@ void add_accumulate_races(Races& races) {
   for (const cli::Workload& workload : cli::workloads()) {
     const std::optional<Basic> basic = workload.type().basic();
     if (basic != Basic::float32 && basic != Basic::float64) continue;
-    races.add(std::string(workload.name) + "/sum",
+    races.add("sum/" + std::string(workload.name),
               [&races, workload, run = basic == Basic::float32 ? measure<float> : measure<double>](
                   benchmark::State& state) { run(races, state, workload); });
   }

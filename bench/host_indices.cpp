@@ -4,14 +4,14 @@
 
 #include "cli/workloads.hpp"
 #include "dtpack/dtpack.hpp"
-#include "host_races.hpp"
+#include "host_transfer.hpp"
 #include "plain_loops.hpp"
 
 namespace dtpack::bench {
 namespace {
 
-void measure(Races& races, benchmark::State& state, const cli::IndexedWorkload& workload,
-             bool packs) {
+void race_indices(Races& races, benchmark::State& state, const cli::IndexedWorkload& workload,
+                  bool packs) {
   const std::vector<std::int32_t> indices = workload.choose(1);
   const Type row = contiguous(workload.row_bytes, byte);
   cli::Sample data(contiguous(workload.rows, row), Memory::host);
@@ -26,20 +26,18 @@ void measure(Races& races, benchmark::State& state, const cli::IndexedWorkload& 
       on_cpu("loop", [&] { (packs ? plain.pack : plain.unpack)(data.base(), packed.base()); });
   cli::Sample& destination = packs ? packed : data;
   (packs ? data : packed).fill_with_pattern();
-  verify(destination, [&] { destination.blank(); }, loop, {ours});
-  races.run(state, view.size(), {ours, loop});
+  const Outcome outcome(destination, [&] { destination.blank(); }, loop);
+  races.run(state, view.size(), {outcome.verified(ours), loop});
 }
 
 }  // namespace
 
 void add_index_races(Races& races) {
   for (const cli::IndexedWorkload& workload : cli::indexed_workloads) {
-    for (const bool packs : {true, false}) {
-      races.add(std::string(workload.name) + (packs ? "/select" : "/scatter"),
-                [&races, workload, packs](benchmark::State& state) {
-                  measure(races, state, workload, packs);
-                });
-    }
+    add_both_ways(races, "indices/" + std::string(workload.name),
+                  [&](benchmark::State& state, Way way) {
+                    race_indices(races, state, workload, way == Way::pack);
+                  });
   }
 }
 

@@ -1,91 +1,61 @@
-// Packing and unpacking each workload: dtpack beside the plain loop, MPI_Pack and memcpy.
-#include <mpi.h>
-
-#include <cstring>
-
-#include "cli/sample.hpp"
-#include "cli/workloads.hpp"
-#include "dtpack/dtpack.hpp"
-#include "host_races.hpp"
-#include "native_datatype.hpp"
-#include "plain_loops.hpp"
+// Packing and unpacking beside MPI: the workloads, other shapes of their kinds, and small types.
+#include "host_transfer.hpp"
+#include "shapes.hpp"
 
 namespace dtpack::bench {
 namespace {
 
-/// One workload's buffers, which all contenders share, and what each prepares ahead of time.
-struct Setup {
-  explicit Setup(const cli::Workload& workload)
-      : type(workload.type()), loop(plain_loop(workload.name)) {}
-
-  Type type;
-  PlainLoop loop;
-  NativeDatatype datatype{type};
-  int size = static_cast<int>(type.size());
-  cli::Sample data{type, Memory::host};
-  cli::Sample packed{contiguous(size, byte), Memory::host};
-  View data_view = data.view();
-  View packed_view = bytes(packed.base(), size, {.memory = Memory::host});
-};
-
-struct Operation {
-  cli::Sample& source;
-  cli::Sample& destination;
-  Contender ours;
-  Contender loop;
-  Contender mpi;
-};
-
-Operation packing(Setup& setup) {
-  std::byte* const data = setup.data.base();
-  std::byte* const packed = setup.packed.base();
-  return {setup.data, setup.packed,
-          on_cpu("dtpack", [&setup] { pack(setup.data_view, setup.packed_view); }),
-          on_cpu("loop", [&setup, data, packed] { setup.loop.pack(data, packed); }),
-          on_cpu("MPI", [&setup, data, packed] {
-            int position = 0;
-            MPI_Pack(data, 1, setup.datatype.handle(), packed, setup.size, &position,
-                     MPI_COMM_SELF);
-          })};
+void add_workloads(Races& races) {
+  for (const cli::Workload& workload : cli::workloads()) {
+    add_both_ways(races, "workload/" + std::string(workload.name),
+                  [&](benchmark::State& state, Way way) {
+                    Transfer transfer(workload.type(), way);
+                    races.run(state, transfer.size(),
+                              {transfer.by_dtpack(), transfer.by_loop(plain_loop(workload.name)),
+                               transfer.by_mpi(), transfer.by_memcpy()});
+                  });
+  }
 }
 
-Operation unpacking(Setup& setup) {
-  std::byte* const data = setup.data.base();
-  std::byte* const packed = setup.packed.base();
-  return {setup.packed, setup.data,
-          on_cpu("dtpack", [&setup] { unpack(setup.packed_view, setup.data_view); }),
-          on_cpu("loop", [&setup, data, packed] { setup.loop.unpack(data, packed); }),
-          on_cpu("MPI", [&setup, data, packed] {
-            int position = 0;
-            MPI_Unpack(packed, setup.size, &position, data, 1, setup.datatype.handle(),
-                       MPI_COMM_SELF);
-          })};
+void add_shapes(Races& races, const char* group, Type (*size)(const cli::Workload&)) {
+  for (const cli::Workload& shape : shapes()) {
+    add_both_ways(races, group + std::string(shape.name),
+                  [&races, &shape, size](benchmark::State& state, Way way) {
+                    Transfer transfer(size(shape), way);
+                    races.run(state, transfer.size(),
+                              {transfer.by_dtpack(), transfer.by_mpi(), transfer.by_memcpy()});
+                  });
+  }
 }
 
-void measure(Races& races, benchmark::State& state, const cli::Workload& workload,
-             Operation (*make_operation)(Setup&)) {
-  Setup setup(workload);
-  const Operation operation = make_operation(setup);
-  operation.source.fill_with_pattern();
-  verify(operation.destination, [&] { operation.destination.blank(); }, operation.loop,
-         {operation.ours, operation.mpi});
-  const Contender copy =
-      on_cpu("memcpy", [to = operation.destination.storage(), from = operation.source.storage(),
-                        size = setup.size] { std::memcpy(to.data(), from.data(), size); });
-  races.run(state, setup.size, {operation.ours, operation.loop, operation.mpi, copy});
+/// These measure the cost of a call.
+void add_small_types(Races& races) {
+  const std::vector<std::pair<std::string, Type>> types{
+      {"dense_64B", contiguous(8, float64)},
+      {"column_16", vector(16, 1, 16, float64)},
+      {"column_5", vector(5, 1, 7, float32)},
+      {"rows_4x24B", vector(4, 3, 10, float64)},
+      {"box_3x3x3", subarray({8, 8, 8}, {3, 3, 3}, {1, 2, 3}, float32)},
+      {"struct_29B", structure({3, 1, 1}, {0, 48, 56}, {float64, int32, uint8})},
+      {"gather_8", indexed_block(1, {9, 2, 30, 17, 5, 41, 23, 12}, float64)},
+      {"ragged_4", indexed({3, 1, 6, 2}, {0, 5, 9, 20}, float32)}};
+  for (const auto& [name, type] : types) {
+    add_both_ways(races, "small/" + name,
+                  [&races, layout = type](benchmark::State& state, Way way) {
+                    Transfer transfer(layout, way);
+                    races.run(state, transfer.size(),
+                              {transfer.by_dtpack(), transfer.by_mpi(), transfer.by_new_views()});
+                  });
+  }
 }
 
 }  // namespace
 
 void add_pack_races(Races& races) {
-  for (const cli::Workload& workload : cli::workloads()) {
-    for (const auto& operation : {std::pair{"/pack", &packing}, std::pair{"/unpack", &unpacking}}) {
-      races.add(std::string(workload.name) + operation.first,
-                [&races, workload, make = operation.second](benchmark::State& state) {
-                  measure(races, state, workload, make);
-                });
-    }
-  }
+  add_workloads(races);
+  add_shapes(races, "cached/", [](const cli::Workload& shape) { return shape.type(); });
+  add_shapes(races, "large/", beyond_the_cache);
+  add_small_types(races);
 }
 
 }  // namespace dtpack::bench

@@ -1,18 +1,19 @@
-// The host benchmark's three groups. Each has its own contenders, and so its own table.
+// The host benchmark's groups. A race's name starts with its group, and holds "large" if it goes
+// far beyond the cache.
 #pragma once
 
 #include <chrono>
-#include <functional>
-#include <initializer_list>
 
-#include "cli/sample.hpp"
 #include "race.hpp"
 
 namespace dtpack::bench {
 
-void add_pack_races(Races& races);
-void add_accumulate_races(Races& races);
-void add_index_races(Races& races);
+void add_pack_races(Races& races);        ///< workload/, cached/, large/, small/
+void add_accumulate_races(Races& races);  ///< sum/
+void add_index_races(Races& races);       ///< indices/
+void add_transpose_races(Races& races);   ///< transpose/
+void add_build_races(Races& races);       ///< build/
+void add_scaling_races(Races& races);     ///< windows/, growth/
 
 template <class Job>
 Contender on_cpu(const char* name, const Job& job) {
@@ -25,10 +26,5 @@ Contender on_cpu(const char* name, const Job& job) {
             return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
           }};
 }
-
-/// Throws unless each of `others` leaves all of `destination`, so gaps and margins too, as the
-/// plain `loop` does. `reset` fills it before each.
-void verify(const cli::Sample& destination, const std::function<void()>& reset,
-            const Contender& loop, std::initializer_list<Contender> others);
 
 }  // namespace dtpack::bench

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "cli/mpi_version.hpp"
+#include "cli/sample.hpp"
 #include "cli/workloads.hpp"
 #include "dtpack/comm.hpp"
 #include "dtpack/dtpack.hpp"
@@ -115,45 +116,33 @@ void race_ping_pong(Races& races, benchmark::State& state, const Type& type) {
   races.run(state, setup.size, warmed({interposed, library, through("MPI", MPI_Send, MPI_Recv)}));
 }
 
-struct Silent : benchmark::BenchmarkReporter {
-  bool ReportContext(const Context& /*context*/) override { return true; }
-  void ReportRuns(const std::vector<Run>& /*runs*/) override {}
-};
-
-bool run_benchmarks(const Comm& world) {
-  Races races;
+bool run_benchmarks(Races& races, const Comm& world) {
   const auto race = world.size() == 1 ? race_pack : race_ping_pong;
+  const char* const group = world.size() == 1 ? "interposed_pack/" : "interposed_send/";
   for (const cli::Workload& workload : cli::workloads()) {
-    races.add("layout/" + std::string(workload.name),
+    races.add(group + std::string(workload.name),
               [&, workload](benchmark::State& state) { race(races, state, workload.type()); });
   }
   if (world.size() == 2) {
-    races.add("dense/double", [&](benchmark::State& state) { race(races, state, float64); });
-    races.add("dense/two_floats",
+    races.add("interposed_dense/double",
+              [&](benchmark::State& state) { race(races, state, float64); });
+    races.add("interposed_dense/two_floats",
               [&](benchmark::State& state) { race(races, state, contiguous(2, float32)); });
   }
-  Silent silent;
-  const bool any_ran = benchmark::RunSpecifiedBenchmarks(&silent) > 0;
-  if (world.rank() == 0) {
-    std::printf("%s, %s\n", world.size() == 1 ? "MPI_Pack" : "Ping-pong",
-                cli::mpi_version().c_str());
-    races.print_table("layout/");
-    races.print_table("dense/");
-    races.print_failures();
-  }
-  return any_ran && !races.failed();
+  benchmark::AddCustomContext("MPI", cli::mpi_version());
+  return races.run_all({.only_failures = world.rank() != 0});
 }
 
 }  // namespace
 }  // namespace dtpack::bench
 
 int main(int argc, char** argv) {
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
-  MPI_Init(&argc, &argv);
+  dtpack::bench::Races races;
+  if (!races.read_options(argc, argv)) return 2;
+  MPI_Init(nullptr, nullptr);
   const dtpack::Comm world(MPI_COMM_WORLD);
   if (world.size() > 2) std::fputs("pmpi_bench runs on one rank or two\n", stderr);
-  const bool succeeded = world.size() <= 2 && dtpack::bench::run_benchmarks(world);
+  const bool succeeded = world.size() <= 2 && dtpack::bench::run_benchmarks(races, world);
   MPI_Finalize();
   return succeeded ? 0 : 1;
 }

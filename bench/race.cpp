@@ -1,31 +1,64 @@
 #include "race.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstdio>
 #include <exception>
+#include <limits>
+#include <string_view>
 
 namespace dtpack::bench {
 namespace {
 
-constexpr int rounds = 15;
+constexpr int max_rounds = 15;
+constexpr int min_rounds = 3;
+/// A race that has taken this long stops short of `max_rounds`.
+constexpr double race_seconds = 0.3;
 /// Far above the clocks' resolution, yet short enough that some rounds run undisturbed.
-constexpr double min_round_seconds = 0.002;
+constexpr double min_round_seconds = 0.001;
+/// A call this long gains nothing from what it finds in the caches.
+constexpr double long_call_seconds = 0.01;
 
-std::int64_t calls_per_round(const Contender& contender) {
-  contender.time(1);
+/// One contender's part in a race. It goes only by the seconds that the contender returns, so
+/// ranks that agree on those make the same calls.
+struct Lane {
   std::int64_t calls = 1;
-  // The better of two, because one interruption would leave every round too short.
-  while (std::min(contender.time(calls), contender.time(calls)) < min_round_seconds) calls *= 2;
-  return calls;
+  double best_call_seconds = std::numeric_limits<double>::infinity();
+
+  double time_round(const Contender& contender) {
+    // Leaves the caches as this contender would have them.
+    if (best_call_seconds < long_call_seconds) contender.time(1);
+    double seconds = contender.time(calls);
+    while (seconds < min_round_seconds) {
+      calls *= 2;
+      seconds = contender.time(calls);
+    }
+    best_call_seconds = std::min(best_call_seconds, seconds / static_cast<double>(calls));
+    return seconds;
+  }
+};
+
+std::vector<Lane> race(const std::vector<Contender>& contenders) {
+  std::vector<Lane> lanes(contenders.size());
+  double spent = 0;
+  for (int round = 0; round < (spent < race_seconds ? max_rounds : min_rounds); ++round) {
+    for (std::size_t i = 0; i < lanes.size(); ++i) spent += lanes[i].time_round(contenders[i]);
+  }
+  return lanes;
 }
 
-void print_rates(const std::vector<double>& rates) {
-  for (const double rate : rates) std::printf(" %9.2f", rate);
-  for (std::size_t i = 1; i < rates.size(); ++i) std::printf(" %9.2f", rates[0] / rates[i]);
-}
+class Silence : public benchmark::BenchmarkReporter {
+  bool ReportContext(const Context& /*context*/) override { return true; }
+  void ReportRuns(const std::vector<Run>& /*runs*/) override {}
+};
 
 }  // namespace
+
+bool Races::read_options(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  char** const end = std::remove(argv + 1, argv + argc, std::string_view("--verify_only"));
+  verifies_only_ = end != argv + argc;
+  return !benchmark::ReportUnrecognizedArguments(static_cast<int>(end - argv), argv);
+}
 
 void Races::add(const std::string& name, const std::function<void(benchmark::State&)>& body) {
   const auto guarded = [this, name, body](benchmark::State& state) {
@@ -39,65 +72,36 @@ void Races::add(const std::string& name, const std::function<void(benchmark::Sta
   };
   // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what it registers.
   benchmark::RegisterBenchmark(name.c_str(), guarded)
-      ->Iterations(rounds)
+      ->Iterations(1)
       ->UseManualTime()
       ->Unit(benchmark::kMicrosecond);
 }
 
 void Races::run(benchmark::State& state, std::int64_t payload_bytes,
                 const std::vector<Contender>& contenders) {
-  std::vector<std::int64_t> calls(contenders.size());
-  std::ranges::transform(contenders, calls.begin(), calls_per_round);
-  std::vector<double> best(contenders.size());
   while (state.KeepRunning()) {
-    for (std::size_t i = 0; i < contenders.size(); ++i) {
-      contenders[i].time(1);  // Leaves the caches as this contender would have them.
-      const double seconds = contenders[i].time(calls[i]) / static_cast<double>(calls[i]);
-      best[i] = std::max(best[i], static_cast<double>(payload_bytes) / seconds / 1e9);
-      if (i == 0) state.SetIterationTime(seconds);
+    if (verifies_only_) continue;
+    const std::vector<Lane> lanes = race(contenders);
+    const auto bytes = static_cast<double>(payload_bytes);
+    Result result{running_, bytes};
+    for (const auto& [name, counter] : state.counters)
+      result.notes.push_back({name, counter.value});
+    for (std::size_t i = 0; i < lanes.size(); ++i) {
+      result.rates.push_back({contenders[i].name, bytes / lanes[i].best_call_seconds / 1e9});
+      state.counters[contenders[i].name] = result.rates.back().value;
     }
+    state.counters["bytes"] = bytes;
+    state.SetIterationTime(lanes[0].best_call_seconds);
+    results_.push_back(result);
   }
-  contender_names_.clear();
-  for (std::size_t i = 0; i < contenders.size(); ++i) {
-    state.counters[contenders[i].name] = best[i];
-    contender_names_.push_back(contenders[i].name);
-  }
-  results_.push_back({running_, payload_bytes, best});
 }
 
-void Races::print_table(const std::string& part) const {
-  std::vector<Result> rows;
-  std::ranges::copy_if(results_, std::back_inserter(rows), [&](const Result& result) {
-    return result.name.find(part) != std::string::npos;
-  });
-  if (rows.empty()) return;
-
-  std::printf("\nGB/s of payload, best of %d rounds; then dtpack's speed over each other's\n",
-              rounds);
-  std::printf("%-28s %10s", "", "bytes");
-  for (const std::string& name : contender_names_) std::printf(" %9s", name.c_str());
-  for (std::size_t i = 1; i < contender_names_.size(); ++i) {
-    std::printf(" %9s", ("x " + contender_names_[i]).c_str());
-  }
-  std::printf(" %10s\n", "dtpack us");
-
-  std::vector<double> means(contender_names_.size(), 1.0);
-  for (const Result& row : rows) {
-    const auto bytes = static_cast<double>(row.payload_bytes);
-    std::printf("%-28s %10.0f", row.name.c_str(), bytes);
-    print_rates(row.gb_per_second);
-    std::printf(" %10.3f\n", bytes / row.gb_per_second[0] / 1e3);
-    for (std::size_t i = 0; i < means.size(); ++i) {
-      means[i] *= std::pow(row.gb_per_second[i], 1.0 / static_cast<double>(rows.size()));
-    }
-  }
-  std::printf("%-39s", ("geometric mean of " + std::to_string(rows.size())).c_str());
-  print_rates(means);
-  std::printf("\n");
-}
-
-void Races::print_failures() const {
+bool Races::run_all(const Report& report) {
+  Silence silence;
+  const bool ran = benchmark::RunSpecifiedBenchmarks(report.only_failures ? &silence : nullptr) > 0;
+  if (!report.only_failures) print_tables(results_, report.tables);
   for (const std::string& failure : failures_) std::printf("FAILED %s\n", failure.c_str());
+  return ran && failures_.empty();
 }
 
 }  // namespace dtpack::bench

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "race_table.hpp"
+
 namespace dtpack::bench {
 
 struct Contender {
@@ -20,28 +22,31 @@ struct Contender {
 /// The benchmarks of one program, and their results.
 class Races {
  public:
+  /// Takes Google Benchmark's options, and `--verify_only`, with which nothing is timed.
+  /// @returns false, having said so, if there are others.
+  [[nodiscard]] bool read_options(int argc, char** argv);
+
   /// Registers a benchmark. `body` verifies its contenders and calls `run`, or throws.
   void add(const std::string& name, const std::function<void(benchmark::State&)>& body);
 
-  /// Every race has the same contenders in the same order, with dtpack first.
+  /// The first contender is dtpack, with which the others are compared. Each gets a counter of its
+  /// GB/s. Counters that the body has set are printed beside them.
   void run(benchmark::State& state, std::int64_t payload_bytes,
            const std::vector<Contender>& contenders);
 
-  /// Prints the races whose name holds `part`: GB/s, dtpack's ratio to the others, and means.
-  void print_table(const std::string& part = "") const;
-
-  [[nodiscard]] bool failed() const { return !failures_.empty(); }
-  void print_failures() const;
-
- private:
-  struct Result {
-    std::string name;
-    std::int64_t payload_bytes;
-    std::vector<double> gb_per_second;  ///< By contender.
+  struct Report {
+    /// A table for each, of the races whose name holds it. By default, for each first part of a
+    /// name.
+    std::vector<std::string> tables{};
+    bool only_failures = false;  ///< For all ranks but one.
   };
 
+  /// Runs the races that the options pick. @returns whether there were any, and none failed.
+  [[nodiscard]] bool run_all(const Report& report);
+
+ private:
+  bool verifies_only_ = false;
   std::string running_;
-  std::vector<std::string> contender_names_;
   std::vector<Result> results_;
   std::vector<std::string> failures_;
 };
