@@ -63,9 +63,9 @@ MPI_Datatype array_of(const detail::Node& node, MPI_Datatype element) {
 MPI_Datatype blocks_of(const detail::Node& node, const std::vector<MPI_Datatype>& members) {
   const int count = narrow(node.count);
   const int length = narrow(node.block_length);
-  const std::vector<int> lengths = narrow(node.lengths);
-  const std::vector<int> displacements = narrow(node.displacements);
-  const std::vector<MPI_Aint> addresses(node.displacements.begin(), node.displacements.end());
+  const std::vector<int> lengths = narrow(detail::to_vector(node.lengths));
+  const std::vector<int> displacements = narrow(detail::to_vector(node.displacements));
+  const std::vector<MPI_Aint> addresses = detail::to_vector(node.displacements);
   MPI_Datatype made = MPI_DATATYPE_NULL;
   switch (node.constructor) {
     case Constructor::contiguous:

@@ -4,6 +4,7 @@ target_sources(dtpack_core PRIVATE
   overlap.cpp
   passes.cpp
   plan.cpp
+  sketch.cpp
   table.cpp
   table_store.cpp
 )

@@ -1,18 +1,28 @@
 // Lowering: each level of a type becomes a run, through the passes.
 #include "plan/compile.hpp"
 
+#include <limits>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
 #include "plan/passes.hpp"
+#include "plan/sketch.hpp"
 
 namespace dtpack::detail {
 namespace {
 
+/// Tables of so many entries take milliseconds, so they are built without being counted first.
+constexpr std::int64_t entries_on_trust = std::int64_t{1} << 22;
+
 class Compiler {
  public:
-  Plan compile(const Node& node) && {
+  explicit Compiler(std::int64_t allowance) : sketcher_(store_, allowance) {}
+
+  /// Gives nothing if the tables are within the limit but beyond the allowance.
+  std::optional<Plan> compile(const Node& node) && {
     Run root = node.summary.size > 0 ? lower(node) : Run{};
+    if (sketcher_.is_used()) return std::nullopt;
     return std::move(store_).finish(std::move(root));
   }
 
@@ -62,6 +72,7 @@ class Compiler {
     for (std::int64_t i = 0; i < node.count; ++i) {
       if (holds_data(node, i)) parts.push_back(lower_block(node, i));
     }
+    if (auto sketch = sketcher_.concatenation(parts)) return *sketch;
     return concatenate(std::move(parts), store_);
   }
 
@@ -70,26 +81,34 @@ class Compiler {
     const Run& element = lower(node_of(node.members[0]));
     const std::int64_t extent = node.members[0].extent();
     if (const std::int64_t length = common_length(node); length > 0) {
-      return place(repeat(element, length, extent), offsets_of_groups(node, length), store_);
+      return place_groups(repeat(element, length, extent), node, length);
     }
-    if (element.nest().is_dense() && extent == element.bytes) {
-      BlockList blocks;
-      for (std::int64_t i = 0; i < node.count; ++i) {
-        if (node.length(i) == 0) continue;
-        blocks.add(element.offset + node.displacement_bytes(i), node.length(i) * extent);
-      }
-      return blocks.take(store_);
-    }
+    if (element.nest().is_dense() && extent == element.bytes) return lower_ragged(node, element);
     if (node.summary.size / element.bytes / entries_per_run < node.count) {
-      return place(element, offsets_of_groups(node, 1), store_);
+      return place_groups(element, node, 1);
     }
+    store_.require_room(node.count, entries_per_run);
     return lower_each_block(node);
+  }
+
+  /// A list whose blocks are each contiguous.
+  Run lower_ragged(const Node& node, const Run& element) {
+    if (auto sketch = sketcher_.segments(node.count, node.summary.size)) return *sketch;
+    BlockList blocks;
+    blocks.reserve(node.count);
+    for (std::int64_t i = 0; i < node.count; ++i) {
+      const std::int64_t length = node.lengths[i];
+      if (length == 0) continue;
+      blocks.add(element.offset + node.displacements[i] * node.unit_bytes, length * element.bytes);
+    }
+    return blocks.take(store_);
   }
 
   /// The length of every block that is not empty, or 0 if they differ.
   static std::int64_t common_length(const Node& node) {
     std::int64_t common = node.lengths.empty() ? node.block_length : 0;
-    for (const std::int64_t length : node.lengths) {
+    for (std::int64_t i = 0; i < node.lengths.size(); ++i) {
+      const std::int64_t length = node.lengths[i];
       if (length == 0 || length == common) continue;
       if (common != 0) return 0;
       common = length;
@@ -97,28 +116,47 @@ class Compiler {
     return common;
   }
 
-  /// Where each `group_length` elements of a list start. It divides every block's length.
-  [[nodiscard]] std::vector<std::int64_t> offsets_of_groups(const Node& node,
-                                                            std::int64_t group_length) const {
+  /// `group` in the place of each `length` elements of a list. That divides every block's length.
+  Run place_groups(Run group, const Node& node, std::int64_t length) {
+    const std::int64_t groups = node.summary.size / group.bytes;
+    if (auto sketch = sketcher_.gather(group, groups)) return *sketch;
+    std::int64_t first = 0;
+    while (node.length(first) == 0) ++first;
+    const std::int64_t origin = node.displacement_bytes(first);
+    group.offset += origin;
+    return place(std::move(group), offsets_of_groups(node, length, groups, origin), store_);
+  }
+
+  static CompactList offsets_of_groups(const Node& node, std::int64_t length, std::int64_t groups,
+                                       std::int64_t origin) {
+    if (groups == node.count && common_length(node) == length) {
+      return node.displacements.visit([&](auto displacements) {
+        return CompactList::of(groups, [=, unit = node.unit_bytes](std::int64_t i) {
+          return displacements[i] * unit - origin;
+        });
+      });
+    }
     const std::int64_t extent = node.members[0].extent();
-    const std::int64_t groups = node.summary.size / node.members[0].size() / group_length;
-    store_.require_room(groups);
-    std::vector<std::int64_t> offsets;
+    CompactList offsets;
     offsets.reserve(groups);
     for (std::int64_t i = 0; i < node.count; ++i) {
-      for (std::int64_t first = 0; first < node.length(i); first += group_length) {
-        offsets.push_back(node.displacement_bytes(i) + first * extent);
+      for (std::int64_t first = 0; first < node.length(i); first += length) {
+        offsets.push_back(node.displacement_bytes(i) - origin + first * extent);
       }
     }
     return offsets;
   }
 
   TableStore store_;
+  Sketcher sketcher_;
   std::unordered_map<const Node*, Run> lowered_;
 };
 
 }  // namespace
 
-Plan compile(const Node& node) { return Compiler().compile(node); }
+Plan compile(const Node& node) {
+  if (auto plan = Compiler(entries_on_trust).compile(node)) return std::move(*plan);
+  return Compiler(std::numeric_limits<std::int64_t>::max()).compile(node).value();
+}
 
 }  // namespace dtpack::detail

@@ -9,9 +9,6 @@
 namespace dtpack::detail {
 namespace {
 
-/// Up to this many blocks in all, one table of segments beats any number of runs.
-constexpr std::int64_t few_blocks = 128;
-
 /// How many more turns of `loop`'s outermost axis `other` has the shape of; 0 if none.
 std::int64_t turns_of(const Nest& loop, const Nest& other) {
   if (loop.axes.empty() || loop.axes[0].table != nullptr) return 0;
@@ -48,16 +45,12 @@ class Splicer {
 
   void add(Run part) {
     if (part.leaf.runs == nullptr) return push(std::move(part));
-    const std::vector<Run>& items = part.leaf.runs->items;
-    const std::int64_t repetitions = part.bytes / part.leaf.bytes;
-    const std::int64_t blocks = block_count({.bytes = part.leaf.bytes, .leaf = part.leaf});
-    if (blocks / entries_per_run / std::ssize(items) < repetitions) {
-      return push(with_flat_leaf(part));
-    }
-    store_.require_room(repetitions * std::ssize(items) + std::ssize(runs_), entries_per_run);
+    const std::int64_t count = unrolled_runs(part);
+    if (count == 0) return push(with_flat_leaf(part));
+    store_.require_room(count + std::ssize(runs_), entries_per_run);
     const Nest repeated_leaf{part.offset, part.bytes, part.axes, {.bytes = part.leaf.bytes}};
     for_each_block(repeated_leaf, 0, part.bytes, [&](std::int64_t offset, std::int64_t) {
-      for (Run item : items) {
+      for (Run item : part.leaf.runs->items) {
         item.offset += offset;
         push(std::move(item));
       }
@@ -112,20 +105,24 @@ std::vector<Run> gather_small_runs(std::vector<Run> runs, TableStore& store) {
   return result;
 }
 
+Run place_alike(const std::vector<Run>& parts, TableStore& store) {
+  const auto offset = [&](std::int64_t i) { return parts[i].offset - parts[0].offset; };
+  return place(parts[0], CompactList::of(std::ssize(parts), offset), store);
+}
+
+}  // namespace
+
 bool all_alike(const std::vector<Run>& parts) {
   return std::ranges::all_of(
       parts, [&](const Run& part) { return same_shape(part.nest(), parts[0].nest()); });
 }
 
-Run place_alike(const std::vector<Run>& parts, TableStore& store) {
-  std::vector<std::int64_t> offsets(parts.size());
-  std::ranges::transform(parts, offsets.begin(), &Run::offset);
-  Run shape = parts[0];
-  shape.offset = 0;
-  return place(std::move(shape), std::move(offsets), store);
+std::int64_t unrolled_runs(const Run& part) {
+  const Runs& runs = *part.leaf.runs;
+  const std::int64_t count = runs.starts.size() - 1;  // A sketch has no items.
+  const std::int64_t repetitions = part.bytes / part.leaf.bytes;
+  return runs.blocks / entries_per_run / count < repetitions ? 0 : repetitions * count;
 }
-
-}  // namespace
 
 Run concatenate(std::vector<Run> parts, TableStore& store) {
   if (!all_alike(parts)) {

@@ -13,9 +13,10 @@ namespace {
 constexpr std::size_t blocks_per_segment = 4;
 
 /// The length of the equal, evenly spaced groups that `offsets` consists of; 1 if there are none.
-std::size_t regular_group_length(const std::vector<std::int64_t>& offsets) {
-  const auto continues = [&, stride = offsets[1] - offsets[0]](std::size_t i) {
-    return offsets[i] - offsets[i - 1] == stride;
+template <class Entry>
+std::size_t regular_group_length(std::span<const Entry> offsets) {
+  const auto continues = [&, stride = offsets[1]](std::size_t i) {
+    return std::int64_t{offsets[i]} - offsets[i - 1] == stride;
   };
   std::size_t length = 2;
   while (length < offsets.size() && continues(length)) ++length;
@@ -29,23 +30,26 @@ std::size_t regular_group_length(const std::vector<std::int64_t>& offsets) {
 }
 
 /// Moves each regular level of `offsets` into `run` as a loop, leaving the first of each group.
-void recognise_loops(Run& run, std::vector<std::int64_t>& offsets) {
+void recognise_loops(Run& run, CompactList& offsets) {
   while (offsets.size() > 1) {
-    const std::size_t length = regular_group_length(offsets);
+    const auto length = static_cast<std::int64_t>(
+        offsets.visit([](auto entries) { return regular_group_length(entries); }));
     if (length == 1) return;
-    run = repeat(std::move(run), static_cast<std::int64_t>(length), offsets[1] - offsets[0]);
-    const std::size_t groups = offsets.size() / length;
-    for (std::size_t group = 0; group < groups; ++group) offsets[group] = offsets[group * length];
-    offsets.resize(groups);
+    run = repeat(std::move(run), length, offsets[1]);
+    offsets = CompactList::of(offsets.size() / length,
+                              [&](std::int64_t group) { return offsets[group * length]; });
   }
 }
 
-bool mostly_touch(const std::vector<std::int64_t>& offsets, std::int64_t block_bytes) {
-  std::size_t segments = 1;
-  for (std::size_t i = 1; i < offsets.size(); ++i) {
-    segments += offsets[i] - offsets[i - 1] != block_bytes ? 1 : 0;
-  }
-  return segments * blocks_per_segment <= offsets.size();
+bool mostly_touch(const CompactList& offsets, std::int64_t block_bytes) {
+  return offsets.visit([block_bytes](auto entries) {
+    std::size_t segments = 1;
+    for (std::size_t i = 1; i < entries.size(); ++i) {
+      segments += entries[i - 1] + block_bytes != entries[i] ? 1 : 0;
+      if (segments * blocks_per_segment > entries.size()) return false;
+    }
+    return true;
+  });
 }
 
 }  // namespace
@@ -58,23 +62,28 @@ Run repeat(Run run, std::int64_t count, std::int64_t stride_bytes) {
   return run;
 }
 
-Run place(Run run, std::vector<std::int64_t> offsets, TableStore& store) {
+Run place(Run run, CompactList offsets, TableStore& store) {
   recognise_loops(run, offsets);
+  if (offsets.size() == 1) return run;
   if (run.nest().is_dense() && mostly_touch(offsets, run.bytes)) {
     BlockList blocks;
-    for (const std::int64_t offset : offsets) blocks.add(run.offset + offset, run.bytes);
+    for (std::int64_t i = 0; i < offsets.size(); ++i)
+      blocks.add(run.offset + offsets[i], run.bytes);
     return blocks.take(store);
   }
-  run.offset += offsets.front();
-  if (offsets.size() > 1) {
-    run.axes.insert(run.axes.begin(), store.gather(offsets));
-    run.bytes *= std::ssize(offsets);
-  }
+  run.bytes *= offsets.size();
+  run.axes.insert(run.axes.begin(), store.gather(std::move(offsets)));
   return run;
 }
 
+void BlockList::reserve(std::int64_t blocks) {
+  offsets_.reserve(blocks);
+  starts_.reserve(blocks + 1);
+}
+
 void BlockList::add(const Nest& nest, const TableStore& store) {
-  store.require_room(block_count(nest) + std::ssize(offsets_));
+  store.require_room(block_count(nest) + offsets_.size());
+  if (empty()) reserve(block_count(nest));
   for_each_block(nest, 0, nest.bytes, [this](std::int64_t offset, std::int64_t length) {
     add(offset, length);
     return true;
@@ -82,14 +91,20 @@ void BlockList::add(const Nest& nest, const TableStore& store) {
 }
 
 Run BlockList::take(TableStore& store) {
-  std::vector<std::int64_t> offsets = std::exchange(offsets_, {});
-  const std::vector<std::int64_t> starts = std::exchange(starts_, {0});
-  const std::int64_t length = starts[1];
-  const auto differs = [length](std::int64_t a, std::int64_t b) { return b - a != length; };
-  if (std::ranges::adjacent_find(starts, differs) != starts.end()) {
-    return store.segments(offsets, starts);
+  BlockList all = std::exchange(*this, {});
+  all.starts_.push_back(all.bytes_);
+  const std::int64_t length = all.starts_[1];
+  const bool are_equal = all.starts_.visit([length](auto starts) {
+    const auto differs = [length](std::int64_t a, std::int64_t b) { return b - a != length; };
+    return std::adjacent_find(starts.begin(), starts.end(), differs) == starts.end();
+  });
+  if (are_equal) {
+    return place({.offset = all.origin_, .bytes = length, .leaf = {.bytes = length}},
+                 std::move(all.offsets_), store);
   }
-  return place({.bytes = length, .leaf = {.bytes = length}}, std::move(offsets), store);
+  Run run = store.segments(std::move(all.offsets_), std::move(all.starts_));
+  run.offset = all.origin_;
+  return run;
 }
 
 }  // namespace dtpack::detail

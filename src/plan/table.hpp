@@ -3,15 +3,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <vector>
+
+#include "type/compact_list.hpp"
 
 namespace dtpack::detail {
 
 /// A list of byte offsets, held in 32 bits each where they fit.
 class Table {
  public:
-  /// Holds each of `values` less the first, so that it starts at 0.
-  explicit Table(std::span<const std::int64_t> values, bool force_wide = false);
+  /// `values` starts at 0.
+  explicit Table(CompactList values);
   /// Borrows a caller's indices, which count `scale` bytes and may lie on a device.
   Table(const void* indices, std::int64_t size, bool is_wide, std::int64_t scale)
       : entries_(indices), size_(size), scale_(scale), bits_(scale), is_wide_(is_wide) {}
@@ -25,7 +26,7 @@ class Table {
   }
   [[nodiscard]] std::int64_t back() const { return (*this)[size_ - 1]; }
 
-  [[nodiscard]] bool is_borrowed() const { return narrow_.empty() && wide_.empty(); }
+  [[nodiscard]] bool is_borrowed() const { return owned_.empty(); }
   [[nodiscard]] bool is_wide() const { return is_wide_; }
   /// `Entry` is int64_t if the table is wide, and int32_t if not.
   template <class Entry>
@@ -44,8 +45,7 @@ class Table {
   [[nodiscard]] std::int64_t floor_index(std::int64_t value) const;
 
  private:
-  std::vector<std::int32_t> narrow_;
-  std::vector<std::int64_t> wide_;
+  CompactList owned_;
   const void* entries_ = nullptr;
   std::int64_t size_ = 0;
   std::int64_t scale_ = 1;

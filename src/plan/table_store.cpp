@@ -14,20 +14,23 @@ namespace {
 
 /// A counting sort of each group by length. Long segments keep their order,
 /// since they gain more from sequential access than from a predicted branch.
-std::vector<std::uint8_t> order_by_length(std::span<const std::int64_t> starts) {
-  constexpr std::size_t long_segment = 64;
-  const auto length_class = [&](std::size_t i) {
-    return std::min<std::size_t>(starts[i + 1] - starts[i], long_segment);
-  };
+template <class Entry>
+std::vector<std::uint8_t> order_by_length(std::span<const Entry> starts) {
+  constexpr Entry long_segment = 64;
   std::vector<std::uint8_t> order(starts.size() - 1);
   for (std::size_t first = 0; first < order.size(); first += Segments::group_size) {
-    const std::size_t end = std::min<std::size_t>(first + Segments::group_size, order.size());
-    std::array<std::size_t, long_segment + 1> next{};
-    for (std::size_t i = first; i < end; ++i) ++next[length_class(i)];
-    std::exclusive_scan(next.begin(), next.end(), next.begin(), first);
-    for (std::size_t i = first; i < end; ++i) {
-      order[next[length_class(i)]++] = static_cast<std::uint8_t>(i - first);
+    const std::size_t count = std::min<std::size_t>(Segments::group_size, order.size() - first);
+    std::array<std::uint8_t, Segments::group_size> length_class{};
+    for (std::size_t i = 0; i < count; ++i) {
+      length_class[i] = static_cast<std::uint8_t>(
+          std::min<Entry>(starts[first + i + 1] - starts[first + i], long_segment));
     }
+    std::array<int, long_segment + 1> next{};
+    for (std::size_t i = 0; i < count; ++i) ++next[length_class[i]];
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), 0);
+    std::uint8_t* const group = &order[first];
+    for (std::size_t i = 0; i < count; ++i)
+      group[next[length_class[i]]++] = static_cast<std::uint8_t>(i);
   }
   return order;
 }
@@ -52,22 +55,21 @@ void TableStore::take_room(std::int64_t count, std::int64_t entries_each) {
   entries_ += count * entries_each;
 }
 
-Axis TableStore::gather(std::span<const std::int64_t> offsets) {
-  take_room(std::ssize(offsets));
-  plan_.gathers.push_back(std::make_unique<const Table>(offsets));
-  return {std::ssize(offsets), 0, plan_.gathers.back().get()};
+Axis TableStore::gather(CompactList offsets) {
+  take_room(offsets.size());
+  const auto& table = plan_.gathers.emplace_back(std::make_unique<const Table>(std::move(offsets)));
+  return {table->size(), 0, table.get()};
 }
 
-Run TableStore::segments(std::span<const std::int64_t> offsets,
-                         std::span<const std::int64_t> starts) {
-  take_room(std::ssize(offsets));
-  Table offset_table(offsets, !std::in_range<std::int32_t>(starts.back()));
-  Table start_table(starts, offset_table.is_wide());
+Run TableStore::segments(CompactList offsets, CompactList starts) {
+  take_room(offsets.size());
+  if (starts.is_wide()) offsets.widen();
+  if (offsets.is_wide()) starts.widen();
+  const std::int64_t bytes = starts[offsets.size()];
+  auto order = starts.visit([](auto entries) { return order_by_length(entries); });
   plan_.segments.push_back(std::make_unique<const Segments>(
-      Segments{std::move(offset_table), std::move(start_table), order_by_length(starts)}));
-  return {.offset = offsets.front(),
-          .bytes = starts.back(),
-          .leaf = {.bytes = starts.back(), .segments = plan_.segments.back().get()}};
+      Segments{Table(std::move(offsets)), Table(std::move(starts)), std::move(order)}));
+  return {.bytes = bytes, .leaf = {.bytes = bytes, .segments = plan_.segments.back().get()}};
 }
 
 Run TableStore::runs(std::vector<Run> items) {
@@ -82,8 +84,8 @@ Run TableStore::runs(std::vector<Run> items) {
     blocks += block_count(item.nest());
     bits |= item.offset | alignment_bits(item.nest());
   }
-  plan_.runs.push_back(
-      std::make_unique<const Runs>(Runs{std::move(items), Table(starts), blocks, bits}));
+  plan_.runs.push_back(std::make_unique<const Runs>(
+      Runs{std::move(items), Table(CompactList(starts)), blocks, bits}));
   return {.offset = first_offset,
           .bytes = starts.back(),
           .leaf = {.bytes = starts.back(), .runs = plan_.runs.back().get()}};

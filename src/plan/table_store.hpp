@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "plan/plan.hpp"
@@ -16,19 +15,19 @@ class TableStore {
  public:
   /// Fails unless `count` more things of `entries_each` fit. Call it before building a list.
   void require_room(std::int64_t count, std::int64_t entries_each = 1) const;
+  /// The same, and counts them as made.
+  void take_room(std::int64_t count, std::int64_t entries_each = 1);
 
-  [[nodiscard]] Axis gather(std::span<const std::int64_t> offsets);
+  // Offsets count from the first.
+  [[nodiscard]] Axis gather(CompactList offsets);
   /// `starts` has the total as one more entry.
-  [[nodiscard]] Run segments(std::span<const std::int64_t> offsets,
-                             std::span<const std::int64_t> starts);
+  [[nodiscard]] Run segments(CompactList offsets, CompactList starts);
   [[nodiscard]] Run runs(std::vector<Run> items);
 
   /// The plan of `root`, with only the tables that it uses.
   [[nodiscard]] Plan finish(Run root) &&;
 
  private:
-  void take_room(std::int64_t count, std::int64_t entries_each = 1);
-
   Plan plan_;
   std::int64_t entries_ = 0;
 };

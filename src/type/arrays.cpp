@@ -63,7 +63,7 @@ Type array_type(Constructor constructor, ArrayArguments arguments,
     stride_bytes = next_stride_bytes;
   }
   auto node = new_node(constructor, data);
-  node->displacements = {offset};
+  node->displacements.push_back(offset);
   node->array = std::make_unique<const ArrayArguments>(std::move(arguments));
   return finish(std::move(node), 0, stride_bytes);
 }

@@ -26,7 +26,7 @@ std::unique_ptr<Node> listed_node(Constructor constructor, Integers displacement
   auto node = std::make_unique<Node>();
   node->constructor = constructor;
   node->count = static_cast<std::int64_t>(displacements.size());
-  node->displacements = detail::to_vector(displacements);
+  node->displacements = detail::CompactList(displacements);
   node->unit_bytes = unit_bytes;
   node->members = std::move(members);
   return node;
@@ -36,7 +36,7 @@ Type with_lengths(std::unique_ptr<Node> node, Integers lengths) {
   detail::require_same_length(name(node->constructor), "lengths", lengths.size(), "displacements",
                               node->displacements.size());
   detail::require_non_negative(name(node->constructor), "lengths", lengths);
-  node->lengths = detail::to_vector(lengths);
+  node->lengths = detail::CompactList(lengths);
   return finish(std::move(node));
 }
 

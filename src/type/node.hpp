@@ -10,12 +10,15 @@
 #include "dtpack/constructors.hpp"
 #include "dtpack/type.hpp"
 #include "type/attachment.hpp"
+#include "type/compact_list.hpp"
 #include "type/summary.hpp"
 
 namespace dtpack::detail {
 
 /// Bounds the recursion of everything that walks a type, its destructor included.
 inline constexpr int max_nesting_depth = 2048;
+/// The longest text form that is printed or parsed.
+inline constexpr std::int64_t max_text_bytes = std::int64_t{1} << 30;
 
 enum class Constructor : std::uint8_t {
   basic,
@@ -59,12 +62,12 @@ struct ArrayArguments {
 struct Node {
   Constructor constructor = Constructor::basic;
   std::int64_t count = 1;
-  std::int64_t block_length = 1;            ///< Of every block, if `lengths` is empty.
-  std::int64_t stride = 0;                  ///< In units, if `displacements` is empty.
-  std::int64_t unit_bytes = 1;              ///< 1, or the element's extent.
-  std::vector<std::int64_t> lengths;        ///< Per block.
-  std::vector<std::int64_t> displacements;  ///< Per block, in units.
-  std::vector<Type> members;                ///< One for all blocks, or one per block.
+  std::int64_t block_length = 1;  ///< Of every block, if `lengths` is empty.
+  std::int64_t stride = 0;        ///< In units, if `displacements` is empty.
+  std::int64_t unit_bytes = 1;    ///< 1, or the element's extent.
+  CompactList lengths;            ///< Per block.
+  CompactList displacements;      ///< Per block, in units.
+  std::vector<Type> members;      ///< One for all blocks, or one per block.
   std::unique_ptr<const ArrayArguments> array;
 
   Summary summary;
@@ -76,7 +79,7 @@ struct Node {
     return constructor == Constructor::basic && members.empty();
   }
   [[nodiscard]] std::int64_t length(std::int64_t block) const {
-    return lengths.empty() ? block_length : lengths[static_cast<std::size_t>(block)];
+    return lengths.empty() ? block_length : lengths[block];
   }
   [[nodiscard]] const Type& member(std::int64_t block) const {
     return members[members.size() == 1 ? 0 : static_cast<std::size_t>(block)];
@@ -84,7 +87,7 @@ struct Node {
   /// Only for a block that holds data: the displacement of another may overflow.
   [[nodiscard]] std::int64_t displacement_bytes(std::int64_t block) const {
     return displacements.empty() ? (block == 0 ? 0 : block * (stride * unit_bytes))
-                                 : displacements[static_cast<std::size_t>(block)] * unit_bytes;
+                                 : displacements[block] * unit_bytes;
   }
 };
 

@@ -221,6 +221,12 @@ class Parser {
 }  // namespace
 }  // namespace detail
 
-Type Type::parse(std::string_view text) { return detail::Parser(text).parse(); }
+Type Type::parse(std::string_view text) {
+  if (std::ssize(text) > detail::max_text_bytes) {
+    detail::fail_at({}, ErrorCode::limit, "the text has ", text.size(), " bytes; the limit is ",
+                    detail::max_text_bytes);
+  }
+  return detail::Parser(text).parse();
+}
 
 }  // namespace dtpack

@@ -13,11 +13,9 @@ namespace {
 
 using detail::ArrayArguments;
 using detail::Constructor;
+using detail::max_text_bytes;
 using detail::Node;
 using detail::node_of;
-
-/// A shared subtype is spelled out at every use, so a small type can have an enormous text.
-constexpr std::int64_t max_text_bytes = std::int64_t{1} << 30;
 
 /// Spells out one level of a type. What becomes of its text and its members is up to a subclass.
 class Printer {
@@ -87,8 +85,8 @@ class Printer {
     ((put(values), text(",")), ...);
   }
 
-  template <class Item, class Put>
-  void list(const std::vector<Item>& items, const Put& put_item) {
+  template <class Items, class Put>
+  void list(const Items& items, const Put& put_item) {
     text("[");
     for (std::size_t i = 0; i < items.size(); ++i) {
       if (i > 0) text(",");
@@ -101,6 +99,9 @@ class Printer {
   void put(const std::vector<Item>& items) {
     list(items, [&](const Item& item) { put(item); });
   }
+  void put(const detail::CompactList& items) {
+    list(Integers(items), [&](std::int64_t item) { put(item); });
+  }
   void put(const Type& type) { member(node_of(type)); }
   void put(Order order) { text(detail::name(order)); }
   void put(Distribution distribution) { text(detail::name(distribution)); }
@@ -111,7 +112,8 @@ class Printer {
   }
 };
 
-/// Finds the text's length, visiting each distinct subtype once.
+/// Finds the text's length, visiting each distinct subtype once. A shared subtype is spelled out at
+/// every use, so a small type can have an enormous text.
 class Measurer final : Printer {
  public:
   std::int64_t measure(const Node& node) && {

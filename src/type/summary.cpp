@@ -30,7 +30,12 @@ void Summary::repeat(std::int64_t count, std::int64_t stride_bytes, Checked chec
   if (count == 0) *this = {};
   if (count == 1 || is_void()) return;
   const std::int64_t last = checked.multiply(count - 1, stride_bytes);
-  move_bounds(*this, std::min<std::int64_t>(last, 0), std::max<std::int64_t>(last, 0), checked);
+  spread(count, std::min<std::int64_t>(last, 0), std::max<std::int64_t>(last, 0), checked);
+}
+
+void Summary::spread(std::int64_t count, std::int64_t lowest, std::int64_t highest,
+                     Checked checked) {
+  move_bounds(*this, lowest, highest, checked);
   size = checked.multiply(size, count);
   elements *= count;
 }

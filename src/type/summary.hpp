@@ -26,6 +26,8 @@ struct Summary {
 
   // These build a summary; `settle` must follow.
   void repeat(std::int64_t count, std::int64_t stride_bytes, Checked checked);
+  /// `count` repetitions, at displacements from `lowest` to `highest`.
+  void spread(std::int64_t count, std::int64_t lowest, std::int64_t highest, Checked checked);
   void shift(std::int64_t bytes, Checked checked);
   void append(const Summary& other, Checked checked);
   void set_bounds(std::int64_t lower, std::int64_t extent, Checked checked);

@@ -64,9 +64,9 @@ MPI_Datatype Datatypes::replay_level(const Type& type) {
                          [&](const Type& member) { return replay_level(member); });
   const auto count = static_cast<int>(node.count);
   const auto length = static_cast<int>(node.block_length);
-  const auto lengths = narrow(node.lengths);
-  const auto places = narrow(node.displacements);
-  const auto offsets = narrow<MPI_Aint>(node.displacements);
+  const auto lengths = narrow(detail::to_vector(node.lengths));
+  const auto places = narrow(detail::to_vector(node.displacements));
+  const auto offsets = narrow<MPI_Aint>(detail::to_vector(node.displacements));
   switch (node.constructor) {
     case Constructor::contiguous:
       return make(MPI_Type_contiguous, length, members[0]);

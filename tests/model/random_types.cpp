@@ -24,8 +24,8 @@ constexpr std::array c_mpi_types{
 /// drawn one per statement, since compilers evaluate arguments in different orders.
 class Generator {
  public:
-  Generator(std::mt19937_64& random, const RandomOptions& options)
-      : random_(random), options_(options) {}
+  Generator(const Choose& choose, const RandomOptions& options)
+      : choose_(choose), options_(options) {}
 
   Sample sample() {
     if (one_in(2)) return awkward(between(1, 4), options_.max_elements);
@@ -37,7 +37,7 @@ class Generator {
 
   std::int64_t between(std::int64_t low, std::int64_t high) {
     if (high <= low) return low;
-    return low + static_cast<std::int64_t>(random_() % static_cast<std::uint64_t>(high - low + 1));
+    return low + static_cast<std::int64_t>(choose_(high - low + 1));
   }
   bool one_in(std::int64_t n) { return between(1, n) == 1; }
   template <class Choices>
@@ -304,7 +304,7 @@ class Generator {
     return box_within(sizes, element);
   }
 
-  std::mt19937_64& random_;
+  const Choose& choose_;
   const RandomOptions& options_;
 };
 
@@ -321,7 +321,11 @@ Sample keep_repetitions_apart(Sample sample) {
 }  // namespace
 
 Sample random_sample(std::mt19937_64& random, const RandomOptions& options) {
-  Sample sample = Generator(random, options).sample();
+  return chosen_sample([&](std::uint64_t bound) { return random() % bound; }, options);
+}
+
+Sample chosen_sample(const Choose& choose, const RandomOptions& options) {
+  Sample sample = Generator(choose, options).sample();
   return options.disjoint ? keep_repetitions_apart(std::move(sample)) : sample;
 }
 

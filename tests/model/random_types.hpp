@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <random>
 
@@ -23,5 +24,11 @@ struct RandomOptions {
 
 /// A nested type: small and awkward, or shaped like the layouts that have fast paths.
 [[nodiscard]] Sample random_sample(std::mt19937_64& random, const RandomOptions& options = {});
+
+/// Picks a number below its argument, which is at least 2.
+using Choose = std::function<std::uint64_t(std::uint64_t)>;
+
+/// The same, with every decision left to `choose`, so that a fuzzer can steer them.
+[[nodiscard]] Sample chosen_sample(const Choose& choose, const RandomOptions& options);
 
 }  // namespace dtpack::test
