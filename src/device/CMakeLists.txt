@@ -8,6 +8,7 @@ endif()
 
 target_sources(dtpack_core PRIVATE
   capture.cpp
+  current_device.cpp
   device_plan.cpp
   divide.cpp
   indices.cpp
@@ -16,6 +17,7 @@ target_sources(dtpack_core PRIVATE
   runtime.cpp
   streams.cpp
   table_cache.cpp
+  table_readers.cpp
   transfer.cpp
 )
 target_include_directories(dtpack_core SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

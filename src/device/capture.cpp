@@ -20,16 +20,15 @@ void Capture::keep_alive(const std::shared_ptr<const void>& object) const {
         "cudaUserObjectCreate");
   [[maybe_unused]] const Reference* const held_by_owner = reference.release();
   const cudaError_t status = cudaGraphRetainUserObject(graph_, owner, 1, cudaGraphUserObjectMove);
-  if (status != cudaSuccess) static_cast<void>(cudaUserObjectRelease(owner, 1));
+  if (status != cudaSuccess) succeeded(cudaUserObjectRelease(owner, 1));
   check(status, "cudaGraphRetainUserObject");
 }
 
-RelaxedCapture::RelaxedCapture() {
-  check(cudaThreadExchangeStreamCaptureMode(&mode_), "cudaThreadExchangeStreamCaptureMode");
-}
+RelaxedCapture::RelaxedCapture() noexcept
+    : is_on_(succeeded(cudaThreadExchangeStreamCaptureMode(&mode_))) {}
 
 RelaxedCapture::~RelaxedCapture() {
-  static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_));
+  if (is_on_) succeeded(cudaThreadExchangeStreamCaptureMode(&mode_));
 }
 
 }  // namespace dtpack::device

@@ -23,16 +23,18 @@ class Capture {
   cudaGraph_t graph_ = nullptr;
 };
 
-/// Lets this thread allocate and copy while some stream is being captured.
+/// Lets this thread allocate, free and wait while a stream is being captured, by any thread.
+/// Otherwise those calls fail, and spoil that capture.
 class RelaxedCapture {
  public:
-  RelaxedCapture();
+  RelaxedCapture() noexcept;
   RelaxedCapture(const RelaxedCapture&) = delete;
   RelaxedCapture& operator=(const RelaxedCapture&) = delete;
   ~RelaxedCapture();
 
  private:
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+  bool is_on_;
 };
 
 }  // namespace dtpack::device

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include "device/process_wide.hpp"
 #include "device/queued_scratch.hpp"
 #include "device/runtime.hpp"
 #include "device/scratch.hpp"
@@ -45,10 +46,7 @@ struct CurrentAllocator {
   std::shared_ptr<Allocator> allocator = std::make_shared<DefaultAllocator>();
 };
 
-CurrentAllocator& current() {
-  static auto* const instance = new CurrentAllocator;  // Never destroyed, so usable during exit.
-  return *instance;
-}
+CurrentAllocator& current() { return detail::process_wide<CurrentAllocator>(); }
 
 std::shared_ptr<Allocator> current_allocator() {
   const std::lock_guard lock(current().mutex);
@@ -103,7 +101,10 @@ MemoryBlock& MemoryBlock::operator=(MemoryBlock&& other) noexcept {
 }
 
 MemoryBlock::~MemoryBlock() {
-  if (data_ != nullptr) allocator_->deallocate(data_, bytes_, memory_);
+  if (data_ == nullptr) return;
+  // cudaFree makes a context on the current device if that has none.
+  const DeviceGuard guard(device_, std::nothrow);
+  allocator_->deallocate(data_, bytes_, memory_);
 }
 
 }  // namespace device

@@ -8,8 +8,6 @@
 #include <span>
 #include <vector>
 
-#include "device/capture.hpp"
-#include "device/cuda_check.hpp"
 #include "device/runtime.hpp"
 #include "device/table_cache.hpp"
 #include "kernels/launchers.hpp"
@@ -149,7 +147,7 @@ class Writer {
 class Launch {
  public:
   // NOLINTNEXTLINE(*-member-init): the words are written before they are read
-  Launch(const PiecesMove& move, Stream stream) : move_(move), stream_(stream) {
+  Launch(const PiecesMove& move, Stream stream) : move_(move), stream_(stream), tables_(stream) {
     header_.operation = move.operation;
     header_.pieces_are_source = move.pieces_are_source;
     header_.other_is_packed = move.other.type == nullptr;
@@ -158,7 +156,7 @@ class Launch {
     if (header_.other_is_packed) {
       writer_.add_dense_side(move.other);
     } else {
-      writer_.add_side(move.other, device_plan_for_launch(*move.other.type, stream));
+      writer_.add_side(move.other, tables_.plan_for(*move.other.type));
     }
   }
 
@@ -166,7 +164,7 @@ class Launch {
 
   void add(const Piece& piece) {
     count_tiles(piece);
-    writer_.add_piece(piece, device_plan_for_launch(*piece.operand.type, stream_));
+    writer_.add_piece(piece, tables_.plan_for(*piece.operand.type));
   }
 
   void run() {
@@ -188,7 +186,7 @@ class Launch {
       count_tiles(piece);
       writer_.add(Address{piece.operand.base});
     });
-    Capture(stream_).keep_alive(stored);
+    tables_.add(stored);
     launch();
     return true;
   }
@@ -206,12 +204,12 @@ class Launch {
   }
 
   void launch() const {
-    check(kernels::launch_pieces(header_, writer_.written(), stream_.handle()),
-          "launching dtpack's kernel");
+    tables_.launched(kernels::launch_pieces(header_, writer_.written(), stream_.handle()));
   }
 
   const PiecesMove& move_;
   Stream stream_;
+  LaunchTables tables_;
   kernels::PiecesHeader header_{};
   std::uint64_t tiles_ = 0;
   std::array<Word, job_capacity> words_;

@@ -4,7 +4,8 @@
 #include <mutex>
 #include <utility>
 
-#include "dtpack/error.hpp"
+#include "device/process_wide.hpp"
+#include "device/quietly.hpp"
 
 namespace dtpack::device {
 namespace {
@@ -15,10 +16,7 @@ using Leases = std::list<Lease>;
 /// The buffers that were dropped, and that streams may still use.
 class Waiting {
  public:
-  static Waiting& instance() {
-    static auto* const waiting = new Waiting;  // Never destroyed: CUDA may be gone by then.
-    return *waiting;
-  }
+  static Waiting& instance() { return detail::process_wide<Waiting>(); }
 
   void add(Leases& leases) noexcept {
     const std::lock_guard lock(mutex_);
@@ -99,9 +97,10 @@ QueuedScratch::QueuedScratch(std::size_t bytes, Memory memory, std::optional<Str
 
 QueuedScratch::~QueuedScratch() {
   if (lease_.empty() || !lease_.front().last_use) return;
-  try {
-    lease_.front().last_use->record(lease_.front().stream);
-  } catch (const Error&) {  // NOLINT(*-empty-catch): a broken stream runs nothing more.
+  Lease& lease = lease_.front();
+  if (!detail::quietly([&] { lease.last_use->record(lease.stream); })) {
+    // If this fails too, the stream is broken and runs nothing more.
+    detail::quietly([&] { synchronize(lease.stream); });
   }
   Waiting::instance().add(lease_);
 }

@@ -1,5 +1,6 @@
 #include "device/runtime.hpp"
 
+#include "device/capture.hpp"
 #include "device/cuda_check.hpp"
 
 namespace dtpack {
@@ -7,9 +8,7 @@ namespace dtpack {
 int device_count() noexcept {
   static const int count = [] {
     int found = 0;
-    if (cudaGetDeviceCount(&found) == cudaSuccess) return found;
-    static_cast<void>(cudaGetLastError());
-    return 0;
+    return device::succeeded(cudaGetDeviceCount(&found)) ? found : 0;
   }();
   return count;
 }
@@ -33,22 +32,10 @@ Location locate(const void* address) {
   }
 }
 
-int current_device() {
+bool has_unloaded() noexcept {
   int device = 0;
-  check(cudaGetDevice(&device), "cudaGetDevice");
-  return device;
-}
-
-DeviceGuard::DeviceGuard(int device) {
-  if (device < 0) return;
-  const int current = current_device();
-  if (current == device) return;
-  check(cudaSetDevice(device), "cudaSetDevice");
-  previous_ = current;
-}
-
-DeviceGuard::~DeviceGuard() {
-  if (previous_ >= 0) static_cast<void>(cudaSetDevice(previous_));
+  const cudaError_t status = cudaGetDevice(&device);
+  return !succeeded(status) && status == cudaErrorCudartUnloading;
 }
 
 bool is_capturing(Stream stream) {
@@ -58,6 +45,7 @@ bool is_capturing(Stream stream) {
 }
 
 void synchronize(Stream stream) {
+  const RelaxedCapture relaxed;
   check(cudaStreamSynchronize(stream.handle()), "cudaStreamSynchronize");
 }
 
@@ -66,21 +54,20 @@ void clear(void* memory, std::size_t bytes, Stream stream) {
 }
 
 void* cuda_allocate(std::size_t bytes, Memory memory) {
+  const RelaxedCapture relaxed;
   void* block = nullptr;
   const bool is_pinned = memory == Memory::pinned;
   const cudaError_t status =
       is_pinned ? cudaHostAlloc(&block, bytes, cudaHostAllocPortable) : cudaMalloc(&block, bytes);
-  if (status == cudaErrorMemoryAllocation) {
-    static_cast<void>(cudaGetLastError());
-    return nullptr;
-  }
+  if (!succeeded(status) && status == cudaErrorMemoryAllocation) return nullptr;
   check(status, is_pinned ? "cudaHostAlloc" : "cudaMalloc");
   return block;
 }
 
 void cuda_free(void* block, Memory memory) noexcept {
+  const RelaxedCapture relaxed;
   // It fails only once the runtime is gone or broken, and then there is nothing left to free.
-  static_cast<void>(memory == Memory::pinned ? cudaFreeHost(block) : cudaFree(block));
+  succeeded(memory == Memory::pinned ? cudaFreeHost(block) : cudaFree(block));
 }
 
 }  // namespace device

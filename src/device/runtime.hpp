@@ -1,6 +1,8 @@
 // The few CUDA runtime services that the layers above use, without the CUDA headers.
 #pragma once
 
+#include <new>
+
 #include "dtpack/memory.hpp"
 
 namespace dtpack::device {
@@ -13,12 +15,17 @@ struct Location {
 /// Asks CUDA where `address` lives.
 [[nodiscard]] Location locate(const void* address);
 
+/// Whether the process is ending, and the CUDA runtime has already gone.
+[[nodiscard]] bool has_unloaded() noexcept;
+
 [[nodiscard]] int current_device();
 
 /// Makes `device` current while it lives; -1 keeps the current one.
 class DeviceGuard {
  public:
   explicit DeviceGuard(int device);
+  /// For cleaning up, which goes on whether or not CUDA still works.
+  DeviceGuard(int device, std::nothrow_t tag) noexcept;
   DeviceGuard(const DeviceGuard&) = delete;
   DeviceGuard& operator=(const DeviceGuard&) = delete;
   ~DeviceGuard();  // NOLINT(*-trivially-destructible): only in a build without CUDA

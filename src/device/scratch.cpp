@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "device/process_wide.hpp"
+
 namespace dtpack::device {
 namespace {
 
@@ -26,10 +28,9 @@ std::size_t buffer_size_for(std::size_t bytes) {
 
 class Pool {
  public:
-  static Pool& instance() {
-    static auto* const pool = new Pool;  // Never destroyed: CUDA may be gone by then.
-    return *pool;
-  }
+  static Pool& instance() { return detail::process_wide<Pool>(); }
+
+  Pool() { idle_.reserve(max_idle_buffers); }
 
   MemoryBlock take(std::size_t bytes, Memory memory) {
     const std::size_t size = buffer_size_for(bytes);
@@ -68,8 +69,6 @@ class Pool {
   }
 
  private:
-  Pool() { idle_.reserve(max_idle_buffers); }
-
   /// The least recently used buffers that put the pool over its size.
   std::vector<MemoryBlock> take_surplus() {
     std::size_t total = 0;

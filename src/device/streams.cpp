@@ -16,8 +16,7 @@ bool is_ready(cudaError_t status, const char* function) {
 
 // CUDA frees an event or a stream only once its work is done, so either may be dropped at any time.
 
-Event::Event()
-    : handle_(nullptr, [](cudaEvent_t event) { static_cast<void>(cudaEventDestroy(event)); }) {
+Event::Event() : handle_(nullptr, [](cudaEvent_t event) { succeeded(cudaEventDestroy(event)); }) {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
   handle_.reset(event);
@@ -32,22 +31,24 @@ void Event::hold_back(Stream stream) const {
 }
 
 bool Event::is_reached() const {
-  const RelaxedCapture spare_other_threads_captures;
+  const RelaxedCapture relaxed;
   return is_ready(cudaEventQuery(handle_.get()), "cudaEventQuery");
 }
 
 void Event::synchronize() const {
+  const RelaxedCapture relaxed;
   check(cudaEventSynchronize(handle_.get()), "cudaEventSynchronize");
 }
 
 SideStream::SideStream()
-    : handle_(nullptr, [](cudaStream_t stream) { static_cast<void>(cudaStreamDestroy(stream)); }) {
+    : handle_(nullptr, [](cudaStream_t stream) { succeeded(cudaStreamDestroy(stream)); }) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
   handle_.reset(stream);
 }
 
 bool is_idle(Stream stream) {
+  const RelaxedCapture relaxed;
   return is_ready(cudaStreamQuery(stream.handle()), "cudaStreamQuery");
 }
 

@@ -2,9 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 
+#include "device/quietly.hpp"
+#include "device/runtime.hpp"
 #include "dtpack/memory.hpp"
 
 struct CUevent_st;
@@ -35,6 +39,24 @@ class SideStream {
 
  private:
   std::unique_ptr<CUstream_st, void (*)(CUstream_st*)> handle_;
+};
+
+/// Waits for a stream, if there is one, when an exception ends its scope. The work that was queued
+/// before the failure then no longer uses the buffers that go next.
+class WaitOnFailure {
+ public:
+  explicit WaitOnFailure(std::optional<Stream> stream)
+      : stream_(stream), exceptions_(stream ? std::uncaught_exceptions() : 0) {}
+  WaitOnFailure(const WaitOnFailure&) = delete;
+  WaitOnFailure& operator=(const WaitOnFailure&) = delete;
+  ~WaitOnFailure() {
+    if (!stream_ || std::uncaught_exceptions() == exceptions_) return;
+    detail::quietly([this] { synchronize(*stream_); });
+  }
+
+ private:
+  std::optional<Stream> stream_;
+  int exceptions_;
 };
 
 /// Whether all work queued on `stream` so far is done.

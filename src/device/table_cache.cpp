@@ -3,8 +3,9 @@
 #include <map>
 #include <mutex>
 
-#include "device/capture.hpp"
+#include "device/cuda_check.hpp"
 #include "device/runtime.hpp"
+#include "device/table_readers.hpp"
 #include "plan/compile.hpp"
 
 namespace dtpack::device {
@@ -43,12 +44,16 @@ const SharedPlan& uploaded_plan(const detail::Node& type, bool may_upload) {
   return *no_tables;
 }
 
-const DevicePlan& device_plan_for_launch(const detail::Node& type, Stream stream) {
+const DevicePlan& LaunchTables::plan_for(const detail::Node& type) {
   if (!plan_of(type).has_tables()) return *uploaded_plan(type);
-  const Capture capture(stream);
-  const SharedPlan& uploaded = uploaded_plan(type, !capture.is_on());
-  capture.keep_alive(uploaded);
+  const SharedPlan& uploaded = uploaded_plan(type, !capture().is_on());
+  if (capture().is_on()) add(uploaded);
   return *uploaded;
+}
+
+void LaunchTables::launched(cudaError_t status) const {
+  check(status, "launching dtpack's kernel");
+  if (capture_ && !capture_->is_on()) note_table_reader(stream_);
 }
 
 }  // namespace dtpack::device

@@ -1,12 +1,13 @@
 #include "device/table_memory.hpp"
 
 #include <algorithm>
-#include <memory>
 #include <mutex>
 
 #include "device/capture.hpp"
 #include "device/cuda_check.hpp"
-#include "device/runtime.hpp"
+#include "device/process_wide.hpp"
+#include "device/streams.hpp"
+#include "device/table_readers.hpp"
 #include "device/transfer.hpp"
 
 namespace dtpack::device {
@@ -18,13 +19,10 @@ constexpr std::size_t max_retired_bytes = std::size_t{64} << 20;
 constexpr std::size_t min_counted_bytes = 65536;
 
 /// Tables that nothing owns any more, but that queued kernels may still read. Freeing them later,
-/// in bulk, spares each move an event and each destructor a CUDA call.
+/// in bulk, spares each destructor a CUDA call.
 class Retired {
  public:
-  static Retired& instance() {
-    static auto* const retired = new Retired;  // Never destroyed: CUDA may be gone by then.
-    return *retired;
-  }
+  static Retired& instance() { return detail::process_wide<Retired>(); }
 
   void add(std::list<MemoryBlock>& blocks) noexcept {
     const std::lock_guard lock(mutex_);
@@ -41,7 +39,7 @@ class Retired {
       bytes_ = 0;
     }
     try {
-      free_by_device(blocks);
+      wait_for_table_readers();
     } catch (...) {
       add(blocks);
       throw;
@@ -49,22 +47,9 @@ class Retired {
   }
 
  private:
-  static void free_by_device(std::list<MemoryBlock>& blocks) {
-    while (!blocks.empty()) {
-      const int device = blocks.front().device();
-      const DeviceGuard guard(device);
-      check(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
-      blocks.remove_if([&](const MemoryBlock& block) { return block.device() == device; });
-    }
-  }
-
   std::mutex mutex_;
   std::list<MemoryBlock> blocks_;
   std::size_t bytes_ = 0;
-};
-
-struct DestroyStream {
-  void operator()(cudaStream_t stream) const { static_cast<void>(cudaStreamDestroy(stream)); }
 };
 
 }  // namespace
@@ -79,13 +64,11 @@ TableMemory::~TableMemory() { Retired::instance().add(block_); }
 
 void TableMemory::fill(std::span<const std::byte> contents) const {
   const RelaxedCapture relaxed;
-  cudaStream_t created = nullptr;
-  check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
-  const std::unique_ptr<CUstream_st, DestroyStream> stream(created);
+  const SideStream stream;
   check(cudaMemcpyAsync(block_.front().data(), contents.data(), contents.size(),
-                        cudaMemcpyHostToDevice, created),
+                        cudaMemcpyHostToDevice, stream.get().handle()),
         "cudaMemcpyAsync");
-  check(cudaStreamSynchronize(created), "cudaStreamSynchronize");
+  synchronize(stream.get());
 }
 
 void release_retired_tables() { Retired::instance().release_if_over(0); }

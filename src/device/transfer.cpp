@@ -97,9 +97,9 @@ void enqueue(const detail::Transfer& transfer, const detail::Node& type,
              detail::AddressRange bounds, Stream stream, const Tuning& tuning) {
   const LaunchOptions options{.packs = transfer.direction == detail::Direction::pack,
                               .stream = stream.handle()};
-  check(launch(transfer.nest, ends_of(transfer, bounds), device_plan_for_launch(type, stream),
-               options, tuning),
-        "launching dtpack's kernel");
+  LaunchTables tables(stream);
+  tables.launched(
+      launch(transfer.nest, ends_of(transfer, bounds), tables.plan_for(type), options, tuning));
 }
 
 void prepare(const detail::Node& type) {

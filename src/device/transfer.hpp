@@ -15,7 +15,7 @@ void enqueue(const detail::Transfer& transfer, const detail::Node& type,
 /// Uploads the tables of the type's plan to the current device, and loads the kernels there.
 void prepare(const detail::Node& type);
 
-/// Frees the device tables of plans that have gone, after waiting for their devices.
+/// Frees the device tables of plans that have gone, after waiting for the kernels that read them.
 void release_retired_tables();
 
 }  // namespace dtpack::device

@@ -19,10 +19,12 @@ namespace {
 }  // namespace
 
 Location locate(const void* /*address*/) { return {}; }
+bool has_unloaded() noexcept { return false; }
 int current_device() { refuse(); }
 DeviceGuard::DeviceGuard(int device) {
   if (device >= 0) refuse();
 }
+DeviceGuard::DeviceGuard(int /*device*/, std::nothrow_t /*tag*/) noexcept {}
 DeviceGuard::~DeviceGuard() = default;
 bool is_capturing(Stream /*stream*/) { return false; }
 void synchronize(Stream /*stream*/) { refuse(); }

@@ -6,6 +6,7 @@ add_library(dtpack_emulator STATIC
   access.cpp
   address_space.cpp
   capture.cpp
+  cuda_context.cpp
   cuda_copy.cpp
   cuda_device.cpp
   cuda_error.cpp

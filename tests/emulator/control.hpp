@@ -23,6 +23,14 @@ Counts counts();
 /// Device, managed and pinned allocations that have not been freed.
 std::int64_t live_allocations();
 
+/// Streams, events, graphs and user objects that have not been destroyed.
+std::int64_t live_handles();
+
+/// A device gets its context from cudaSetDevice, an allocation or a use of its default stream.
+bool has_context(int device);
+/// Lets a device pass for one that was never used. Its memory and streams stay.
+void forget_context(int device);
+
 /// Makes the next allocation of any kind return cudaErrorMemoryAllocation.
 void fail_next_allocation();
 

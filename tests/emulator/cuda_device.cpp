@@ -7,10 +7,6 @@ using namespace dtpack::emulator;
 
 namespace {
 
-void require_device(int device) {
-  require(device >= 0 && device < device_count, cudaErrorInvalidDevice);
-}
-
 int attribute_value(cudaDeviceAttr attribute) {
   switch (attribute) {
     case cudaDevAttrComputeCapabilityMajor:
@@ -47,17 +43,6 @@ int attribute_value(cudaDeviceAttr attribute) {
 
 cudaError_t cudaGetDeviceCount(int* count) {
   return runtime_call([&] { *count = device_count; });
-}
-
-cudaError_t cudaGetDevice(int* device) {
-  return runtime_call([&] { *device = current_device(); });
-}
-
-cudaError_t cudaSetDevice(int device) {
-  return runtime_call([&] {
-    require_device(device);
-    current_device() = device;
-  });
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {

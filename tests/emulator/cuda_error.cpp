@@ -14,6 +14,8 @@ constexpr ErrorText error_texts[] = {
     {NAMED(cudaSuccess), "no error"},
     {NAMED(cudaErrorInvalidValue), "invalid argument"},
     {NAMED(cudaErrorMemoryAllocation), "out of memory"},
+    {NAMED(cudaErrorCudartUnloading), "driver shutting down"},
+    {NAMED(cudaErrorUnknown), "unknown error"},
     {NAMED(cudaErrorInvalidConfiguration), "invalid launch shape"},
     {NAMED(cudaErrorInvalidDevice), "no such device"},
     {NAMED(cudaErrorInvalidResourceHandle), "stale handle, or one of another device"},

@@ -23,6 +23,7 @@ std::size_t device_free_bytes() {
 cudaError_t allocate(void** pointer, std::size_t bytes, Kind kind) {
   return runtime_call([&] {
     refuse_unsafe_call_during_capture();
+    use_context();
     *pointer = nullptr;
     if (bytes == 0) return;
 
@@ -41,6 +42,7 @@ cudaError_t allocate(void** pointer, std::size_t bytes, Kind kind) {
 cudaError_t deallocate(void* pointer, std::initializer_list<Kind> kinds) {
   return runtime_call([&] {
     refuse_unsafe_call_during_capture();
+    use_context();
     if (pointer == nullptr) return;
 
     Allocation* allocation = global<AddressSpace>().find(pointer);

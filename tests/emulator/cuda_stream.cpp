@@ -41,6 +41,14 @@ cudaError_t cudaStreamGetDevice(cudaStream_t handle, int* device) {
   return runtime_call([&] { *device = find_stream(handle)->device; });
 }
 
+cudaError_t cudaStreamGetId(cudaStream_t handle, unsigned long long* id) {
+  return runtime_call([&] {
+    const StreamPtr stream = find_stream(handle);
+    require(!stream->capture, cudaErrorStreamCaptureUnsupported);
+    *id = stream->id;
+  });
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
   return runtime_call([&] {
     drain(waitable_end(handle));

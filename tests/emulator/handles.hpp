@@ -9,6 +9,8 @@
 
 namespace dtpack::emulator {
 
+inline std::int64_t handle_count = 0;
+
 /// The objects behind one kind of CUDA handle. No handle is reused, so a stale one is an error.
 template <class Handle, class Object>
 class Handles {
@@ -16,6 +18,7 @@ class Handles {
   Handle add(std::shared_ptr<Object> object) {
     const auto handle = reinterpret_cast<Handle>(++last_handle_);
     objects_.emplace(handle, std::move(object));
+    ++handle_count;
     return handle;
   }
 
@@ -27,6 +30,7 @@ class Handles {
 
   void remove(Handle handle) {
     require(objects_.erase(handle) == 1, cudaErrorInvalidResourceHandle);
+    --handle_count;
   }
 
  private:

@@ -1,9 +1,12 @@
 #include "emulator/runtime.hpp"
 
+#include <atomic>
 #include <utility>
 #include <vector>
 
 #include "emulator/fatal.hpp"
+#include "emulator/faults.hpp"
+#include "emulator/handles.hpp"
 
 namespace dtpack::emulator {
 namespace {
@@ -13,8 +16,16 @@ using Callbacks = std::vector<std::function<void()>>;
 thread_local cudaError_t last_error = cudaSuccess;
 thread_local bool inside_callback = false;
 thread_local Callbacks* deferred_by_this_call = nullptr;
+thread_local int backstage_depth = 0;
+std::atomic<Verdict (*)(std::string_view)> interceptor = nullptr;
 
 }  // namespace
+
+void intercept_calls(Verdict (*judge)(std::string_view function)) { interceptor = judge; }
+
+Backstage::Backstage() { ++backstage_depth; }
+Backstage::~Backstage() { --backstage_depth; }
+bool Backstage::is_on() { return backstage_depth > 0; }
 
 std::mutex& runtime_mutex() { return global<std::mutex>(); }
 
@@ -25,15 +36,19 @@ int& current_device() {
   return device;
 }
 
-cudaError_t runtime_call(const std::function<void()>& body) {
+cudaError_t run_named_call(const char* function, const std::function<void()>& body) {
   if (inside_callback) fatal("a host function or a user object's destructor called CUDA");
 
+  const auto judge = Backstage::is_on() ? nullptr : interceptor.load();
+  const Verdict verdict = judge != nullptr ? judge(function) : Verdict();
+  const Backstage backstage;
   Callbacks deferred;
   deferred_by_this_call = &deferred;
   cudaError_t status = cudaSuccess;
   try {
     const auto lock = lock_runtime();
-    body();
+    if (verdict.takes_effect) body();
+    require(verdict.error == cudaSuccess, verdict.error);
   } catch (cudaError_t error) {
     status = last_error = error;
   }
@@ -51,6 +66,11 @@ void run_callback(const std::function<void()>& callback) {
 
 void defer_callback(std::function<void()> callback) {
   deferred_by_this_call->push_back(std::move(callback));
+}
+
+std::int64_t live_handles() {
+  const auto lock = lock_runtime();
+  return handle_count;
 }
 
 Counts counts() {

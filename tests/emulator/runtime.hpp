@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <mutex>
+#include <source_location>
 
 #include "emulator/control.hpp"
 
@@ -29,12 +30,26 @@ std::mutex& runtime_mutex();
 /// The calling thread's device.
 int& current_device();
 
+/// Gives the calling thread's device a context, if it has none.
+void use_context();
+
+cudaError_t run_named_call(const char* function, const std::function<void()>& body);
+
 /// Runs the body of a runtime call under the lock, and returns the error that it threw, if any.
-cudaError_t runtime_call(const std::function<void()>& body);
+template <class Body>
+cudaError_t runtime_call(const Body& body,
+                         const std::source_location& where = std::source_location::current()) {
+  // By reference, since a CUDA call takes nothing from the caller's heap.
+  return run_named_call(where.function_name(), std::cref(body));
+}
 
 /// Ends the enclosing runtime call with `error` unless `condition` holds.
 inline void require(bool condition, cudaError_t error = cudaErrorInvalidValue) {
   if (!condition) throw error;
+}
+
+inline void require_device(int device) {
+  require(device >= 0 && device < device_count, cudaErrorInvalidDevice);
 }
 
 /// Runs a user's function, which may not call CUDA. The caller has released the lock.

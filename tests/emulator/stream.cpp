@@ -18,6 +18,7 @@ struct Scheduler {
 };
 
 StreamPtr default_stream(DefaultStreams& streams, Stream::Role role) {
+  use_context();
   StreamPtr& stream = streams[current_device()];
   if (!stream) stream = std::make_shared<Stream>(current_device(), role);
   return stream;

@@ -42,6 +42,9 @@ struct Stream {
 
   Stream(int owner, Role its_role) : device(owner), role(its_role) {}
 
+  static inline unsigned long long last_id = 0;
+
+  unsigned long long id = ++last_id;
   int device;
   Role role;
   std::deque<Work> queue;
