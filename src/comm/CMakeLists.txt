@@ -37,6 +37,7 @@ dtpack_add_library(dtpack_comm OBJECTS dtpack_comm_objects BENEATH dtpack PUBLIC
 
 if(DTPACK_HAS_MPI)
   dtpack_add_comm_objects(mpi
+    mpi/borrowed_file.cpp
     mpi/builder.cpp
     mpi/channel.cpp
     mpi/collectives.cpp
@@ -55,6 +56,7 @@ if(DTPACK_HAS_MPI)
     mpi/predefined.cpp
     mpi/private_communicator.cpp
     mpi/routing.cpp
+    mpi/stranded_sends.cpp
     mpi/transfer.cpp
     mpi/transport.cpp
     mpi/window.cpp

@@ -15,19 +15,19 @@ void agree(const Transport& transport, const std::function<void()>& work) {
   int code = 0;
   ShortText<512> message;
   std::exception_ptr failure;
-  const auto note = [&](ErrorCode its_code, const std::exception& error) {
+  const auto note = [&](ErrorCode its_code, const char* cause) {
     failure = std::current_exception();
     code = static_cast<int>(its_code);
-    message = ShortText<512>(error.what());
+    message = ShortText<512>(cause);
   };
   try {
     work();
   } catch (const Error& error) {
-    note(error.code(), error);
-  } catch (const std::bad_alloc& error) {
-    note(ErrorCode::out_of_memory, error);
+    note(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    note(ErrorCode::out_of_memory, "out of host memory");
   } catch (const std::exception& error) {
-    note(ErrorCode::invalid_argument, error);
+    note(ErrorCode::invalid_argument, error.what());
   }
 
   const std::vector<int> codes = gather_records(transport, code);

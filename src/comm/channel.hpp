@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 
+#include "device/queued_scratch.hpp"
 #include "dtpack/memory.hpp"
 #include "dtpack/view.hpp"
 
@@ -29,8 +31,9 @@ class Channel {
   virtual void post(int slot, std::span<const Parcel> sends, std::span<const Parcel> receives) = 0;
   /// Whether the round's buffers may be used again: by the host, or over NCCL by the stream.
   [[nodiscard]] virtual bool complete(int slot, bool blocks) = 0;
-  /// Ends what is in flight after a failure. @returns whether a send may still read its buffer.
-  [[nodiscard]] virtual bool abandon() noexcept = 0;
+  /// Ends what is in flight after a failure, and drops `scratch` once nothing uses it any more.
+  /// The channel is of no more use.
+  virtual void abandon(std::unique_ptr<device::QueuedScratch> scratch) noexcept = 0;
 };
 
 }  // namespace dtpack::detail

@@ -55,7 +55,13 @@ class Exchange::State {
     const bool combines = plan_.options.op != Op::replace;
     if (combines) move_own(site);
     pipeline_.start(site);
-    if (!combines) move_own(site);
+    try {
+      if (!combines) move_own(site);
+    } catch (...) {
+      // The peers still get their data, and no run is left that the caller does not know of.
+      pipeline_.finish_quietly();
+      throw;
+    }
   }
 
   bool advance(bool blocks) {

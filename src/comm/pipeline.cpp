@@ -4,18 +4,13 @@
 #include <atomic>
 #include <utility>
 
+#include "device/process_wide.hpp"
+#include "device/quietly.hpp"
+
 namespace dtpack::detail {
 namespace {
 
 int slot_of(std::int64_t round) { return static_cast<int>(round % tuning::depth); }
-
-/// For a buffer that a send may read for ever, since MPI cannot cancel one.
-void never_free(std::unique_ptr<device::QueuedScratch> scratch) {
-  static std::mutex mutex;
-  static auto* const kept = new std::vector<std::unique_ptr<device::QueuedScratch>>;
-  const std::lock_guard lock(mutex);
-  kept->push_back(std::move(scratch));
-}
 
 }  // namespace
 
@@ -24,20 +19,14 @@ struct Pipeline::Unposted {
   std::vector<Pipeline*> pipelines;
   std::atomic<int> count = 0;
 
-  static Unposted& instance() {
-    static auto* const list = new Unposted;  // Never freed, so usable in a static destructor.
-    return *list;
-  }
+  static Unposted& instance() { return process_wide<Unposted>(); }
 };
 
 Pipeline::Pipeline(const Transport& transport, std::unique_ptr<Channel> channel)
     : transport_(transport), channel_(std::move(channel)) {}
 
-Pipeline::~Pipeline() {
-  try {
-    if (is_running_) advance(true);
-  } catch (...) {  // NOLINT(*-empty-catch): whoever drops a run has declined its errors.
-  }
+void Pipeline::finish_quietly() noexcept {
+  if (is_running_) quietly([this] { advance(true); });
 }
 
 void Pipeline::arrange(const Site& site) {
@@ -160,14 +149,8 @@ void Pipeline::drive_others() {
 
 void Pipeline::fail_with(std::exception_ptr failure) noexcept {
   failure_ = std::move(failure);
-  try {
-    const bool is_still_read = channel_->abandon();
-    if (transport_.traits().gpu) return scratch_.reset();
-    if (is_still_read) never_free(std::move(scratch_));
-    // The caller may free its views as soon as it has the error.
-    if (site_.gpu) device::synchronize(*site_.stream);
-  } catch (...) {  // NOLINT(*-empty-catch): the first failure is the one to report.
-  }
+  const device::DeviceGuard guard(site_.gpu.value_or(-1), std::nothrow);
+  channel_->abandon(std::move(scratch_));
 }
 
 void Pipeline::end_run() noexcept {

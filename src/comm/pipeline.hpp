@@ -19,8 +19,7 @@ class Pipeline {
   Pipeline(const Transport& transport, std::unique_ptr<Channel> channel);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
-  /// Finishes a run that is in flight.
-  ~Pipeline();
+  ~Pipeline() { finish_quietly(); }
 
   [[nodiscard]] std::vector<Lane>& sends() { return outward_.lanes; }
   [[nodiscard]] std::vector<Lane>& receives() { return inward_.lanes; }
@@ -31,6 +30,8 @@ class Pipeline {
   void start(const Site& site);
   /// Says whether the run is complete. After a failure, every call throws it again.
   bool advance(bool blocks);
+  /// Finishes a run that is in flight, for a caller that is not to hear of its errors.
+  void finish_quietly() noexcept;
   /// Throws the failure of an earlier run, if there was one.
   void require_intact() const;
   [[nodiscard]] bool is_running() const { return is_running_; }

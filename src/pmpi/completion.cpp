@@ -31,13 +31,6 @@ int complete_one(Kind kind, const MPI_Request* requests, int count, MPI_Status* 
   return Orphans::drain(claim.result(code));
 }
 
-bool is_in_status(int code) {
-  if (code == MPI_SUCCESS) return false;
-  int error_class = MPI_ERR_UNKNOWN;
-  PMPI_Error_class(code, &error_class);
-  return error_class == MPI_ERR_IN_STATUS;
-}
-
 /// For a `call` that completes all or some, and takes an array of statuses.
 template <class Call>
 int complete_many(Kind kind, const MPI_Request* requests, int count, MPI_Status* statuses,
@@ -50,7 +43,7 @@ int complete_many(Kind kind, const MPI_Request* requests, int count, MPI_Status*
     statuses = own.data();
   }
   const int code = call(statuses);
-  const bool some_failed = is_in_status(code);
+  const bool some_failed = mpi::class_of(code) == MPI_ERR_IN_STATUS;
   if (some_failed || (code == MPI_SUCCESS && answer.says_done())) {
     const int reported = answer.how_many != nullptr ? *answer.how_many : count;
     for (int i = 0; i < reported; ++i) {

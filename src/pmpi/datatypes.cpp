@@ -7,7 +7,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "comm/mpi/contents.hpp"
 #include "comm/mpi/errors.hpp"
+#include "device/process_wide.hpp"
 #include "dtpack/mpi.hpp"
 #include "move/validate.hpp"
 #include "plan/compile.hpp"
@@ -76,11 +78,7 @@ namespace {
 
 class Registry {
  public:
-  static Registry& instance() {
-    // Never freed, so that the program may call MPI from its static destructors.
-    static auto* const registry = new Registry;
-    return *registry;
-  }
+  static Registry& instance() { return detail::process_wide<Registry>(); }
 
   /// Says whether the datatype is new.
   bool add(MPI_Datatype datatype) {
@@ -143,23 +141,9 @@ int attribute_key() {
   return key;
 }
 
-bool is_derived(MPI_Datatype datatype) {
-  int combiner = MPI_COMBINER_NAMED;
-#if MPI_VERSION >= 4
-  MPI_Count unused = 0;
-  MPI_Count members = 0;
-  PMPI_Type_get_envelope_c(datatype, &unused, &unused, &unused, &members, &combiner);
-#else
-  int unused = 0;
-  int members = 0;
-  PMPI_Type_get_envelope(datatype, &unused, &unused, &members, &combiner);
-#endif
-  return members > 0;
-}
-
 /// Notes a datatype that has just been committed, until MPI destroys it.
 void enrol(MPI_Datatype datatype) {
-  if (!mpi::is_running() || !is_derived(datatype)) return;
+  if (!mpi::is_running() || !mpi::is_derived(datatype)) return;
   if (Registry::instance().add(datatype)) PMPI_Type_set_attr(datatype, attribute_key(), nullptr);
 }
 

@@ -1,32 +1,12 @@
 #include "pmpi/message.hpp"
 
 #include <algorithm>
-#include <array>
 
+#include "comm/mpi/errors.hpp"
 #include "comm/mpi/policy.hpp"
-#include "dtpack/constructors.hpp"
 #include "move/view_access.hpp"
 
 namespace dtpack::pmpi {
-namespace {
-
-/// An MPI that overruns contiguous buffers stops at the end of this one, whose last byte lies one
-/// place too far. It holds exactly `size` bytes, so MPI reports the same truncations as before.
-mpi::Wire fenced_wire(void* address, std::int64_t size) {
-  static const auto* const cache = new mpi::DatatypeCache;
-  auto datatype =
-      cache->get(std::array{size}, [&] { return hindexed({size - 1, 1}, {0, size}, byte); });
-  MPI_Datatype handle = datatype->get();
-  return {address, 1, handle, std::move(datatype)};
-}
-
-std::int64_t bytes_in(const MPI_Status& status) {
-  MPI_Count bytes = 0;
-  PMPI_Get_elements_x(&status, MPI_BYTE, &bytes);
-  return bytes;
-}
-
-}  // namespace
 
 Outcome Message::screen(std::int64_t count, MPI_Datatype datatype, int peer) {
   const Import& import = import_of(datatype);
@@ -53,7 +33,10 @@ Message::Message(Role role, const Buffer& buffer, int peer, MPI_Comm comm)
           role_ == Role::blocking_receive && (on_device || size >= mpi::policy.probe_min_bytes);
       staged.is_fenced = !staged.needs_probe && !on_device && size > 1;
     }
-    staged.wire = (staged.is_fenced ? fenced_wire : mpi::dense_wire)(staged.staging.data(), size);
+    // The fence is the last byte, one place too far, so MPI reports the same truncations as before.
+    std::byte* const data = staged.staging.data();
+    staged.wire =
+        staged.is_fenced ? mpi::fenced_wire(data, size - 1, size) : mpi::dense_wire(data, size);
     if (role_ == Role::send) {
       staged.staging.pack(view);
       staged.staging.wait();
@@ -64,7 +47,7 @@ Message::Message(Role role, const Buffer& buffer, int peer, MPI_Comm comm)
 }
 
 bool Message::has_room_for(const MPI_Status& status) const {
-  return bytes_in(status) <= staged_->view.size();
+  return mpi::bytes_in(status) <= staged_->view.size();
 }
 
 void Message::start() const {
@@ -79,7 +62,7 @@ void Message::finish(const MPI_Status& status) const {
   PMPI_Test_cancelled(&status, &cancelled);
   const Staging& staging = staged_->staging;
   const std::int64_t size = staged_->view.size();
-  const std::int64_t arrived = std::min(bytes_in(status), size);
+  const std::int64_t arrived = std::min(mpi::bytes_in(status), size);
   if (cancelled != 0 || arrived <= 0) return;
   if (staged_->is_fenced && arrived == size) staging.data()[size - 1] = staging.data()[size];
   staging.unpack(staged_->view, arrived);
@@ -87,10 +70,7 @@ void Message::finish(const MPI_Status& status) const {
 }
 
 bool has_completed(int code) {
-  if (code == MPI_SUCCESS) return true;
-  int error_class = MPI_ERR_UNKNOWN;
-  PMPI_Error_class(code, &error_class);
-  return error_class == MPI_ERR_TRUNCATE;
+  return code == MPI_SUCCESS || mpi::class_of(code) == MPI_ERR_TRUNCATE;
 }
 
 }  // namespace dtpack::pmpi

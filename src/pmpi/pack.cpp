@@ -1,4 +1,6 @@
 // MPI_Pack and MPI_Unpack.
+#include <algorithm>
+
 #include "dtpack/move.hpp"
 #include "host/transfer.hpp"
 #include "move/aliasing.hpp"
@@ -41,6 +43,8 @@ void run_with_gpu(Direction direction, const View& data, const View& packed) {
       (data_gpu == packed_gpu || data_gpu < 0 || packed_gpu < 0)) {
     return run_to_end(direction, data, packed);
   }
+  // Pinning makes a context on the current device if that has none.
+  const device::DeviceGuard guard(std::max(data_gpu, packed_gpu));
   const device::Scratch scratch(data.size(), Memory::pinned);
   const View between = bytes(scratch.data(), data.size(), {.memory = Memory::pinned});
   const bool packs = direction == Direction::pack;

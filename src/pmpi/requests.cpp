@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "device/process_wide.hpp"
+
 namespace dtpack::pmpi {
 
 class Operation {
@@ -66,11 +68,7 @@ struct FreedRequests {
 
 class Table {
  public:
-  static Table& instance() {
-    // Never freed: MPI may still use the buffers, and CUDA may be gone.
-    static auto* const table = new Table;
-    return *table;
-  }
+  static Table& instance() { return detail::process_wide<Table>(); }
 
   /// Passes over null requests and null operations.
   void add(const MPI_Request* requests, std::span<std::shared_ptr<Operation>> operations) {
@@ -129,7 +127,8 @@ class Table {
   FreedRequests freed_;
 };
 
-void track(MPI_Request request, MPI_Comm comm, Message message, bool is_persistent) {
+// NOLINTNEXTLINE(*-exception-escape)
+void track(MPI_Request request, MPI_Comm comm, Message message, bool is_persistent) noexcept {
   auto operation = std::make_shared<Operation>(comm, std::move(message), is_persistent);
   Table::instance().add(&request, {&operation, 1});
 }
@@ -197,10 +196,10 @@ void Orphans::finish_on(MPI_Comm comm) {
 
 void Orphans::abandon() {
   drain(MPI_SUCCESS);
-  static auto* const kept = new Operations;
+  auto& kept = detail::process_wide<Operations>();
   auto [handles, operations] = Table::instance().take_freed();
   for (MPI_Request& handle : handles) PMPI_Request_free(&handle);
-  kept->insert(kept->end(), operations.begin(), operations.end());
+  kept.insert(kept.end(), operations.begin(), operations.end());
   Table::instance().settle();
 }
 

@@ -15,8 +15,9 @@ namespace dtpack::pmpi {
 
 class Operation;
 
-/// Keeps `message` for as long as `request` lives.
-void track(MPI_Request request, MPI_Comm comm, Message message, bool is_persistent);
+/// Keeps `message` for as long as `request` lives. MPI already uses its staging buffer, so
+/// without the heap to keep that, the process ends.
+void track(MPI_Request request, MPI_Comm comm, Message message, bool is_persistent) noexcept;
 
 /// The operations behind the requests of one call, for as long as that lasts.
 class Claim {

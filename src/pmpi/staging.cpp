@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "comm/mpi/policy.hpp"
+#include "device/streams.hpp"
 #include "dtpack/move.hpp"
 #include "host/tuning.hpp"
 #include "move/validate.hpp"
@@ -63,13 +64,15 @@ View Staging::part(std::int64_t offset, std::int64_t length) const {
 
 void Staging::pack(const View& view, std::int64_t offset) const {
   const device::DeviceGuard guard(gpu_);
-  dtpack::pack(view, part(offset, view.size()), {.stream = gpu_ >= 0 ? own_stream() : Stream()});
+  const device::WaitOnFailure for_earlier_moves(kernels());
+  dtpack::pack(view, part(offset, view.size()), {.stream = kernels().value_or(Stream())});
 }
 
 void Staging::unpack(const View& view, std::int64_t length, std::int64_t offset) const {
   const device::DeviceGuard guard(gpu_);
+  const device::WaitOnFailure for_earlier_moves(kernels());
   dtpack::unpack(part(offset, length), view,
-                 {.stream = gpu_ >= 0 ? own_stream() : Stream(),
+                 {.stream = kernels().value_or(Stream()),
                   .window = {0, length < view.size() ? length : ByteRange::to_end}});
 }
 

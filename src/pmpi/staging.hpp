@@ -79,6 +79,9 @@ class Staging {
 
  private:
   [[nodiscard]] View part(std::int64_t offset, std::int64_t length) const;
+  [[nodiscard]] std::optional<Stream> kernels() const {
+    return gpu_ >= 0 ? std::optional(own_stream()) : std::nullopt;
+  }
 
   int gpu_ = -1;  ///< That runs the moves, if one does.
   device::Scratch scratch_;

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "device/runtime.hpp"
 #include "move/view_access.hpp"
 #include "python/array.hpp"
 #include "python/package.hpp"
@@ -104,6 +105,8 @@ void Array::view_tensor() {
   DLDevice& device = described.device;
   // A framework's pinned tensor is a CPU tensor, so work on it must not be left on a stream.
   if (device.device_type == kDLCUDAHost) device = {kDLCPU, 0};
+  // DLPack gives all managed memory the id 0.
+  if (device.device_type == kDLCUDAManaged) device.device_id = device::current_device();
   if (device.device_type != kDLCPU) gpu_ = device.device_id;
   view_ = tensor(described);
 

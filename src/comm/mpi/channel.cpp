@@ -1,9 +1,13 @@
 #include "comm/mpi/channel.hpp"
 
+#include <algorithm>
 #include <array>
+#include <list>
+#include <utility>
 #include <vector>
 
 #include "comm/mpi/errors.hpp"
+#include "comm/mpi/stranded_sends.hpp"
 #include "comm/mpi/wire.hpp"
 #include "comm/tuning.hpp"
 #include "device/streams.hpp"
@@ -35,8 +39,9 @@ class MpiChannel final : public detail::Channel {
   }
 
   void begin(std::optional<Stream> stream, std::int64_t /*rounds*/) override {
-    require_running(call_);
     stream_ = stream;
+    require_running(call_);
+    free_ended_sends();
   }
 
   void post(int slot, std::span<const Parcel> sends, std::span<const Parcel> receives) override {
@@ -75,23 +80,22 @@ class MpiChannel final : public detail::Channel {
     return true;
   }
 
-  [[nodiscard]] bool abandon() noexcept override {
-    if (!is_running()) return false;
-    bool is_still_read = false;
-    for (Round& round : rounds_) {
-      for (std::size_t i = 0; i < round.requests.size(); ++i) {
-        MPI_Request& request = round.requests[i];
+  void abandon(std::unique_ptr<device::QueuedScratch> scratch) noexcept override {
+    if (!is_running() || stranded_.empty()) return;
+    // The caller may free its views as soon as it has the error.
+    if (stream_) detail::quietly([&] { device::synchronize(*stream_); });
+    for (int slot = 0; slot < detail::tuning::depth; ++slot) {
+      std::vector<MPI_Request>& requests = rounds_[slot].requests;
+      const std::size_t receives = std::min(rounds_[slot].expected_bytes.size(), requests.size());
+      for (MPI_Request& request : std::span(requests).first(receives)) {
         if (request == MPI_REQUEST_NULL) continue;
-        if (i < round.expected_bytes.size()) {
-          MPI_Cancel(&request);
-          MPI_Wait(&request, MPI_STATUS_IGNORE);
-        } else {
-          MPI_Request_free(&request);
-          is_still_read = true;
-        }
+        MPI_Cancel(&request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
       }
+      stranded_.front().requests[slot] = std::move(requests);
     }
-    return is_still_read;
+    stranded_.front().scratch = std::move(scratch);
+    keep_until_sent(stranded_);
   }
 
  private:
@@ -112,8 +116,7 @@ class MpiChannel final : public detail::Channel {
   }
 
   void require_size(const MPI_Status& status, std::int64_t expected) const {
-    MPI_Count bytes = 0;
-    DTPACK_MPI_CALL(MPI_Get_elements_x, &status, MPI_BYTE, &bytes);
+    const std::int64_t bytes = bytes_in(status);
     if (bytes == expected) return;
     detail::fail(ErrorCode::mismatch, call_, ": rank ", status.MPI_SOURCE, " sent ", bytes,
                  " bytes where ", expected,
@@ -125,6 +128,7 @@ class MpiChannel final : public detail::Channel {
   bool is_owner_;
   std::optional<Stream> stream_;
   std::array<Round, detail::tuning::depth> rounds_;
+  std::list<StrandedSends> stranded_{1};  ///< Made now, since the failure may be the heap's.
 };
 
 }  // namespace

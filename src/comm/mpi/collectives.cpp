@@ -37,6 +37,12 @@ MPI_Op trusted_op(Basic type, Op op) {
   return is_integer && op == Op::bxor ? MPI_BXOR : MPI_OP_NULL;
 }
 
+bool on_any_rank(MPI_Comm communicator, bool answer) {
+  int any = answer ? 1 : 0;
+  DTPACK_MPI_CALL(MPI_Allreduce, MPI_IN_PLACE, &any, 1, MPI_INT, MPI_MAX, communicator);
+  return any != 0;
+}
+
 void broadcast(MPI_Comm communicator, const Array& array, int root) {
   wait_for_kernels(array);
   constexpr std::int64_t piece_bytes = std::int64_t{1} << 30;
@@ -59,9 +65,7 @@ bool reduces(MPI_Comm communicator, Basic type, Op op, std::int64_t bytes, bool 
       bytes <= detail::tuning::gathered_reduction_max_bytes / ranks)
     return false;
   // MPI would reduce device data on the host, and any one rank's data may be on a device.
-  int any_on_gpu = on_gpu ? 1 : 0;
-  DTPACK_MPI_CALL(MPI_Allreduce, MPI_IN_PLACE, &any_on_gpu, 1, MPI_INT, MPI_MAX, communicator);
-  return any_on_gpu == 0;
+  return !on_any_rank(communicator, on_gpu);
 }
 
 void all_reduce(MPI_Comm communicator, const Array& array, Basic type, Op op) {

@@ -12,6 +12,9 @@ namespace dtpack::mpi {
 /// MPI_OP_NULL unless every MPI computes what dtpack's `op` does for `type`.
 [[nodiscard]] MPI_Op trusted_op(Basic type, Op op);
 
+/// Whether any rank says yes. It allocates nothing.
+[[nodiscard]] bool on_any_rank(MPI_Comm communicator, bool answer);
+
 void broadcast(MPI_Comm communicator, const detail::Array& array, int root);
 void all_gather(MPI_Comm communicator, const detail::Array& array, int ranks);
 

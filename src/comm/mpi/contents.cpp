@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "device/quietly.hpp"
+
 namespace dtpack::mpi {
 namespace {
 
@@ -49,6 +51,13 @@ std::ptrdiff_t integers_before_counts(int combiner) {
 
 }  // namespace
 
+bool is_derived(MPI_Datatype datatype) noexcept {
+  // If MPI cannot tell, it is freed: for a predefined one, that is only refused.
+  int combiner = MPI_COMBINER_DUP;
+  detail::quietly([&] { combiner = envelope_of(datatype).combiner; });
+  return !is_predefined(combiner);
+}
+
 Contents contents_of(MPI_Datatype datatype) {
   const TypeEnvelope e = envelope_of(datatype);
   Contents contents;
@@ -59,6 +68,7 @@ Contents contents_of(MPI_Datatype datatype) {
   std::vector<MPI_Aint> addresses(e.addresses);
   std::vector<MPI_Count> large_counts(e.large_counts);
   contents.datatypes.resize(e.datatypes);
+  contents.owned.reserve(e.datatypes);
 #if MPI_VERSION >= 4
   DTPACK_MPI_CALL(MPI_Type_get_contents_c, datatype, e.integers, e.addresses, e.large_counts,
                   e.datatypes, integers.data(), addresses.data(), large_counts.data(),
@@ -68,7 +78,7 @@ Contents contents_of(MPI_Datatype datatype) {
                   integers.data(), addresses.data(), contents.datatypes.data());
 #endif
   for (MPI_Datatype member : contents.datatypes) {
-    if (!is_predefined(envelope_of(member).combiner)) contents.owned.emplace_back(member);
+    if (is_derived(member)) contents.owned.emplace_back(member);
   }
 
   std::vector<std::int64_t>& numbers = contents.numbers;

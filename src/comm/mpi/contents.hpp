@@ -19,6 +19,9 @@ struct Contents {
   std::vector<OwnedDatatype> owned;
 };
 
+/// Whether it is of the kind that has to be freed, when MPI hands one out.
+[[nodiscard]] bool is_derived(MPI_Datatype datatype) noexcept;
+
 [[nodiscard]] Contents contents_of(MPI_Datatype datatype);
 
 }  // namespace dtpack::mpi

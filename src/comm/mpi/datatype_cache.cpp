@@ -1,79 +1,78 @@
 #include "comm/mpi/datatype_cache.hpp"
 
 #include <algorithm>
-#include <unordered_set>
 #include <utility>
 
 #include "comm/mpi/datatype.hpp"
+#include "device/process_wide.hpp"
 #include "dtpack/mpi.hpp"
 
 namespace dtpack::mpi {
 namespace {
 
 /// Every KeptDatatype's handle. MPICH reports those that are not freed by the end of MPI_Finalize.
+/// They move from list to list, so that dropping one allocates nothing.
 class Handles {
  public:
-  static Handles& instance() {
-    // Never freed, so that a Type may end in a static destructor.
-    static auto* const handles = new Handles;
-    return *handles;
-  }
+  using List = std::list<MPI_Datatype>;
 
-  void add(MPI_Datatype& handle) {
-    const std::lock_guard lock(mutex_);
-    live_.insert(&handle);
-  }
+  static Handles& instance() { return detail::process_wide<Handles>(); }
 
-  void drop(MPI_Datatype& handle) {
-    const std::lock_guard lock(mutex_);
-    live_.erase(&handle);
-    if (handle != MPI_DATATYPE_NULL) dropped_.push_back(handle);
-  }
-
-  void free_dropped() {
-    // MPI is called without the lock, since it may hold its own while an attribute drops a Type.
-    std::unique_lock lock(mutex_);
-    std::vector<MPI_Datatype> handles = std::exchange(dropped_, {});
-    lock.unlock();
-    for (MPI_Datatype& handle : handles) MPI_Type_free(&handle);
-  }
-
- private:
   // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
   Handles() {
     int key = MPI_KEYVAL_INVALID;
     DTPACK_MPI_CALL(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, free_all, &key, nullptr);
-    DTPACK_MPI_CALL(MPI_Comm_set_attr, MPI_COMM_SELF, key, this);
-    DTPACK_MPI_CALL(MPI_Comm_free_keyval, &key);
+    const int code = MPI_Comm_set_attr(MPI_COMM_SELF, key, this);
+    MPI_Comm_free_keyval(&key);
+    check("MPI_Comm_set_attr", code);
   }
 
-  static int free_all(MPI_Comm /*self*/, int /*key*/, void* attribute, void* /*state*/) {
-    auto& handles = *static_cast<Handles*>(attribute);
-    handles.drop_all();
-    handles.free_dropped();
-    return MPI_SUCCESS;
-  }
-
-  void drop_all() {
+  List::iterator add(OwnedDatatype datatype) {
     const std::lock_guard lock(mutex_);
-    for (MPI_Datatype* handle : std::exchange(live_, {})) {
-      dropped_.push_back(std::exchange(*handle, MPI_DATATYPE_NULL));
+    const auto handle = live_.insert(live_.end(), datatype.get());
+    datatype.release();
+    return handle;
+  }
+
+  void drop(List::iterator handle) noexcept {
+    const std::lock_guard lock(mutex_);
+    dropped_.splice(dropped_.end(), live_, handle);
+  }
+
+  void free_dropped() noexcept {
+    // MPI is called without the lock, since it may hold its own while an attribute drops a Type.
+    std::unique_lock lock(mutex_);
+    List handles = std::exchange(dropped_, {});
+    lock.unlock();
+    free_each(handles);
+  }
+
+ private:
+  static void free_each(List& handles) noexcept {
+    for (MPI_Datatype& handle : handles) {
+      if (handle != MPI_DATATYPE_NULL) MPI_Type_free(&handle);
     }
   }
 
+  /// The live ones are dtpack's own datatypes, which have no attribute that could take the lock.
+  static int free_all(MPI_Comm /*self*/, int /*key*/, void* attribute, void* /*state*/) {
+    auto& handles = *static_cast<Handles*>(attribute);
+    handles.free_dropped();
+    const std::lock_guard lock(handles.mutex_);
+    free_each(handles.live_);
+    return MPI_SUCCESS;
+  }
+
   std::mutex mutex_;
-  std::unordered_set<MPI_Datatype*> live_;
-  std::vector<MPI_Datatype> dropped_;
+  List live_;
+  List dropped_;
 };
 
 }  // namespace
 
 KeptDatatype::KeptDatatype(const Type& type) {
   Handles::instance().free_dropped();
-  OwnedDatatype made(to_mpi(type));
-  handle_ = made.get();
-  Handles::instance().add(handle_);
-  made.release();
+  handle_ = Handles::instance().add(OwnedDatatype(to_mpi(type)));
 }
 
 KeptDatatype::~KeptDatatype() { Handles::instance().drop(handle_); }

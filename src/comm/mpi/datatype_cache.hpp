@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -24,10 +25,10 @@ class KeptDatatype {
   ~KeptDatatype();
 
   /// MPI_DATATYPE_NULL once MPI_Finalize has freed it.
-  [[nodiscard]] MPI_Datatype get() const { return handle_; }
+  [[nodiscard]] MPI_Datatype get() const { return *handle_; }
 
  private:
-  MPI_Datatype handle_ = MPI_DATATYPE_NULL;
+  std::list<MPI_Datatype>::iterator handle_;
 };
 
 /// The datatypes that were made last, each under a list of numbers. It is safe to share.

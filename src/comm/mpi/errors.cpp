@@ -6,6 +6,7 @@
 #include <mutex>
 #include <vector>
 
+#include "device/process_wide.hpp"
 #include "type/fail.hpp"
 
 namespace dtpack::mpi {
@@ -39,12 +40,6 @@ struct SavedHandlers {
   }
 };
 
-SavedHandlers& saved_handlers() {
-  // Never freed, so that a Request may end in a static destructor.
-  static auto* const handlers = new SavedHandlers;
-  return *handlers;
-}
-
 }  // namespace
 
 std::string error_text(int code) {
@@ -52,6 +47,12 @@ std::string error_text(int code) {
   int length = 0;
   MPI_Error_string(code, text.data(), &length);
   return text.data();
+}
+
+int class_of(int code) noexcept {
+  int error_class = MPI_SUCCESS;
+  if (code != MPI_SUCCESS) MPI_Error_class(code, &error_class);
+  return error_class;
 }
 
 void fail_in(std::string_view function, int code) {
@@ -76,12 +77,13 @@ void require_running(std::string_view call) {
 }
 
 ErrorsReturn::ErrorsReturn(MPI_Comm communicator) : communicator_(communicator) {
-  SavedHandlers& saved = saved_handlers();
+  auto& saved = detail::process_wide<SavedHandlers>();
   const auto lock = saved.lock();
   if (const auto entry = saved.find(communicator); entry != saved.entries.end()) {
     ++entry->users;
     return;
   }
+  saved.entries.reserve(saved.entries.size() + 1);
   MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
   DTPACK_MPI_CALL(MPI_Comm_get_errhandler, communicator, &handler);
   saved.entries.push_back({communicator, handler, 1});
@@ -89,7 +91,7 @@ ErrorsReturn::ErrorsReturn(MPI_Comm communicator) : communicator_(communicator) 
 }
 
 ErrorsReturn::~ErrorsReturn() {
-  SavedHandlers& saved = saved_handlers();
+  auto& saved = detail::process_wide<SavedHandlers>();
   const auto lock = saved.lock();
   const auto entry = saved.find(communicator_);
   if (--entry->users > 0) return;

@@ -9,6 +9,7 @@
 namespace dtpack::mpi {
 
 [[nodiscard]] std::string error_text(int code);
+[[nodiscard]] int class_of(int code) noexcept;
 [[noreturn]] void fail_in(std::string_view function, int code);
 
 inline void check(std::string_view function, int code) {

@@ -135,8 +135,7 @@ void FileTransfer::pack_or_unpack(std::int64_t round) const {
 /// Open MPI reports success for a write that the system cut short.
 void FileTransfer::require_all_moved(const Piece& piece, const MPI_Status& status) const {
   if (piece.in_file.length == 0) return;
-  MPI_Count bytes = 0;
-  DTPACK_MPI_CALL(MPI_Get_elements_x, &status, MPI_BYTE, &bytes);
+  const std::int64_t bytes = bytes_in(status);
   if (bytes >= piece.in_file.length) return;
   fail(ErrorCode::io, call_.name(), ": could ", writes_ ? "write" : "read", " only ", bytes, " of ",
        piece.in_file.length, " bytes");

@@ -21,6 +21,7 @@ class FileTransfer {
                const FileOptions& options);
 
   [[nodiscard]] const detail::Collective& call() const { return call_; }
+  [[nodiscard]] bool writes() const { return writes_; }
   [[nodiscard]] MPI_Comm communicator() const { return communicator_; }
 
   /// It is collective, and changes the view of `file`, whose errors return.

@@ -1,14 +1,13 @@
 #include "comm/mpi/native_accesses.hpp"
 
-#include <algorithm>
 #include <mutex>
 #include <utility>
 
-#include "comm/agreement.hpp"
 #include "comm/mpi/collectives.hpp"
 #include "comm/mpi/datatype.hpp"
 #include "comm/mpi/predefined.hpp"
 #include "comm/mpi/wire.hpp"
+#include "device/process_wide.hpp"
 #include "move/validated.hpp"
 #include "move/view_access.hpp"
 #include "type/basic_info.hpp"
@@ -18,29 +17,27 @@ namespace dtpack::mpi {
 using detail::ViewAccess;
 using Kind = detail::Access::Kind;
 
-std::unique_ptr<NativeAccesses> NativeAccesses::make(const detail::Transport& transport,
-                                                     MPI_Comm communicator, const View& memory) {
+std::unique_ptr<NativeAccesses> NativeAccesses::make(MPI_Comm communicator, const View& memory) {
+  auto accesses = std::make_unique<NativeAccesses>();
   MPI_Win window = MPI_WIN_NULL;
   void* const base = memory.size() > 0 ? ViewAccess::lowest_pointer(memory) : nullptr;
   // Open MPI 4 cannot on one rank under MPI_THREAD_MULTIPLE, for example.
   const int code = MPI_Win_create(base, memory.size(), 1, MPI_INFO_NULL, communicator, &window);
-  const std::vector<int> codes = gather_records(transport, code);
-  if (std::ranges::count(codes, MPI_SUCCESS) != std::ssize(codes)) return nullptr;
-  auto accesses = std::make_unique<NativeAccesses>(window);
+  if (on_any_rank(communicator, code != MPI_SUCCESS)) return nullptr;
+  accesses->window_ = window;
   DTPACK_MPI_CALL(MPI_Win_set_errhandler, window, MPI_ERRORS_RETURN);
   accesses->fence();
   return accesses;
 }
 
 NativeAccesses::~NativeAccesses() {
-  if (!is_running()) return;
+  if (window_ == MPI_WIN_NULL || !is_running()) return;
   if (std::uncaught_exceptions() > exceptions_) {
     // The other ranks are elsewhere, and to wait for them would hide the error for ever.
-    // NOLINTNEXTLINE(*-unhandled-exception-at-new): the job is about to end anyway
-    static auto* const still_in_use = new std::list<Staged>;
     static std::mutex mutex;
     const std::lock_guard lock(mutex);
-    still_in_use->splice(still_in_use->end(), staged_);
+    auto& still_in_use = detail::process_wide<std::list<Staged>>();
+    still_in_use.splice(still_in_use.end(), staged_);
     return;
   }
   MPI_Win_fence(MPI_MODE_NOSUCCEED, window_);
@@ -67,7 +64,9 @@ bool NativeAccesses::try_start(const detail::Access& access, const View& remote,
       nest.is_dense() ? Wire{nullptr, count, named} : datatype_wire(remote, nest, word);
   const auto displacement = static_cast<MPI_Aint>(first - remote_base);
   const int rank = access.target.peer;
-  std::byte* const origin = dense_origin(access, Type(word).size());
+  std::list<Staged> staged = stage(access, Type(word).size());
+  std::byte* const origin =
+      staged.empty() ? ViewAccess::lowest_pointer(access.local) : staged.front().scratch.data();
   if (access.kind == Kind::put) {
     DTPACK_MPI_CALL(MPI_Put, origin, count, named, rank, displacement, target.count,
                     target.datatype, window_);
@@ -78,22 +77,24 @@ bool NativeAccesses::try_start(const detail::Access& access, const View& remote,
     DTPACK_MPI_CALL(MPI_Accumulate, origin, count, named, rank, displacement, target.count,
                     target.datatype, op, window_);
   }
+  // Only now, or the fence would unpack a get that has failed.
+  staged_.splice(staged_.end(), staged);
   return true;
 }
 
-std::byte* NativeAccesses::dense_origin(const detail::Access& access, std::int64_t alignment) {
+std::list<NativeAccesses::Staged> NativeAccesses::stage(const detail::Access& access,
+                                                        std::int64_t alignment) {
   const View& view = access.local;
-  if (detail::is_dense(view) && ViewAccess::lowest_address(view) % alignment == 0) {
-    return ViewAccess::lowest_pointer(view);
-  }
-  Staged& staged = staged_.emplace_back(Staged{device::Scratch(view.size(), Memory::host), {}});
+  std::list<Staged> staged;
+  if (detail::is_dense(view) && ViewAccess::lowest_address(view) % alignment == 0) return staged;
+  auto& [scratch, destination] =
+      staged.emplace_back(Staged{device::Scratch(view.size(), Memory::host), {}});
   if (access.kind == Kind::get) {
-    staged.destination = view;
+    destination = view;
   } else {
-    move_validated(detail::Direction::pack, {&view, 1}, {0, view.size()}, staged.scratch.data(), {},
-                   {});
+    move_validated(detail::Direction::pack, {&view, 1}, {0, view.size()}, scratch.data(), {}, {});
   }
-  return staged.scratch.data();
+  return staged;
 }
 
 void NativeAccesses::fence() {

@@ -9,7 +9,6 @@
 #include <optional>
 
 #include "comm/access.hpp"
-#include "comm/transport.hpp"
 #include "device/scratch.hpp"
 
 namespace dtpack::mpi {
@@ -18,10 +17,9 @@ namespace dtpack::mpi {
 class NativeAccesses {
  public:
   /// It is collective. Null on all ranks if MPI cannot make the window.
-  [[nodiscard]] static std::unique_ptr<NativeAccesses> make(const detail::Transport& transport,
-                                                            MPI_Comm communicator,
+  [[nodiscard]] static std::unique_ptr<NativeAccesses> make(MPI_Comm communicator,
                                                             const View& memory);
-  explicit NativeAccesses(MPI_Win window) : window_(window) {}
+  NativeAccesses() = default;
   NativeAccesses(const NativeAccesses&) = delete;
   NativeAccesses& operator=(const NativeAccesses&) = delete;
   ~NativeAccesses();
@@ -38,9 +36,11 @@ class NativeAccesses {
     std::optional<View> destination;  ///< Of a get.
   };
 
-  [[nodiscard]] std::byte* dense_origin(const detail::Access& access, std::int64_t alignment);
+  /// Empty if MPI can take the local view as it is.
+  [[nodiscard]] static std::list<Staged> stage(const detail::Access& access,
+                                               std::int64_t alignment);
 
-  MPI_Win window_;
+  MPI_Win window_ = MPI_WIN_NULL;
   std::list<Staged> staged_;
   int exceptions_ = std::uncaught_exceptions();
 };

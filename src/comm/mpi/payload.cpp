@@ -1,8 +1,8 @@
 #include "comm/mpi/payload.hpp"
 
-#include <cstring>
-
 #include "comm/mpi/routing.hpp"
+#include "comm/unused_places.hpp"
+#include "device/streams.hpp"
 #include "move/validated.hpp"
 #include "move/view_access.hpp"
 #include "type/fail.hpp"
@@ -63,7 +63,9 @@ void Payload::before_send() const {
   const bool kernel_packs = staged_ != nullptr && device_ >= 0;
   if (!kernel_packs) wait_for_stream();
   if (staged_ == nullptr) return;
-  clear_unused_places();
+  const device::WaitOnFailure before_the_scratch_goes(stream_);
+  detail::clear_unused_places(view_, staged_,
+                              staged_in_.memory == Memory::device ? stream_ : std::nullopt);
   move(detail::Direction::pack, size());
   if (kernel_packs) wait_for_stream();
 }
@@ -75,17 +77,9 @@ void Payload::before_receive() const {
 
 void Payload::after_receive(std::int64_t bytes) const {
   if (staged_ == nullptr || bytes == 0) return;
+  const device::WaitOnFailure before_the_scratch_goes(stream_);
   move(detail::Direction::unpack, bytes);
   if (device_ >= 0) wait_for_stream();
-}
-
-/// Packing skips the places of indices that are not in use, where an earlier message may still lie.
-void Payload::clear_unused_places() const {
-  const detail::Selection* selection = ViewAccess::selection(view_);
-  if (selection == nullptr || !selection->count) return;
-  const auto bytes = static_cast<std::size_t>(size());
-  if (staged_in_.memory == Memory::device) return device::clear(staged_, bytes, *stream_);
-  std::memset(staged_, 0, bytes);
 }
 
 void Payload::move(detail::Direction direction, std::int64_t bytes) const {

@@ -41,7 +41,6 @@ class Payload {
  private:
   void stage(Memory memory);
   void move(detail::Direction direction, std::int64_t bytes) const;
-  void clear_unused_places() const;
   void wait_for_stream() const;
 
   std::string_view call_;

@@ -49,7 +49,7 @@ struct Policy {
 inline constexpr Policy policy{
     .datatype_min_bytes = 4096,
     .beats_packing = {.strided = 4, .transposed = 16, .listed = 64},
-    .beats_chunks = {.strided = 8, .transposed = 64, .listed = 64},
+    .beats_chunks = {.strided = 4, .transposed = 64, .listed = 64},
     .max_word_bytes = 8,               // It has fast loops for blocks of a few elements.
     .overruns_receive_buffers = true,  // Seen in 4.1.4 and 5.0.11, from the first rendezvous size.
     .probe_min_bytes = 64 << 10,

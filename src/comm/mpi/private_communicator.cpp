@@ -33,7 +33,9 @@ MPI_Comm private_communicator(MPI_Comm communicator) {
   if (found != 0) return *kept;
   auto duplicate = std::make_unique<MPI_Comm>(MPI_COMM_NULL);
   DTPACK_MPI_CALL(MPI_Comm_dup, communicator, duplicate.get());
-  DTPACK_MPI_CALL(MPI_Comm_set_attr, communicator, duplicate_key(), duplicate.get());
+  const int code = MPI_Comm_set_attr(communicator, duplicate_key(), duplicate.get());
+  if (code != MPI_SUCCESS) MPI_Comm_free(duplicate.get());
+  check("MPI_Comm_set_attr", code);
   return *duplicate.release();
 }
 

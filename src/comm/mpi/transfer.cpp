@@ -2,6 +2,7 @@
 
 #include "comm/mpi/errors.hpp"
 #include "comm/mpi/policy.hpp"
+#include "device/quietly.hpp"
 #include "type/fail.hpp"
 
 namespace dtpack::mpi {
@@ -18,18 +19,6 @@ class CallScope {
   ErrorsReturn errors_return_;
 };
 
-std::int64_t bytes_in(const MPI_Status& status) {
-  MPI_Count bytes = 0;
-  DTPACK_MPI_CALL(MPI_Get_elements_x, &status, MPI_BYTE, &bytes);
-  return bytes;
-}
-
-bool is_truncation(int code) {
-  int error_class = MPI_SUCCESS;
-  MPI_Error_class(code, &error_class);
-  return error_class == MPI_ERR_TRUNCATE;
-}
-
 bool can_be_overrun(const Payload& payload) {
   return policy.overruns_receive_buffers && payload.is_contiguous();
 }
@@ -43,7 +32,7 @@ Wire receiving_wire(const Payload& payload) {
 /// Ends a receive for which MPI's `function` has returned `code`.
 Status deliver(const Payload& payload, std::string_view function, int code,
                const MPI_Status& status) {
-  if (code != MPI_SUCCESS && !is_truncation(code)) fail_in(function, code);
+  if (code != MPI_SUCCESS && class_of(code) != MPI_ERR_TRUNCATE) fail_in(function, code);
   const std::int64_t bytes = code == MPI_SUCCESS ? bytes_in(status) : 0;
   if (code != MPI_SUCCESS || bytes > payload.size()) {
     detail::fail(ErrorCode::truncated, payload.call(), ": the message from rank ",
@@ -60,7 +49,14 @@ Status probe_and_receive(const Payload& payload, const Envelope& from) {
   MPI_Status status{};
   const Wire nowhere = fenced_wire(nullptr, 0);
   DTPACK_MPI_CALL(MPI_Mprobe, from.peer, from.tag, from.communicator, &message, &status);
-  const bool fits = bytes_in(status) <= payload.size();
+  bool fits = false;
+  try {
+    fits = bytes_in(status) <= payload.size();
+  } catch (...) {
+    // The message is matched, and its sender waits for it to be taken.
+    MPI_Mrecv(nowhere.address, nowhere.count, nowhere.datatype, &message, MPI_STATUS_IGNORE);
+    throw;
+  }
   const Wire& wire = fits ? payload.wire() : nowhere;
   const int code = MPI_Mrecv(wire.address, wire.count, wire.datatype, &message, &status);
   return deliver(payload, "MPI_Mrecv", fits ? code : MPI_ERR_TRUNCATE, status);
@@ -108,11 +104,7 @@ Transfer::Transfer(Direction direction, const Payload& payload, const Envelope& 
 }
 
 Transfer::~Transfer() {
-  if (request_ == MPI_REQUEST_NULL || !is_running()) return;
-  try {
-    abandon();
-  } catch (...) {  // NOLINT(*-empty-catch): whoever drops a request has declined its errors.
-  }
+  if (request_ != MPI_REQUEST_NULL && is_running()) abandon();
 }
 
 Status Transfer::wait() {
@@ -146,27 +138,34 @@ Status Transfer::conclude(std::string_view function, int code, const MPI_Status&
     return {envelope_.peer, envelope_.tag, payload_.size()};
   } catch (...) {
     failure_ = std::current_exception();
+    // MPI_Test may fail and leave the request active, but the caller may now free the view.
+    if (request_ != MPI_REQUEST_NULL) abandon();
     throw;
   }
 }
 
-// A send is not cancelled, because Open MPI cannot and MPI 4 deprecates it.
-void Transfer::abandon() {
+// Whatever else fails, the request ends, since the payload goes next. A send is not cancelled,
+// because Open MPI cannot and MPI 4 deprecates it.
+void Transfer::abandon() noexcept {
+  const device::DeviceGuard guard(payload_.device(), std::nothrow);
   if (direction_ == Direction::send) {
     // It leaves the communicator alone, which a garbage collector may have freed first.
-    const device::DeviceGuard guard(payload_.device());
     MPI_Wait(&request_, MPI_STATUS_IGNORE);
     return;
   }
-  const CallScope scope(payload_, envelope_);
+  std::optional<ErrorsReturn> errors_return;
+  detail::quietly([&] { errors_return.emplace(envelope_.communicator); });
   MPI_Cancel(&request_);
   MPI_Status status{};
   const int code = MPI_Wait(&request_, &status);
   int cancelled = 0;
   MPI_Test_cancelled(&status, &cancelled);
-  if (cancelled != 0) return;
-  payload_.require_no_capture();
-  conclude("MPI_Wait", code, status);
+  // After a failure, the caller has been told that the transfer is over.
+  if (cancelled != 0 || failure_) return;
+  detail::quietly([&] {
+    payload_.require_no_capture();
+    conclude("MPI_Wait", code, status);
+  });
 }
 
 }  // namespace dtpack::mpi

@@ -39,7 +39,7 @@ class Transfer {
  private:
   void require_usable() const;
   Status conclude(std::string_view function, int code, const MPI_Status& status);
-  void abandon();
+  void abandon() noexcept;
 
   Direction direction_;
   const Payload& payload_;

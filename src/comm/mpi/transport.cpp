@@ -1,5 +1,6 @@
 #include "comm/mpi/transport.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <string_view>
 #include <utility>
@@ -134,26 +135,28 @@ class MpiTransport final : public detail::Transport {
       add(Direction::receive, message, may_receive_on_device(options));
     for (const Message& message : sends) add(Direction::send, message, cuda_aware_);
 
+    std::vector<Status> statuses(receives.size());
     const ErrorsReturn once_for_all_calls(communicator_);
     std::deque<Transfer> transfers;
     for (const auto& [direction, its] : envelopes) {
       transfers.emplace_back(direction, payloads[transfers.size()], its);
     }
     // A failure waits for the rest, since cancelling a receive would strand its sender.
-    std::vector<Status> done;
     std::exception_ptr failure;
-    for (Transfer& transfer : transfers) {
+    const auto wait_for = [&](Transfer& transfer) {
       try {
-        done.push_back(transfer.wait());
-      } catch (const Error&) {
+        return transfer.wait();
+      } catch (...) {
         if (!failure) failure = std::current_exception();
+        return Status();
       }
+    };
+    auto next = transfers.begin();
+    for (std::size_t i = 0; i < receives.size(); ++i) {
+      if (receives[i].peer != no_peer) statuses[i] = wait_for(*next++);
     }
+    std::for_each(next, transfers.end(), wait_for);
     if (failure) std::rethrow_exception(failure);
-    std::vector<Status> statuses;
-    auto next = done.begin();
-    for (const Message& message : receives)
-      statuses.push_back(message.peer == no_peer ? Status() : *next++);
     return statuses;
   }
 

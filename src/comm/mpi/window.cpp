@@ -1,6 +1,8 @@
 #include "dtpack/window.hpp"
 
 #include <algorithm>
+#include <exception>
+#include <optional>
 
 #include "comm/collective.hpp"
 #include "comm/deferred_accesses.hpp"
@@ -65,8 +67,7 @@ class Window::State {
       : comm_(comm),
         transport_(*detail::CommAccess::transport(comm)),
         stream_(options.stream),
-        checked_(options.checked || detail::checked_by_environment()),
-        deferred_(transport_, as_bytes(memory)) {
+        checked_(options.checked || detail::checked_by_environment()) {
     agree(transport_, [&] {
       if (!detail::is_dense(memory)) {
         fail(ErrorCode::invalid_argument,
@@ -75,16 +76,18 @@ class Window::State {
       detail::require_destination("Window", memory, false);
       own_site_ = site_of("Window", "window", memory);
       own_site_.let_cpu_begin();
+      deferred_.emplace(transport_, as_bytes(memory));
     });
     site_ = own_site_;
     extents_ = gather_records(transport_, WindowExtent{ViewAccess::lowest_address(memory),
                                                        memory.size(), site_.gpu ? 1 : 0});
     if (std::ranges::count(extents_, 1, &WindowExtent::is_on_gpu) == 0) {
-      native_ = mpi::NativeAccesses::make(transport_, communicator, memory);
+      native_ = mpi::NativeAccesses::make(communicator, memory);
     }
   }
 
   void access(std::string_view call, const Access& access) {
+    if (failure_) std::rethrow_exception(failure_);
     mpi::require_running(call);
     const int rank = access.target.peer;
     if (rank == no_peer) return;
@@ -100,19 +103,31 @@ class Window::State {
     if (access.op == Op::no_op) return;
 
     const bool must_queue =
-        access.kind == Access::Kind::accumulate && deferred_.has_accumulate_for(rank);
+        access.kind == Access::Kind::accumulate && deferred_->has_accumulate_for(rank);
     if (native_ && !site.gpu && !must_queue) {
       site.let_cpu_begin();
       if (native_->try_start(access, remote, extents_[rank].base)) return;
     }
-    deferred_.add(access);
+    deferred_->add(access);
     if (site.gpu) site_.gpu = site.gpu;
     if (site.stream) site_.stream = site.stream;
   }
 
   void fence() {
+    if (failure_) std::rethrow_exception(failure_);
     transport_.join("fence");
     require_no_capture("fence", site_, "a graph cannot call MPI");
+    try {
+      complete_accesses();
+    } catch (...) {
+      // The ranks are out of step, and a later fence would touch views that have gone.
+      failure_ = std::current_exception();
+      throw;
+    }
+  }
+
+ private:
+  void complete_accesses() {
     const detail::Site site = std::exchange(site_, own_site_);
     if (site.stream) {
       const device::DeviceGuard guard(site.gpu.value_or(-1));
@@ -120,10 +135,9 @@ class Window::State {
     }
     if (native_) native_->fence();
     // MPI's next accesses must not meet those that a target is still applying.
-    if (deferred_.apply(site) && native_) native_->fence();
+    if (deferred_->apply(site) && native_) native_->fence();
   }
 
- private:
   [[nodiscard]] detail::Site site_of(std::string_view call, const char* role,
                                      const View& view) const {
     detail::SiteFinder finder(transport_, call, stream_);
@@ -167,8 +181,9 @@ class Window::State {
   detail::Site own_site_;
   detail::Site site_;  ///< Of the window and of the accesses that wait for the fence.
   std::vector<WindowExtent> extents_;
-  detail::DeferredAccesses deferred_;
+  std::optional<detail::DeferredAccesses> deferred_;
   std::unique_ptr<mpi::NativeAccesses> native_;
+  std::exception_ptr failure_;
 };
 
 Window::Window(const Comm& comm, const View& memory, const WindowOptions& options)

@@ -6,6 +6,7 @@
 
 #include "comm/mpi/datatype.hpp"
 #include "comm/mpi/policy.hpp"
+#include "device/process_wide.hpp"
 #include "dtpack/constructors.hpp"
 #include "move/view_access.hpp"
 
@@ -20,11 +21,8 @@ Wire one_of(DatatypeCache::Value datatype, void* address) {
   return {address, 1, handle, std::move(datatype)};
 }
 
-/// For the datatypes that belong to no Type. Never freed, like the handles' own list.
-const DatatypeCache& byte_datatypes() {
-  static const auto* const cache = new DatatypeCache;
-  return *cache;
-}
+/// For the datatypes that belong to no Type.
+const DatatypeCache& byte_datatypes() { return detail::process_wide<DatatypeCache>(); }
 
 std::vector<std::int64_t> entries(const detail::Table& table) {
   std::vector<std::int64_t> values(table.size());
@@ -81,14 +79,24 @@ Wire dense_wire(void* address, std::int64_t size) {
   return one_of(byte_datatypes().get(std::array{size}, all_bytes), address);
 }
 
+Wire fenced_wire(void* address, std::int64_t size, std::int64_t last_offset) {
+  const auto bytes_and_last = [&] { return hindexed({size, 1}, {0, last_offset}, byte); };
+  return one_of(byte_datatypes().get(std::array{size, last_offset}, bytes_and_last), address);
+}
+
 Wire fenced_wire(void* address, std::int64_t size) {
   // Written only by overlong messages, and never read. No buffer can run on into the last byte.
   static std::array<std::byte, 3> spare;
   if (size == 0) return fenced_wire(spare.data(), 1);
-  const std::int64_t spare_offset =
-      reinterpret_cast<std::intptr_t>(&spare.back()) - reinterpret_cast<std::intptr_t>(address);
-  const auto bytes_and_spare = [&] { return hindexed({size, 1}, {0, spare_offset}, byte); };
-  return one_of(byte_datatypes().get(std::array{size, spare_offset}, bytes_and_spare), address);
+  return fenced_wire(
+      address, size,
+      reinterpret_cast<std::intptr_t>(&spare.back()) - reinterpret_cast<std::intptr_t>(address));
+}
+
+std::int64_t bytes_in(const MPI_Status& status) {
+  MPI_Count bytes = 0;
+  DTPACK_MPI_CALL(MPI_Get_elements_x, &status, MPI_BYTE, &bytes);
+  return bytes;
 }
 
 bool has_negative_stride(const Nest& nest) {

@@ -21,9 +21,14 @@ struct Wire {
 /// Contiguous bytes, of any size.
 [[nodiscard]] Wire dense_wire(void* address, std::int64_t size);
 
-/// A receive buffer of contiguous host bytes, followed by one spare byte elsewhere. That makes it
-/// non-contiguous, and an MPI that overruns contiguous buffers stops at the end of this one.
+/// A receive buffer of `size` contiguous host bytes, and then one more at `last_offset`. That makes
+/// it non-contiguous, and an MPI that overruns contiguous buffers stops at the end of this one.
+[[nodiscard]] Wire fenced_wire(void* address, std::int64_t size, std::int64_t last_offset);
+/// The same, whose last byte is a spare one of dtpack's.
 [[nodiscard]] Wire fenced_wire(void* address, std::int64_t size);
+
+/// The size of the message that `status` describes.
+[[nodiscard]] std::int64_t bytes_in(const MPI_Status& status);
 
 /// Whether a loop steps backwards. No such layout is handed to MPI.
 [[nodiscard]] bool has_negative_stride(const detail::Nest& nest);

@@ -5,7 +5,6 @@
 #include "comm/tuning.hpp"
 #include "device/runtime.hpp"
 #include "device/streams.hpp"
-#include "dtpack/error.hpp"
 
 namespace dtpack::nccl {
 namespace {
@@ -39,14 +38,13 @@ class NcclChannel final : public detail::Channel {
   }
 
   /// Scratch memory lasts until the caller's stream has passed, so that must follow the side one.
-  [[nodiscard]] bool abandon() noexcept override {
-    if (!overlaps_ || !events_) return false;
-    try {
+  void abandon(std::unique_ptr<device::QueuedScratch> /*scratch*/) noexcept override {
+    if (!overlaps_ || !events_) return;
+    const bool follows = detail::quietly([&] {
       events_->packed.record(side_);
       events_->packed.hold_back(stream_);
-    } catch (const Error&) {  // NOLINT(*-empty-catch): a broken stream runs nothing more.
-    }
-    return false;
+    });
+    if (!follows) detail::quietly([&] { communicator_.synchronize(call_, side_); });
   }
 
  private:

@@ -8,6 +8,8 @@
 
 #include "dtpack/memory.hpp"
 
+static_assert(NCCL_VERSION_CODE >= NCCL_VERSION(2, 14, 0), "dtpack needs NCCL 2.14 or later");
+
 namespace dtpack::nccl {
 
 /// Throws if an NCCL call failed. One that is still in progress has not.
@@ -19,10 +21,15 @@ void check(std::string_view function, ncclResult_t result);
 /// at a time.
 class Communicator {
  public:
-  Communicator(ncclComm_t handle, bool is_owner) : handle_(handle), is_owner_(is_owner) {}
+  /// One that is still to be created, and is then owned.
+  Communicator() = default;
+  explicit Communicator(ncclComm_t borrowed) : handle_(borrowed), is_owner_(false) {}
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
+
+  /// On the current GPU. It is collective.
+  void create(int ranks, const ncclUniqueId& id, int rank);
 
   [[nodiscard]] ncclComm_t get() const { return handle_; }
 
@@ -36,11 +43,12 @@ class Communicator {
 
  private:
   /// NCCL ends a communicator only after every graph that uses it, and blocks until then.
-  [[nodiscard]] bool may_end() const { return is_owner_ && held_by_graphs_.use_count() == 1; }
+  [[nodiscard]] bool may_end() const noexcept;
+  void give_up(const char* cause) const noexcept;
 
-  ncclComm_t handle_;
-  bool is_owner_;
-  mutable ncclResult_t failure_ = ncclSuccess;
+  ncclComm_t handle_ = nullptr;
+  bool is_owner_ = true;
+  mutable const char* failure_ = nullptr;
   mutable bool is_aborted_ = false;
   std::shared_ptr<const void> held_by_graphs_ = std::make_shared<char>();
 };

@@ -4,6 +4,7 @@
 
 #include "comm/nccl/channel.hpp"
 #include "comm/site.hpp"
+#include "comm/unused_places.hpp"
 #include "device/queued_scratch.hpp"
 #include "move/general.hpp"
 #include "move/validate.hpp"
@@ -76,11 +77,8 @@ class Parcels {
     for (std::size_t i = 0; i < parcels_.size(); ++i) {
       if (!offsets_[i]) continue;
       const Parcel& parcel = parcels_[i];
-      // Packing skips the places of indices that are not in use, where an earlier message may lie.
-      const detail::Selection* selection = ViewAccess::selection(*views_[i]);
-      if (direction == Direction::pack && selection != nullptr && selection->count) {
-        device::clear(parcel.data, parcel.bytes, stream);
-      }
+      if (direction == Direction::pack)
+        detail::clear_unused_places(*views_[i], parcel.data, stream);
       move_validated(direction, {views_[i], 1}, {0, parcel.bytes}, parcel.data, {}, stream);
     }
   }

@@ -210,10 +210,9 @@ class NcclTransport final : public detail::Transport {
   std::optional<device::SideStream> side_;
 };
 
-std::shared_ptr<const detail::Transport> make_transport(ncclComm_t handle, bool is_owner) {
+std::shared_ptr<const detail::Transport> borrow(ncclComm_t handle) {
   if (handle == nullptr) detail::fail(ErrorCode::invalid_argument, "Comm: the ncclComm_t is null");
-  return std::make_shared<const NcclTransport>(
-      std::make_shared<const Communicator>(handle, is_owner));
+  return std::make_shared<const NcclTransport>(std::make_shared<const Communicator>(handle));
 }
 
 }  // namespace
@@ -221,22 +220,24 @@ std::shared_ptr<const detail::Transport> make_transport(ncclComm_t handle, bool 
 
 namespace dtpack {
 
-Comm::Comm(ncclComm* communicator) : transport_(nccl::make_transport(communicator, false)) {}
+Comm::Comm(ncclComm* communicator) : transport_(nccl::borrow(communicator)) {}
 
 Comm Comm::nccl(const Comm& bootstrap) {
   const detail::Transport& transport = *bootstrap.transport_;
   transport.join("Comm::nccl");
   ncclUniqueId id{};
+  // Destroying it waits for the node's other ranks, so a rank that fails must first tell them.
+  std::shared_ptr<nccl::Communicator> communicator;
   agree(transport, [&] {
     if (device_count() == 0) detail::fail(ErrorCode::unsupported, "Comm::nccl: there is no GPU");
+    communicator = std::make_shared<nccl::Communicator>();
     if (transport.rank() == 0) DTPACK_NCCL_CALL(ncclGetUniqueId, &id);
   });
   id = gather_records(transport, id)[0];
   std::shared_ptr<const detail::Transport> made;
   agree(transport, [&] {
-    ncclComm_t handle = nullptr;
-    DTPACK_NCCL_CALL(ncclCommInitRank, &handle, transport.size(), id, transport.rank());
-    made = nccl::make_transport(handle, true);
+    communicator->create(transport.size(), id, transport.rank());
+    made = std::make_shared<const nccl::NcclTransport>(communicator);
   });
   return Comm(std::move(made));
 }
