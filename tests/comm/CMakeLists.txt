@@ -4,7 +4,7 @@ endif()
 
 # The executables supply dtpack itself, with or without the emulator.
 add_library(comm_test_main OBJECT main.cpp)
-target_link_libraries(comm_test_main PUBLIC dtpack_test_base dtpack_config MPI::MPI_CXX)
+target_link_libraries(comm_test_main PUBLIC dtpack_test_mpi_program dtpack_config)
 
 add_library(comm_message_tests OBJECT
   errors_test.cpp

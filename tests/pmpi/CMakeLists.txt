@@ -3,7 +3,7 @@ if(NOT DTPACK_HAS_MPI)
 endif()
 
 add_library(pmpi_tests OBJECT collectives_test.cpp harness.cpp messages_test.cpp types_test.cpp)
-target_link_libraries(pmpi_tests PUBLIC dtpack_test_base MPI::MPI_CXX)
+target_link_libraries(pmpi_tests PUBLIC dtpack_test_mpi_program)
 
 # The ranks start through env, so that the launcher is not preloaded too.
 find_program(ENV_PROGRAM env REQUIRED)

@@ -1,4 +1,11 @@
 // The interposer, linked to the emulator.
+#include <dlfcn.h>
+
+#include <chrono>
+#include <latch>
+#include <thread>
+
+#include "device/runtime.hpp"
 #include "emulator/control.hpp"
 #include "harness.hpp"
 #include "pmpi/outcome.hpp"
@@ -8,6 +15,8 @@ namespace dtpack::test {
 namespace {
 
 std::optional<emulator::ExposeDeviceMemory> exposed;
+/// Where the first block that MPI was last to send to its neighbours begins.
+std::uintptr_t first_block_sent = 0;
 
 }  // namespace
 
@@ -55,7 +64,71 @@ TEST(GpuStreams, ADenseTypeIsStagedOnlyIfMpiCannotReachIt) {
   EXPECT_EQ(arrived, counting(1, 4));
 }
 
+TEST(GpuStreams, ABarrierWaitsForAFreedReceiveThatAnotherThreadIsUnpacking) {
+  const Committed type(every_second(4));
+  const Array destination(blank(4), Memory::device);
+  const Ints message = counting(1, 4);
+  MPI_Comm other = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_SELF, &other);
+  MPI_Request request = MPI_REQUEST_NULL;
+  EXPECT_HANDLED(MPI_Irecv(destination.data(), 1, type, 0, 0, MPI_COMM_SELF, &request));
+  MPI_Request_free(&request);
+  PMPI_Send(message.data(), 4, MPI_INT, 0, 0, MPI_COMM_SELF);
+
+  // The unpack follows this, which runs once the draining thread waits for it.
+  std::latch is_draining(1);
+  const auto stall = [](void* latch) {
+    static_cast<std::latch*>(latch)->count_down();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  };
+  cudaLaunchHostFunc(nullptr, stall, &is_draining);
+  std::jthread drainer([&] { MPI_Barrier(other); });
+  is_draining.wait();
+  MPI_Barrier(MPI_COMM_SELF);
+  {
+    const emulator::ExposeDeviceMemory without_waiting;
+    EXPECT_EQ(Ints(destination.data(), destination.data() + 8), spread(message));
+  }
+  drainer.join();
+  MPI_Comm_free(&other);
+}
+
+// Open MPI knows device memory only by a block's pointer, and never looks into its datatype.
+TEST(GpuStreams, AStagedBlockFromBottomKeepsAPointerOfItsOwnOnADevice) {
+  const Array source(spread(counting(1, 4)), Memory::device);
+  const Ints plain = counting(5, 2);
+  Ints arrived(6);
+  const Committed strided(every_second(4));
+  const std::array<int, 2> own_rank{0, 0};
+  MPI_Comm loops = MPI_COMM_NULL;
+  MPI_Dist_graph_create_adjacent(MPI_COMM_SELF, 2, own_rank.data(), MPI_UNWEIGHTED, 2,
+                                 own_rank.data(), MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &loops);
+  const std::array<MPI_Aint, 2> addresses{reinterpret_cast<MPI_Aint>(source.data()),
+                                          reinterpret_cast<MPI_Aint>(plain.data())};
+  EXPECT_HANDLED(
+      MPI_Neighbor_alltoallw(MPI_BOTTOM, Ints{1, 2}.data(), addresses.data(),
+                             std::array<MPI_Datatype, 2>{strided, MPI_INT}.data(), arrived.data(),
+                             Ints{4, 2}.data(), std::array<MPI_Aint, 2>{0, 16}.data(),
+                             std::array<MPI_Datatype, 2>{MPI_INT, MPI_INT}.data(), loops));
+  EXPECT_EQ(arrived, counting(1, 6));
+  const Memory seen = device::locate(reinterpret_cast<void*>(first_block_sent)).memory;
+  EXPECT_EQ(seen == Memory::device, exposed.has_value());
+  MPI_Comm_free(&loops);
+}
+
 }  // namespace
 }  // namespace dtpack::test
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int PMPI_Neighbor_alltoallw(const void* source, const int send_counts[],
+                            const MPI_Aint send_places[], const MPI_Datatype send_types[],
+                            void* destination, const int counts[], const MPI_Aint places[],
+                            const MPI_Datatype types[], MPI_Comm comm) {
+  dtpack::test::first_block_sent = reinterpret_cast<std::uintptr_t>(source) + send_places[0];
+  static const auto real = reinterpret_cast<decltype(&PMPI_Neighbor_alltoallw)>(
+      dlsym(RTLD_NEXT, "PMPI_Neighbor_alltoallw"));
+  return real(source, send_counts, send_places, send_types, destination, counts, places, types,
+              comm);
+}
 
 extern "C" int MPIX_Query_cuda_support() { return dtpack::test::exposed ? 1 : 0; }

@@ -10,9 +10,8 @@
 #if DTPACK_HAS_CUDA
 #include <cuda_runtime_api.h>
 #endif
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#endif
+
+#include "support/mpi_program.hpp"
 
 namespace dtpack::test {
 namespace {
@@ -32,19 +31,8 @@ std::string expected_stats(int own_rank) {
          " passed=" + std::to_string(passed) + reasons + " rank=" + std::to_string(own_rank) + "\n";
 }
 
-/// MPI leaks much of what it allocates as it starts.
-void start_mpi(int& argc, char**& argv) {
-#ifdef __SANITIZE_ADDRESS__
-  const __lsan::ScopedDisabler ignore_leaks;
-#endif
-  int provided = 0;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
-}
-
 bool finalize_prints_the_tallies() {
-#ifdef __SANITIZE_ADDRESS__
-  __lsan_do_leak_check();  // While the plug-ins that the suppressions name are still loaded.
-#endif
+  check_for_leaks();
   const std::string expected = expected_stats(rank());
   testing::internal::CaptureStderr();
   MPI_Finalize();
@@ -56,13 +44,6 @@ bool finalize_prints_the_tallies() {
   std::cerr << "expected " << expected;
   return false;
 }
-
-/// Stands in for the usual report on the other ranks.
-class FailurePrinter : public testing::EmptyTestEventListener {
-  void OnTestPartResult(const testing::TestPartResult& result) override {
-    if (result.failed()) std::cerr << "rank " << rank() << ": " << result << '\n';
-  }
-};
 
 }  // namespace
 
@@ -153,32 +134,12 @@ void InMemory::TearDown() {
 
 }  // namespace dtpack::test
 
-#ifdef __SANITIZE_ADDRESS__
-// What MPI's own threads allocate, and names that it formats.
-extern "C" const char* __lsan_default_suppressions() {
-  return "leak:libevent\nleak:pmix\nleak:libopen-rte\nleak:vasprintf\n";
-}
-extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }
-// The leak checker crashes on the thread-local storage of MPI's plug-ins. The preloaded library
-// comes before the sanitizer's, but replaces nothing of it.
-extern "C" const char* __asan_default_options() {
-  return "intercept_tls_get_addr=0:verify_asan_link_order=0";
-}
-#endif
-
 int main(int argc, char** argv) {
   using namespace dtpack::test;
   testing::InitGoogleTest(&argc, argv);
   if (argc > 1 && argv[1] == std::string_view("--cuda-aware") && !pretend_cuda_awareness())
     return 2;
   start_mpi(argc, argv);
-  const std::string name = "rank " + std::to_string(rank()) + " of " + std::to_string(ranks());
-  if (rank() != 0) {
-    testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
-    delete listeners.Release(listeners.default_result_printer());
-    listeners.Append(new FailurePrinter);
-  }
   const bool tests_passed = RUN_ALL_TESTS() == 0;
-  if (!finalize_prints_the_tallies() || !tests_passed) return 1;
-  std::cout << name + " passed\n" << std::flush;
+  return report(finalize_prints_the_tallies() && tests_passed);
 }

@@ -211,6 +211,30 @@ TEST_P(Collectives, CheckedModeShowsBothSidesOnEveryRank) {
   for (const Tensor* untouched : {&data, &other, &shard, &same}) untouched->expect_untouched();
 }
 
+TEST_P(Collectives, OneRanksBadArgumentIsEveryRanksErrorInCheckedMode) {
+  const bool is_wrong = rank == last;
+  const CollectiveOptions checked{.stream = stream, .checked = true};
+  const ReduceOptions reducing{.stream = stream, .checked = true};
+  const Tensor whole = make(counted, {2 * ranks});
+  const Tensor other = make(counted, {2 * ranks});
+  const Tensor shard = make(counted, {2});
+  const Shards shards{.dimension = is_wrong ? 5 : 0};
+  const View view = whole.view();
+  const View read_only(view.data(), view.type());
+  constexpr ErrorCode invalid = ErrorCode::invalid_argument;
+  expect_error([&] { comm.all_gather(shard.view(), view, shards, checked); }, invalid,
+               {"dimension"});
+  expect_error([&] { comm.all_to_all(view, other.view(), {}, shards, checked); }, invalid,
+               {"dimension"});
+  expect_error([&] { comm.reduce_scatter(view, shard.view(), Op::sum, shards, reducing); }, invalid,
+               {"dimension"});
+  expect_error([&] { comm.all_reduce(view, is_wrong ? Op::replace : Op::sum, reducing); }, invalid,
+               {"does not combine"});
+  expect_error([&] { comm.all_reduce(is_wrong ? read_only : view, Op::sum, reducing); },
+               ErrorCode::wrong_memory, {"all_reduce"});
+  for (const Tensor* untouched : {&whole, &other, &shard}) untouched->expect_untouched();
+}
+
 DTPACK_OVER_MPI(Collectives);
 DTPACK_OVER_NCCL(Collectives);
 

@@ -4,12 +4,14 @@
 
 #include <array>
 #include <cstring>
+#include <source_location>
 #include <utility>
 #include <vector>
 
 #include "emulator/address_space.hpp"
 #include "emulator/capture.hpp"
 #include "emulator/fatal.hpp"
+#include "emulator/faults.hpp"
 #include "model/arithmetic.hpp"
 
 namespace emulator = dtpack::emulator;
@@ -24,6 +26,7 @@ struct ncclComm {
   int size = 0;
   int device = 0;
   ncclResult_t error = ncclSuccess;
+  bool has_failed = false;
   emulator::Marker last_group;
   std::function<void()> unqueued;  ///< Of a nonblocking call.
   int polls_left = 0;
@@ -134,42 +137,73 @@ void enqueue(const std::vector<Call>& calls) {
   if (status != cudaSuccess) emulator::fatal("NCCL could not use its stream");
 }
 
-ncclResult_t add(const Call& call) {
-  ncclGroupStart();
-  if (call.peer < 0 || call.peer >= call.comm->size ||
-      (call.kind == Call::receive && std::exchange(spoils_next_receive, false))) {
-    group_error = ncclInvalidArgument;
-  }
-  if (call.comm->unqueued) emulator::fatal("an NCCL call came while the last was in progress");
-  group.push_back(call);
-  const ncclResult_t error = group_error;
-  const ncclResult_t result = ncclGroupEnd();
-  return error != ncclSuccess ? error : result;
-}
-
-}  // namespace
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-ncclResult_t ncclGroupStart() { return ++open_groups, ncclSuccess; }
-
-ncclResult_t ncclGroupEnd() {
-  if (--open_groups > 0) return ncclSuccess;
+ncclResult_t end_group(ncclResult_t verdict) {
+  if (group_error == ncclSuccess) group_error = verdict;
+  if (--open_groups > 0) return verdict;
   const std::vector<Call> calls = std::exchange(group, {});
-  if (group_error != ncclSuccess || calls.empty()) return std::exchange(group_error, ncclSuccess);
+  ncclResult_t error = std::exchange(group_error, ncclSuccess);
+  if (calls.empty()) return error;
   int unmatched = 0;
   for (const Call& call : calls) {
-    if (call.comm != calls[0].comm || call.stream != calls[0].stream) return ncclInvalidUsage;
+    if (call.comm != calls[0].comm || call.stream != calls[0].stream) error = ncclInvalidUsage;
     if (call.kind <= Call::receive && call.peer == call.comm->rank)
       unmatched += call.kind == Call::send ? 1 : -1;
   }
-  if (unmatched != 0) return ncclInvalidUsage;
+  if (error == ncclSuccess && unmatched != 0) error = ncclInvalidUsage;
+  if (error != ncclSuccess) return calls[0].comm->has_failed = true, error;
   if (!is_nonblocking) return enqueue(calls), ncclSuccess;
   calls[0].comm->unqueued = [calls] { enqueue(calls); };
   calls[0].comm->polls_left = 2;
   return ncclInProgress;
 }
 
+/// The start of each call.
+struct Entry {
+  explicit Entry(const std::source_location& where = std::source_location::current())
+      : verdict(judge == nullptr || emulator::Backstage::is_on() ? ncclSuccess
+                                                                 : judge(where.function_name())) {}
+
+  ncclResult_t verdict;
+  emulator::Backstage backstage;
+};
+
+ncclResult_t add(const Call& call, const Entry& entry = Entry()) {
+  if (call.comm->unqueued) emulator::fatal("an NCCL call came while the last was in progress");
+  if (call.comm->has_failed) emulator::fatal("an NCCL communicator was used after it had failed");
+  if (call.peer < 0 || call.peer >= call.comm->size) return ncclInvalidArgument;
+  ++open_groups;
+  group.push_back(call);
+  return end_group(entry.verdict);
+}
+
+ncclResult_t end(ncclComm_t comm, const Entry& entry = Entry()) {
+  emulator::runtime_call([&] { drain(comm->last_group); });
+  int is_finalized = 0;
+  MPI_Finalized(&is_finalized);
+  if (is_finalized == 0) MPI_Comm_free(&comm->carrier);
+  delete comm;
+  --live_communicators;
+  return entry.verdict;
+}
+
+ncclResult_t answer(int value, int* result, const Entry& entry = Entry()) {
+  if (entry.verdict == ncclSuccess) *result = value;
+  return entry.verdict;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+ncclResult_t ncclGroupStart() { return answer(open_groups + 1, &open_groups); }
+
+ncclResult_t ncclGroupEnd() {
+  const Entry entry;
+  return end_group(entry.verdict);
+}
+
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
+  const Entry entry;
+  if (entry.verdict != ncclSuccess) return entry.verdict;
   if (comm->unqueued && comm->polls_left-- == 0) std::exchange(comm->unqueued, {})();
   if (async_error != ncclSuccess && polls_before_async_error-- <= 0) comm->error = async_error;
   *state = comm->unqueued ? ncclInProgress : comm->error;
@@ -177,39 +211,39 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
-  return std::strcpy(id->internal, "unique"), ncclSuccess;
+  std::strcpy(id->internal, "unique");
+  return Entry().verdict;
 }
 
+// Like NCCL's, it may fail and still leave a communicator.
 ncclResult_t ncclCommInitRank(ncclComm_t* made, int size, ncclUniqueId id, int rank) {
+  const Entry entry;
   if (std::strcmp(id.internal, "unique") != 0) return ncclInvalidArgument;
   *made = newest_communicator = new ncclComm;
   (*made)->rank = rank;
   (*made)->size = size;
+  (*made)->has_failed = entry.verdict != ncclSuccess;
   cudaGetDevice(&(*made)->device);
   MPI_Comm_split(MPI_COMM_WORLD, 0, rank, &(*made)->carrier);
   ++live_communicators;
-  return ncclSuccess;
+  return entry.verdict;
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
-  emulator::runtime_call([&] { drain(comm->last_group); });
-  MPI_Comm_free(&comm->carrier);
-  delete comm;
-  --live_communicators;
-  return ncclSuccess;
+  if (comm->has_failed || comm->error != ncclSuccess) {
+    emulator::fatal("a failed NCCL communicator was destroyed, which may hang, and not aborted");
+  }
+  return end(comm);
 }
 
-ncclResult_t ncclCommAbort(ncclComm_t comm) { return ++aborts, ncclCommDestroy(comm); }
-ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
-  return *rank = comm->rank, ncclSuccess;
-}
-ncclResult_t ncclCommCount(ncclComm_t comm, int* size) { return *size = comm->size, ncclSuccess; }
-ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) {
-  return *device = comm->device, ncclSuccess;
-}
+ncclResult_t ncclCommAbort(ncclComm_t comm) { return ++aborts, end(comm); }
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) { return answer(comm->rank, rank); }
+ncclResult_t ncclCommCount(ncclComm_t comm, int* size) { return answer(comm->size, size); }
+ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) { return answer(comm->device, device); }
 
 const char* ncclGetErrorString(ncclResult_t result) {
   if (result == ncclRemoteError) return "remote error";
+  if (result == ncclSystemError) return "system error";
   return result == ncclInvalidUsage ? "invalid usage" : "invalid argument";
 }
 

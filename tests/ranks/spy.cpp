@@ -1,7 +1,5 @@
 #include "spy.hpp"
 
-#include <mpi.h>
-
 #include <utility>
 
 namespace {
@@ -27,6 +25,11 @@ int& dtpack::test::windows_made() {
   return count;
 }
 
+MPI_Win& dtpack::test::newest_window() {
+  static MPI_Win window = MPI_WIN_NULL;
+  return window;
+}
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 int MPI_Isend(const void* address, int count, MPI_Datatype datatype, int peer, int tag,
               MPI_Comm communicator, MPI_Request* request) {
@@ -38,7 +41,9 @@ int MPI_Isend(const void* address, int count, MPI_Datatype datatype, int peer, i
 int MPI_Win_create(void* base, MPI_Aint size, int unit, MPI_Info info, MPI_Comm communicator,
                    MPI_Win* window) {
   const int code = PMPI_Win_create(base, size, unit, info, communicator, window);
-  if (code == MPI_SUCCESS) ++dtpack::test::windows_made();
+  if (code != MPI_SUCCESS) return code;
+  ++dtpack::test::windows_made();
+  dtpack::test::newest_window() = *window;
   return code;
 }
 

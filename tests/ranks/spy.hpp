@@ -1,6 +1,8 @@
 // Watches dtpack's calls through MPI's profiling interface.
 #pragma once
 
+#include <mpi.h>
+
 #include <map>
 
 namespace dtpack::test {
@@ -13,5 +15,6 @@ void spoil_next_isend();
 /// Calls of MPI_Put, MPI_Get and MPI_Accumulate, and of MPI_Win_create that succeeded.
 int& one_sided_calls();
 int& windows_made();
+MPI_Win& newest_window();
 
 }  // namespace dtpack::test

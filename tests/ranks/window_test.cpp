@@ -1,5 +1,8 @@
 #include "dtpack/window.hpp"
 
+#include <cstring>
+
+#include "device/scratch.hpp"
 #include "fixture.hpp"
 #include "model/arithmetic.hpp"
 #include "model/model.hpp"
@@ -205,6 +208,27 @@ TEST_P(Windows, OneRanksBadMemoryIsAnErrorOnEveryRank) {
   expect_error(
       [&] { return Window(comm, View(exposed.data(), vector(2, 1, rank == last ? 2 : 1, int32))); },
       ErrorCode::invalid_argument, {"not one contiguous block"});
+}
+
+TEST_P(Windows, OneThatAnExceptionDropsWaitsForNoRankAndKeepsWhatMpiReads) {
+  const Buffer exposed(Bytes(8), memory);
+  const Ints gapped{rank + 1, 0, rank + 2};
+  const int windows = windows_made();
+  // Each rank fails only after the one before it has got past its window.
+  const auto fail_in_turn = [&] {
+    Window window = open(exposed);
+    window.put(View(gapped.data(), vector(2, 1, 2, int32)), {next, int32, 2});
+    if (rank > 0) world.recv(bytes(nullptr, 0), previous);
+    window.put(gapped, {ranks, int32, 3});
+  };
+  expect_error(fail_in_turn, ErrorCode::invalid_argument, {"peer"});
+  if (rank < last) world.send(bytes(nullptr, 0), next);
+  if (windows_made() == windows) return;
+
+  std::memset(device::Scratch(8, Memory::host).data(), 0xff, 8);
+  MPI_Win_fence(MPI_MODE_NOSUCCEED, newest_window());
+  MPI_Win_free(&newest_window());
+  EXPECT_EQ(exposed.read(), bytes_of(Ints{previous + 1, previous + 2}));
 }
 
 DTPACK_OVER_MPI(Windows);

@@ -3,6 +3,11 @@ add_library(dtpack_test_support STATIC buffer.cpp)
 target_link_libraries(dtpack_test_support PUBLIC dtpack_test_base)
 set_target_properties(dtpack_test_support PROPERTIES DTPACK_IS_HOT ON)
 
+if(DTPACK_HAS_MPI)
+  add_library(dtpack_test_mpi_program STATIC mpi_program.cpp)
+  target_link_libraries(dtpack_test_mpi_program PUBLIC dtpack_test_base MPI::MPI_CXX)
+endif()
+
 if(DTPACK_HAS_CUDA)
   # The library's own objects, with its kernels compiled as C++ and the emulator for a runtime.
   set_source_files_properties(${DTPACK_KERNEL_SOURCES} PROPERTIES LANGUAGE CXX)
