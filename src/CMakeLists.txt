@@ -4,7 +4,7 @@ add_library(dtpack_core OBJECT)
 target_include_directories(dtpack_core SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(dtpack_core PRIVATE dtpack_internal hwy::hwy)
 
-dtpack_add_library(dtpack OBJECTS dtpack_core PRIVATE hwy::hwy Threads::Threads)
+dtpack_add_library(dtpack OBJECTS dtpack_core PRIVATE ${DTPACK_CORE_LIBRARIES})
 target_compile_features(dtpack PUBLIC cxx_std_20)
 target_include_directories(dtpack PUBLIC ${PROJECT_SOURCE_DIR}/include)
 

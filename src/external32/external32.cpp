@@ -60,6 +60,7 @@ std::int64_t move(Direction direction, const View& view, const View& packed,
   const bool checked = options.checked || detail::checked_by_environment();
 
   require_plain(call, view, options);
+  const host::Threads threads(call, options);
   const ByteRange window = detail::resolve_window(call, options.window, external_size(view));
   if (window.length == 0) return 0;
   const Job job{call,
@@ -76,7 +77,7 @@ std::int64_t move(Direction direction, const View& view, const View& packed,
     const View swapped = swapped_view(call, view);
     return packs ? pack(swapped, packed, options) : unpack(packed, swapped, options);
   }
-  run_on_host(job);
+  run_on_host(job, threads);
   return window.length;
 }
 

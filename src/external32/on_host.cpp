@@ -3,9 +3,11 @@
 #include "external32/on_host.hpp"
 
 #include <algorithm>
+#include <deque>
 
 #include "device/scratch.hpp"
 #include "external32/codec.hpp"
+#include "host/cuts.hpp"
 #include "host/transfer.hpp"
 #include "inspect/terms.hpp"
 #include "move/view_access.hpp"
@@ -130,19 +132,42 @@ class Converter {
                  ", which does not fit in ", room, name(span.basic));
   }
 
-  const Job& job_;
+  Job job_;
   const Type& element_;
   Term signature_;
   detail::ViewLayout layout_;
   device::Scratch scratch_;
 };
 
+/// A converter for each part of the job that holds an element. Each has its scratch memory already.
+std::deque<Converter> converters_for(const Job& job, int parts) {
+  std::deque<Converter> converters;
+  Job part = job;
+  for (const std::int64_t cut :
+       host::even_cuts(job.begin.external_bytes, job.end.external_bytes, parts)) {
+    part.end = position_at(ViewAccess::element(job.view), cut);
+    if (part.end.elements == part.begin.elements) continue;
+    converters.emplace_back(part);
+    part.packed += part.end.external_bytes - part.begin.external_bytes;
+    part.begin = part.end;
+  }
+  return converters;
+}
+
 }  // namespace
 
-void run_on_host(const Job& job) {
-  const Converter converter(job);
-  if (outline_of(ViewAccess::element(job.view)).host_only) converter.require_fit();
-  converter.convert();
+void run_on_host(const Job& job, const host::Threads& threads) {
+  const bool may_misfit = outline_of(ViewAccess::element(job.view)).host_only.has_value();
+  const int parts = threads.parts_for(job.end.external_bytes - job.begin.external_bytes);
+  if (parts == 1) {
+    const Converter converter(job);
+    if (may_misfit) converter.require_fit();
+    return converter.convert();
+  }
+  const std::deque<Converter> converters = converters_for(job, parts);
+  const auto count = static_cast<int>(converters.size());
+  if (may_misfit) threads.for_each_part(count, [&](int i) { converters[i].require_fit(); });
+  threads.for_each_part(count, [&](int i) { converters[i].convert(); });
 }
 
 }  // namespace dtpack::external32

@@ -5,6 +5,7 @@
 
 #include "dtpack/view.hpp"
 #include "external32/outline.hpp"
+#include "host/threads.hpp"
 #include "plan/transfer.hpp"
 
 namespace dtpack::external32 {
@@ -19,7 +20,7 @@ struct Job {
   Position end;
 };
 
-/// Converts on the calling thread. If a value does not fit, it throws before it writes anything.
-void run_on_host(const Job& job);
+/// If a value does not fit, it throws before it writes anything.
+void run_on_host(const Job& job, const host::Threads& threads);
 
 }  // namespace dtpack::external32

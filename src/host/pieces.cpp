@@ -6,6 +6,7 @@
 #include "host/combiner.hpp"
 #include "host/lockstep.hpp"
 #include "host/transfer.hpp"
+#include "host/turns.hpp"
 #include "plan/blocks.hpp"
 
 namespace dtpack::host {
@@ -78,12 +79,7 @@ class Mover {
     if (convert_ == nullptr && overwrites_ && to.is_dense()) {
       return run(from.transfer(Direction::pack, to.dense_data(), count));
     }
-    const bool is_whole = count * from.element_bytes == from.operand.nest.bytes &&
-                          count * to.element_bytes == to.operand.nest.bytes;
-    if (is_whole && convert_ == nullptr && element_ == nullptr &&
-        try_lockstep(from.operand.nest, from.at(from.operand.nest.offset), to.operand.nest,
-                     to.at(to.operand.nest.offset), overwrites_ ? nullptr : &combiner_))
-      return;
+    if (convert_ == nullptr && element_ == nullptr && try_in_lockstep(from, to, count)) return;
     const std::int64_t chunk = relay_bytes / std::max(from.element_bytes, to.element_bytes);
     for (std::int64_t done = 0; done < count; done += chunk) {
       relay(from.after(done), to.after(done), std::min(chunk, count - done));
@@ -91,6 +87,15 @@ class Mover {
   }
 
  private:
+  [[nodiscard]] bool try_in_lockstep(const Cursor& from, const Cursor& to,
+                                     std::int64_t count) const {
+    const Turns source(from.operand.nest, from.position, count * from.element_bytes);
+    const Turns target(to.operand.nest, to.position, count * to.element_bytes);
+    return source.nest() && target.nest() &&
+           try_lockstep(*source.nest(), from.at(source.nest()->offset), *target.nest(),
+                        to.at(target.nest()->offset), overwrites_ ? nullptr : &combiner_);
+  }
+
   void relay(const Cursor& from, const Cursor& to, std::int64_t count) const {
     // NOLINTBEGIN(*-member-init): written before they are read
     alignas(cache_line_bytes) std::array<std::byte, relay_bytes> gathered;

@@ -71,8 +71,10 @@ bool try_as_packed(const Call& call, const View& source, const View& destination
                           window.offset,
                           window.offset + window.length};
   const Node& element = node_of(ViewAccess::element(view));
-  if (!call.gpu)
-    return host::try_run(transfer, operation, element.summary.basic.value_or(Basic::byte));
+  if (!call.gpu) {
+    return call.threads.parts_for(window.length) == 1 &&
+           host::try_run(transfer, operation, element.summary.basic.value_or(Basic::byte));
+  }
   if (operation.is_plain())
     device::enqueue(transfer, element, ViewAccess::bounds(view), call.stream);
   return operation.is_plain();
@@ -89,6 +91,7 @@ void move_between(std::string_view name, const View& source, const View& destina
     fail(ErrorCode::invalid_argument, name, ": the source has ", elements_of(source),
          " basic elements but the destination has ", elements_of(destination));
   }
+  const host::Threads threads(name, options);
   const ByteRange window = resolve_window(name, options.window, source.size());
   if (source.size() == 0) return;
   const Operation operation = operation_of(name, source, destination, op, options);
@@ -99,7 +102,7 @@ void move_between(std::string_view name, const View& source, const View& destina
   }
 
   const Call call{name, choose_device(name, source, destination, options.stream), options.stream,
-                  options.checked || checked_by_environment()};
+                  options.checked || checked_by_environment(), threads};
   const device::DeviceGuard guard(call.gpu.value_or(-1));
   if (call.gpu && call.checked) require_no_capture(name, call.stream);
   call.require_source(source);

@@ -1,6 +1,5 @@
 #include "move/general.hpp"
 
-#include "host/transfer.hpp"
 #include "move/indices.hpp"
 #include "move/typing.hpp"
 #include "move/validate.hpp"
@@ -33,7 +32,7 @@ void Call::run(const PiecesMove& move, const device::SharedPieces& stored) const
   if (gpu) {
     device::enqueue(move, stored, stream);
   } else {
-    host::run(move);
+    threads.run(move);
   }
 }
 

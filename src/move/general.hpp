@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "dtpack/move.hpp"
+#include "host/threads.hpp"
 #include "move/view_list.hpp"
 
 namespace dtpack::detail {
@@ -20,6 +21,7 @@ struct Call {
   std::optional<int> gpu;
   Stream stream;
   bool checked;
+  host::Threads threads{};
 
   /// The checks of a source that holds data.
   void require_source(const View& view) const {

@@ -1,6 +1,6 @@
 #include "device/transfer.hpp"
 #include "dtpack/move.hpp"
-#include "host/transfer.hpp"
+#include "host/threads.hpp"
 #include "move/aliasing.hpp"
 #include "move/executor.hpp"
 #include "move/general.hpp"
@@ -23,6 +23,7 @@ template <Direction direction>
   const View& source = packs ? view : packed;
   const View& destination = packs ? packed : view;
   const bool checked = options.checked || checked_by_environment();
+  const host::Threads threads(call, options);
 
   const ByteRange window = resolve_window(call, options.window, view.size());
   if (window.length == 0) return 0;
@@ -48,7 +49,7 @@ template <Direction direction>
     device::enqueue(transfer, node_of(ViewAccess::element(view)), ViewAccess::bounds(view),
                     options.stream);
   } else {
-    host::run(transfer);
+    threads.run(transfer);
   }
   return window.length;
 }

@@ -120,6 +120,7 @@ std::int64_t move_packed(Direction direction, const ViewList& views, const View&
   const bool packs = direction == Direction::pack;
   const std::string_view name = packs ? "pack" : "unpack";
   const char* const role = packs ? "source" : "destination";
+  const host::Threads threads(name, options);
   const Operation operation = operation_of(name, packs, options);
   const Wire wire(name, role, views, operation);
   const ByteRange window = resolve_window(name, options.window, wire.bytes());
@@ -135,7 +136,7 @@ std::int64_t move_packed(Direction direction, const ViewList& views, const View&
     if (view.size() > 0) executor.add(role, view);
   });
   const Call call{name, executor.choose(name), options.stream,
-                  options.checked || checked_by_environment()};
+                  options.checked || checked_by_environment(), threads};
   const device::DeviceGuard guard(call.gpu.value_or(-1));
   if (call.gpu && call.checked) require_no_capture(name, call.stream);
 

@@ -19,7 +19,7 @@ bool try_shortcut(const View& view, const View& dense, const MoveOptions& option
   const Node& element = node_of(ViewAccess::element(view));
   const bool is_simple =
       is_plain(options) && options.window.offset == 0 &&
-      options.window.length == ByteRange::to_end && !options.checked &&
+      options.window.length == ByteRange::to_end && !options.checked && options.threads == 1 &&
       view.memory() == Memory::host && dense.memory() == Memory::host && view.size() > 0 &&
       view.size() == element.summary.size && ViewAccess::selection(view) == nullptr &&
       dense.size() >= view.size() && (packs ? dense : view).writable() &&

@@ -22,9 +22,12 @@ target_compile_options(dtpack_pmpi_objects PRIVATE -fno-plt)
 # calls to MPI would come back to the interposer.
 add_library(dtpack_pmpi_conversions STATIC $<TARGET_OBJECTS:dtpack_mpi_objects>)
 
-add_library(dtpack_pmpi SHARED)
-target_link_libraries(dtpack_pmpi PRIVATE dtpack_pmpi_objects dtpack_pmpi_conversions dtpack)
+# It runs no threads, and merely loading OpenMP's runtime can bind its host program to one core.
+add_library(dtpack_pmpi SHARED ../host/without_openmp.cpp)
+target_link_libraries(dtpack_pmpi PRIVATE
+  dtpack_internal dtpack_pmpi_objects dtpack_pmpi_conversions dtpack)
 target_link_options(dtpack_pmpi PRIVATE
+  LINKER:--as-needed
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:--wrap=MPI_Comm_set_errhandler
   $<$<NOT:$<BOOL:${DTPACK_IS_SANITIZED}>>:LINKER:--no-undefined>)

@@ -36,7 +36,7 @@ add_library(dtpack_python_library SHARED
   $<$<BOOL:${DTPACK_HAS_CUDA}>:$<TARGET_OBJECTS:dtpack_kernels>>
   $<$<TARGET_EXISTS:dtpack_comm_objects>:$<TARGET_OBJECTS:dtpack_comm_objects>>)
 target_link_libraries(dtpack_python_library PRIVATE
-  hwy::hwy Threads::Threads $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
+  ${DTPACK_CORE_LIBRARIES} $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 set_target_properties(dtpack_python_library PROPERTIES OUTPUT_NAME dtpack_python)
 dtpack_add_to_package(dtpack_python_library)
 

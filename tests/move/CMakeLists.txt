@@ -13,7 +13,7 @@ add_library(move_test_bodies OBJECT
 )
 target_link_libraries(move_test_bodies PRIVATE dtpack_test_base)
 
-add_executable(move_test paths.cpp)
+add_executable(move_test paths.cpp threads_test.cpp)
 target_link_libraries(move_test PRIVATE move_test_bodies ${libraries} dtpack)
 add_test(NAME move_test COMMAND move_test)
 

@@ -1,0 +1,111 @@
+#include "host/threads.hpp"
+
+#include <algorithm>
+#include <cfenv>
+#include <exception>
+#include <vector>
+
+#include "host/cuts.hpp"
+#include "host/openmp.hpp"
+#include "type/fail.hpp"
+
+namespace dtpack::host {
+
+std::int64_t min_part_bytes = 128 << 10;
+
+namespace {
+
+/// Whether the indices in use are proved to differ, in no more than `max_bytes` of memory.
+bool indices_differ(const detail::Selection& selection, std::int64_t max_bytes) {
+  if (selection.bound / 8 > max_bytes) return false;
+  std::vector<bool> seen(selection.bound);
+  const std::int64_t count = selection.count ? selection.count->entry(0) : selection.indices.size();
+  for (std::int64_t i = 0; i < count; ++i) {
+    auto bit = seen[selection.indices.entry(i)];
+    if (bit) return false;
+    bit = true;
+  }
+  return true;
+}
+
+/// Where an op may meet one element twice, the result depends on the order. Atomics allow that, and
+/// outside checked mode nothing else has looked for repeats among run-time indices.
+bool must_keep_order(const detail::PiecesMove& move) {
+  if (move.operation.atomic) return true;
+  if (move.operation.op == Op::replace) return false;
+  bool may_repeat = false;
+  const auto examine = [&](const detail::Operand& destination) {
+    may_repeat = may_repeat || (destination.selection != nullptr &&
+                                !indices_differ(*destination.selection, move.end - move.begin));
+  };
+  if (move.pieces_are_source) {
+    examine(move.other);
+  } else {
+    move.pieces.for_each([&](const detail::Piece& piece) { examine(piece.operand); });
+  }
+  return may_repeat;
+}
+
+}  // namespace
+
+void Threads::take(std::string_view call, const MoveOptions& options) {
+  if (options.threads < 1) {
+    detail::fail(ErrorCode::invalid_argument, call, ": threads is ", options.threads,
+                 "; it must be at least 1");
+  }
+  count_ = options.threads;
+  executor_ = options.executor;
+  if (executor_ != nullptr || openmp_executor() != nullptr) return;
+  detail::fail(ErrorCode::unsupported, call, ": threads is ", options.threads,
+               ", but this dtpack was built without OpenMP; give the executor option too");
+}
+
+int Threads::count_parts(std::int64_t bytes) const {
+  const auto parts = static_cast<int>(std::clamp<std::int64_t>(bytes / min_part_bytes, 1, count_));
+  return parts == 1 || executor_ != nullptr ? parts : std::min(parts, openmp_cores());
+}
+
+void Threads::for_each_part(int parts, const std::function<void(int)>& part) const {
+  std::vector<std::exception_ptr> failures(parts);
+  std::fenv_t callers_mode;
+  std::fegetenv(&callers_mode);
+  (executor_ != nullptr ? executor_ : openmp_executor())->run(parts, [&](int index) {
+    std::fenv_t own_mode;
+    std::fegetenv(&own_mode);
+    std::fesetenv(&callers_mode);
+    try {
+      part(index);
+    } catch (...) {
+      failures[index] = std::current_exception();
+    }
+    std::fesetenv(&own_mode);
+  });
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
+void Threads::split(const detail::Transfer& transfer, int parts) const {
+  const Cuts cuts = cuts_of(transfer, parts);
+  // The parts fill the cache together.
+  Tuning tuning = default_tuning;
+  tuning.streaming_min_bytes /= parts;
+  for_each_part(parts, [&](int i) {
+    if (cuts[i] == cuts[i + 1]) return;
+    host::run({transfer.direction, transfer.nest, transfer.memory,
+               transfer.packed + (cuts[i] - transfer.begin), cuts[i], cuts[i + 1]},
+              tuning);
+  });
+}
+
+void Threads::split(const detail::PiecesMove& move, int parts) const {
+  if (must_keep_order(move)) return host::run(move);
+  const Cuts cuts = cuts_of(move, parts);
+  for_each_part(parts, [&](int i) {
+    if (cuts[i] == cuts[i + 1]) return;
+    host::run(detail::PiecesMove{move.pieces, move.other, move.pieces_are_source, move.operation,
+                                 cuts[i], cuts[i + 1]});
+  });
+}
+
+}  // namespace dtpack::host
