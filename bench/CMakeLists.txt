@@ -9,12 +9,14 @@ if(DTPACK_HAS_MPI)
   add_library(dtpack_native_datatype OBJECT native_datatype.cpp)
   target_link_libraries(dtpack_native_datatype PUBLIC dtpack_internal MPI::MPI_CXX)
   add_executable(host_bench host_accumulate.cpp host_bench.cpp host_build.cpp host_indices.cpp
-    host_pack.cpp host_scaling.cpp host_transfer.cpp host_transpose.cpp plain_loops.cpp shapes.cpp)
+    host_pack.cpp host_scaling.cpp host_threads.cpp host_transfer.cpp host_transpose.cpp
+    plain_loops.cpp shapes.cpp)
   target_link_libraries(host_bench PRIVATE
     dtpack_native_datatype dtpack_race dtpack_workloads dtpack_runtime)
   # As a test it shows that dtpack, the loops and the native datatypes agree, on the quick races.
-  add_test(NAME host_bench COMMAND host_bench --verify_only
-    "--benchmark_filter=^workload/.*/unpack|^sum/[^h]|^indices|cached|small|^windows/triangle|/regular")
+  set(quick ^workload/.*/unpack ^sum/[^h] ^indices cached small /triangle/pack ^build/regular)
+  list(JOIN quick | quick)
+  add_test(NAME host_bench COMMAND host_bench --verify_only --benchmark_filter=${quick})
   set_tests_properties(host_bench PROPERTIES
     TIMEOUT 300 ENVIRONMENT "OMPI_MCA_btl=self;OMPI_MCA_ess_singleton_isolated=1")
 
@@ -39,4 +41,9 @@ if(DTPACK_HAS_CUDA)
   target_link_libraries(gpu_bench PRIVATE dtpack_race dtpack_workloads dtpack_runtime)
   add_test(NAME gpu_bench COMMAND gpu_bench --benchmark_filter=/as_is)
   set_tests_properties(gpu_bench PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "no GPU")
+endif()
+
+if(DTPACK_BUILD_PYTHON)
+  add_test(NAME report_test COMMAND Python::Interpreter -m pytest ../tests/report
+    -q --color=no -rpsfE -p no:cacheprovider WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endif()

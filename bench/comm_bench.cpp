@@ -9,7 +9,6 @@
 int main(int argc, char** argv) {
   using namespace dtpack::bench;
   Races races;
-  if (!races.read_options(argc, argv)) return 2;
   MPI_Init(nullptr, nullptr);
   const dtpack::Comm world(MPI_COMM_WORLD);
   if (world.size() != 2) std::fprintf(stderr, "comm_bench needs 2 ranks, not %d\n", world.size());
@@ -17,7 +16,8 @@ int main(int argc, char** argv) {
   add_memory_benchmarks(world);
   add_ping_pong_races(races, world);
   add_all_to_all_races(races, world);
-  const bool succeeded = world.size() == 2 && races.run_all({.only_failures = world.rank() != 0});
+  const bool succeeded =
+      world.size() == 2 && races.read_options(argc, argv, world.rank()) && races.run_all({});
   if (succeeded) std::printf("rank %d of 2 passed\n", world.rank());
   MPI_Finalize();
   return succeeded ? 0 : 1;

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <mpi.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "cli/sample.hpp"
@@ -46,11 +47,14 @@ template <class Build>
 void count_memory(benchmark::State& state, const std::string& name, const Build& build) {
   malloc_trim(0);
   const double before = resident_mib();
-  state.counters[name + "_peak_MiB"] = peak_growth_mib([&] {
-    const auto kept = build();
+  double kept = 0;
+  const double peak = peak_growth_mib([&] {
+    const auto type = build();
     malloc_trim(0);
-    state.counters[name + "_kept_MiB"] = resident_mib() - before;
+    kept = resident_mib() - before;
   });
+  state.counters[name + "_kept_MiB"] = kept;
+  state.counters[name + "_peak_MiB"] = std::max(peak, kept);  // The kernel notes the peak late.
 }
 
 void require_same_bytes(const Type& type, const Committed& datatype) {

@@ -14,6 +14,7 @@ void add_index_races(Races& races);       ///< indices/
 void add_transpose_races(Races& races);   ///< transpose/
 void add_build_races(Races& races);       ///< build/
 void add_scaling_races(Races& races);     ///< windows/, growth/
+void add_thread_races(Races& races);      ///< threads/
 
 template <class Job>
 Contender on_cpu(const char* name, const Job& job) {

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "host/cuts.hpp"
+#include "host/openmp.hpp"
+
 namespace dtpack::bench {
 namespace {
 
@@ -78,11 +81,16 @@ Contender Transfer::by_mpi() {
   return packs_ ? on_cpu("MPI", mpi_pack) : on_cpu("MPI", mpi_unpack);
 }
 
-Contender Transfer::by_memcpy(const char* name) {
+Contender Transfer::by_memcpy(const char* name, int threads) {
   std::byte* const to = destination().storage().data();
   const std::byte* const from = source().storage().data();
   const auto copy = [&, n = size()](std::int64_t shift, std::int64_t piece) {
-    return on_cpu(name, [=] { copy_in_pieces(to + shift, from, n, piece); });
+    if (threads == 1) return on_cpu(name, [=] { copy_in_pieces(to + shift, from, n, piece); });
+    return on_cpu(name, [=, cuts = host::even_cuts(0, n, threads)] {
+      host::openmp_executor()->run(threads, [&](int i) {
+        copy_in_pieces(to + shift + cuts[i], from + cuts[i], cuts[i + 1] - cuts[i], piece);
+      });
+    });
   };
   // A slow floor would flatter dtpack. glibc's memcpy can stall where both buffers start at one
   // place in a page, and takes to streaming stores on long copies whether they gain or not.

@@ -34,7 +34,7 @@ class Transfer {
   [[nodiscard]] Contender by_loop(const PlainLoop& loop);
   [[nodiscard]] Contender by_mpi();
   /// As many bytes as the payload, in whichever way `memcpy` is fastest. It spoils the destination.
-  [[nodiscard]] Contender by_memcpy(const char* name = "memcpy");
+  [[nodiscard]] Contender by_memcpy(const char* name = "memcpy", int threads = 1);
 
  private:
   [[nodiscard]] cli::Sample& source() { return packs_ ? data_ : packed_; }

@@ -130,7 +130,7 @@ bool run_benchmarks(Races& races, const Comm& world) {
               [&](benchmark::State& state) { race(races, state, contiguous(2, float32)); });
   }
   benchmark::AddCustomContext("MPI", cli::mpi_version());
-  return races.run_all({.only_failures = world.rank() != 0});
+  return races.run_all({});
 }
 
 }  // namespace
@@ -138,11 +138,11 @@ bool run_benchmarks(Races& races, const Comm& world) {
 
 int main(int argc, char** argv) {
   dtpack::bench::Races races;
-  if (!races.read_options(argc, argv)) return 2;
   MPI_Init(nullptr, nullptr);
   const dtpack::Comm world(MPI_COMM_WORLD);
   if (world.size() > 2) std::fputs("pmpi_bench runs on one rank or two\n", stderr);
-  const bool succeeded = world.size() <= 2 && dtpack::bench::run_benchmarks(races, world);
+  const bool succeeded = world.size() <= 2 && races.read_options(argc, argv, world.rank()) &&
+                         dtpack::bench::run_benchmarks(races, world);
   MPI_Finalize();
   return succeeded ? 0 : 1;
 }

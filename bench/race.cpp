@@ -53,7 +53,12 @@ class Silence : public benchmark::BenchmarkReporter {
 
 }  // namespace
 
-bool Races::read_options(int argc, char** argv) {
+bool Races::read_options(int argc, char** argv, int rank) {
+  reports_ = rank == 0;
+  const auto is_for_rank_0 = [&](std::string_view option) {
+    return !reports_ && option.starts_with("--benchmark_out=");
+  };
+  argc = static_cast<int>(std::remove_if(argv + 1, argv + argc, is_for_rank_0) - argv);
   benchmark::Initialize(&argc, argv);
   char** const end = std::remove(argv + 1, argv + argc, std::string_view("--verify_only"));
   verifies_only_ = end != argv + argc;
@@ -86,10 +91,13 @@ void Races::run(benchmark::State& state, std::int64_t payload_bytes,
     Result result{running_, bytes};
     for (const auto& [name, counter] : state.counters)
       result.notes.push_back({name, counter.value});
+    std::string label;
     for (std::size_t i = 0; i < lanes.size(); ++i) {
+      label.append(i == 0 ? "" : ",").append(contenders[i].name);
       result.rates.push_back({contenders[i].name, bytes / lanes[i].best_call_seconds / 1e9});
       state.counters[contenders[i].name] = result.rates.back().value;
     }
+    state.SetLabel(label);
     state.counters["bytes"] = bytes;
     state.SetIterationTime(lanes[0].best_call_seconds);
     results_.push_back(result);
@@ -98,8 +106,8 @@ void Races::run(benchmark::State& state, std::int64_t payload_bytes,
 
 bool Races::run_all(const Report& report) {
   Silence silence;
-  const bool ran = benchmark::RunSpecifiedBenchmarks(report.only_failures ? &silence : nullptr) > 0;
-  if (!report.only_failures) print_tables(results_, report.tables);
+  const bool ran = benchmark::RunSpecifiedBenchmarks(reports_ ? nullptr : &silence) > 0;
+  if (reports_) print_tables(results_, report.tables);
   for (const std::string& failure : failures_) std::printf("FAILED %s\n", failure.c_str());
   return ran && failures_.empty();
 }

@@ -23,14 +23,15 @@ struct Contender {
 class Races {
  public:
   /// Takes Google Benchmark's options, and `--verify_only`, with which nothing is timed.
+  /// A `rank` other than 0 prints only its failures, and writes no file.
   /// @returns false, having said so, if there are others.
-  [[nodiscard]] bool read_options(int argc, char** argv);
+  [[nodiscard]] bool read_options(int argc, char** argv, int rank = 0);
 
   /// Registers a benchmark. `body` verifies its contenders and calls `run`, or throws.
   void add(const std::string& name, const std::function<void(benchmark::State&)>& body);
 
   /// The first contender is dtpack, with which the others are compared. Each gets a counter of its
-  /// GB/s. Counters that the body has set are printed beside them.
+  /// GB/s, and the label lists them. Counters that the body has set are printed beside them.
   void run(benchmark::State& state, std::int64_t payload_bytes,
            const std::vector<Contender>& contenders);
 
@@ -38,13 +39,13 @@ class Races {
     /// A table for each, of the races whose name holds it. By default, for each first part of a
     /// name.
     std::vector<std::string> tables{};
-    bool only_failures = false;  ///< For all ranks but one.
   };
 
   /// Runs the races that the options pick. @returns whether there were any, and none failed.
   [[nodiscard]] bool run_all(const Report& report);
 
  private:
+  bool reports_ = true;
   bool verifies_only_ = false;
   std::string running_;
   std::vector<Result> results_;

@@ -1,12 +1,14 @@
 """Times dtpack.pack(x, out) beside numpy.copyto and torch.Tensor.copy_, on one thread.
 
-It exits 1 if a target is missed. Arguments name the workloads to run; by default, all.
+It takes those of Google Benchmark's options that scripts/bench gives, and writes the same JSON.
 """
 
-import statistics
-import sys
+import argparse
+import json
+import re
 import timeit
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,10 +17,6 @@ import dtpack
 
 ROUNDS = 15
 ROUND_SECONDS = 0.005
-MIN_MEAN_RATIO = 1.5
-MIN_RATIO = 0.9
-MAX_TINY_COST = 3.0
-TINY = "tiny_column"
 
 # The workloads that are strided views: a parent's shape and dtype, and the view of it.
 WORKLOADS: dict[str, tuple[tuple[int, ...], str, Callable[[np.ndarray], np.ndarray]]] = {
@@ -36,12 +34,12 @@ WORKLOADS: dict[str, tuple[tuple[int, ...], str, Callable[[np.ndarray], np.ndarr
     "reverse_f32": ((262_144,), "f4", lambda a: a[::-1]),
     "head_shard": ((4096, 4096), "f2", lambda a: a[:, :512]),
     "block_cyclic": ((128, 2, 4, 128, 2, 4), "f8", lambda a: a[:, 0, :, :, 0]),
-    TINY: ((16, 16), "f8", lambda a: a[:, 0]),
+    "tiny_column": ((16, 16), "f8", lambda a: a[:, 0]),
 }
 STATEMENTS = {
     "dtpack": "pack(x, out=out)",
     "numpy": "copyto(out, x)",
-    "dtpack on tensors": "pack(tensor, out=out_tensor)",
+    "dtpack_tensors": "pack(tensor, out=out_tensor)",
     "torch": "out_tensor.copy_(tensor)",
 }
 
@@ -68,40 +66,29 @@ def race(x: np.ndarray) -> dict[str, float]:
     return best
 
 
-def main(chosen: list[str]) -> int:
-    if unknown := set(chosen) - set(WORKLOADS):
-        sys.exit(f"no workload is called {unknown.pop()}; there are {', '.join(WORKLOADS)}")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--benchmark_filter", type=re.compile, default=".")
+    parser.add_argument("--benchmark_list_tests", action="store_true")
+    parser.add_argument("--benchmark_out", type=Path)
+    arguments = parser.parse_args()
     torch.set_num_threads(1)
-    print(f"NumPy {np.__version__}, PyTorch {torch.__version__}. Microseconds a call, and dtpack's")
-    print("speed as a multiple of the faster peer's, on NumPy arrays and on tensors.")
-    print(f"{'':14}", *(f"{name:>{max(len(name), 9)}}" for name in STATEMENTS), " arrays tensors")
-    ratios: dict[str, list[float]] = {"dtpack": [], "dtpack on tensors": []}
-    is_met = True
-    for workload in chosen or WORKLOADS:
-        shape, dtype, select = WORKLOADS[workload]
-        best = race(select(np.random.default_rng(0).integers(1, 250, shape, "u1").astype(dtype)))
-        peer = min(best["numpy"], best.get("torch", best["numpy"]))
-        row = [f"{best.get(name, np.nan) * 1e6:{max(len(name), 9)}.2f}" for name in STATEMENTS]
-        print(f"{workload:14}", *row, *(f"{peer / best.get(name, np.nan):7.2f}" for name in ratios))
-        if workload == TINY:
-            cost = best["dtpack"] / best["numpy"]
-            print(
-                f"A tiny view costs {cost:.2f} times numpy.copyto (target: under {MAX_TINY_COST})"
-            )
-            is_met &= cost < MAX_TINY_COST
+    rows = []
+    for workload, (shape, dtype, select) in WORKLOADS.items():
+        name = f"python/{workload}"
+        if not arguments.benchmark_filter.search(name):
             continue
-        for name in ratios.keys() & best.keys():
-            ratios[name].append(peer / best[name])
-    for name, each in ratios.items():
-        if each:
-            mean = statistics.geometric_mean(each)
-            print(
-                f"{name}: geometric mean {mean:.2f} (target {MIN_MEAN_RATIO}), "
-                f"lowest {min(each):.2f} (target {MIN_RATIO})"
-            )
-            is_met &= mean >= MIN_MEAN_RATIO and min(each) >= MIN_RATIO
-    return 0 if is_met else 1
+        if arguments.benchmark_list_tests:
+            print(name)
+            continue
+        x = select(np.random.default_rng(0).integers(1, 250, shape, "u1").astype(dtype))
+        rates = {contender: x.nbytes / seconds / 1e9 for contender, seconds in race(x).items()}
+        print(name, *(f"{each}={rate:.2f}" for each, rate in rates.items()), "GB/s", flush=True)
+        rows.append({"name": name, "label": ",".join(rates), "bytes": x.nbytes, **rates})
+    print(f"NumPy {np.__version__}, PyTorch {torch.__version__}")
+    if arguments.benchmark_out:
+        arguments.benchmark_out.write_text(json.dumps({"context": {}, "benchmarks": rows}))
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    main()

@@ -1,0 +1,112 @@
+"""The Markdown tables of docs/performance.md."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from statistics import geometric_mean
+
+from report.results import Figure, Row, Run, note, times
+from report.targets import verdicts
+
+# A race's name gives its table, and its row and column there.
+PLACE = r"[^/]+/(?P<row>.+?)(?:/(?P<column>pack|unpack))?$"
+# There are too many transposes for a row each, so a cell has the lowest of several.
+TRANSPOSE_PLACE = r"transpose/(?P<row>\w+/\w+)/(?P<column>\w+)/"
+
+# Where dtpack's speed over each other contender's is not what a table is about.
+FIGURES: dict[str, dict[str, Figure]] = {
+    "transpose": {"lowest, of memcpy": times("memcpy")},
+    "growth": {
+        "speed kept": times("dtpack_tenth"),
+        "kept by memcpy": times("memcpy_tenth", own="memcpy"),
+    },
+    "threads": {"gain": times("dtpack_one"), "memcpy's gain": times("memcpy_one", own="memcpy")},
+}
+
+
+def markdown(headings: list[str], rows: Iterable[list[str]]) -> str:
+    rule = ["---", *["--:"] * (len(headings) - 1)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, rule, *rows))
+
+
+def target_table(run: Run) -> str:
+    # Rounded down, so that a miss never shows the goal's own figure.
+    return markdown(
+        ["Target", "Goal", "Measured", "", ""],
+        (
+            [
+                each.target.text,
+                f"{each.target.goal:.2f}",
+                "" if each.figure is None else f"{math.floor(each.figure * 100 + 1e-9) / 100:.2f}",
+                each.outcome,
+                each.detail,
+            ]
+            for each in verdicts(run)
+        ),
+    )
+
+
+def figures_of(group: str, rows: list[Row]) -> dict[str, Figure]:
+    if group in FIGURES:
+        return FIGURES[group]
+    figures: dict[str, Figure] = {}
+    for row in rows:
+        if row.rates:
+            figures["GB/s"] = lambda each: each.speed
+        figures |= {f"\N{MULTIPLICATION SIGN} {peer}": times(peer) for peer in [*row.rates][1:]}
+        figures |= {name: note(name) for name in row.notes}
+    return figures
+
+
+def columns_of(group: str, runs: list[Run]) -> Iterator[tuple[str, dict[str, float]]]:
+    """Each heading with its races' figures: the first run's, or if it is about MPI, each run's."""
+    rows = [row for row in runs[0].rows if row.name.startswith(f"{group}/")]
+    for heading, figure in figures_of(group, rows).items():
+        for run in runs if "MPI" in heading else runs[:1]:
+            yield heading.replace("MPI", run.mpi), run.figures(f"{group}/", figure)
+
+
+def group_table(group: str, runs: list[Run]) -> str:
+    pattern = TRANSPOSE_PLACE if group == "transpose" else PLACE
+    # By the column's two parts, and then by row.
+    parts: dict[str, dict[str, dict[str, list[float]]]] = {}
+    for heading, figures in columns_of(group, runs):
+        for name, value in figures.items():
+            if place := re.match(pattern, name):
+                column = parts.setdefault(place["column"] or "", {}).setdefault(heading, {})
+                column.setdefault(place["row"], []).append(value)
+    columns = {
+        f"{part} {heading}".strip(): {row: min(values) for row, values in column.items()}
+        for part, headings in parts.items()
+        for heading, column in headings.items()
+    }
+    labels = dict.fromkeys(row for column in columns.values() for row in column)
+    rows = [
+        [label, *(f"{column[label]:.2f}" if label in column else "" for column in columns.values())]
+        for label in labels
+    ]
+    means = [
+        f"{geometric_mean(column.values()):.2f}" if min(column.values()) > 0 else ""
+        for column in columns.values()
+    ]
+    return markdown([group, *columns], [*rows, ["Geometric mean", *means]])
+
+
+def group_tables(runs: list[Run]) -> Iterator[str]:
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        for group in dict.fromkeys(row.name.partition("/")[0] for row in run.rows):
+            groups.setdefault(group, []).append(run)
+    return (group_table(group, its_runs) for group, its_runs in groups.items())
+
+
+def document(runs: list[Run]) -> str:
+    """The targets come last, where a terminal shows them."""
+    sections = list(group_tables(runs))
+    for run in runs:
+        sections.append(
+            f"### {run.title}\n\n{run.machine}; {run.compiler}; {run.commit}, {run.date}"
+        )
+        if verdicts(run):
+            sections.append(target_table(run))
+    return "\n\n".join(sections) + "\n"

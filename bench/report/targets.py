@@ -1,0 +1,109 @@
+"""The speed targets, and whether a run meets them."""
+
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from report.results import Figure, Row, Run, times
+
+THREAD_GAIN = 1.6
+PYTHON_VIEWS = "python/(?!tiny_column)"
+
+
+@dataclass(frozen=True)
+class Target:
+    text: str
+    races: str
+    """A pattern for the start of their names."""
+    figure: Figure
+    goal: float
+    """The least that meets it."""
+    is_mean: bool = False
+    """Whether the geometric mean must reach the goal, or else every race."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    target: Target
+    figure: float | None
+    """None if no race has it."""
+    detail: str
+
+    @property
+    def outcome(self) -> str:
+        if self.figure is None:
+            return "not measured"
+        return "met" if self.figure >= self.target.goal else "missed"
+
+
+def growth_against_memcpy(row: Row) -> float:
+    rates = row.rates
+    return rates["dtpack"] / rates["dtpack_tenth"] / (rates["memcpy"] / rates["memcpy_tenth"])
+
+
+def gain_where_memcpy_gains(row: Row) -> float | None:
+    applies = row.rates["memcpy"] >= THREAD_GAIN * row.rates["memcpy_one"]
+    return times("dtpack_one")(row) if applies else None
+
+
+def memory_saved(kind: str) -> Figure:
+    # A type that takes no new page would otherwise divide by zero.
+    page = 1 / 256
+    return lambda row: row.notes[f"MPI_{kind}_MiB"] / max(row.notes[f"dtpack_{kind}_MiB"], page)
+
+
+def times_faster_peer(own: str) -> Figure:
+    return lambda row: times(max("numpy", "torch", key=lambda n: row.rates.get(n, 0)), own)(row)
+
+
+TARGETS = {
+    "host": [
+        Target("workloads, times MPI", "workload/", times("MPI"), 2.3, is_mean=True),
+        Target("the same, further goal", "workload/", times("MPI"), 2.5, is_mean=True),
+        Target("workloads, times the plain loop", "workload/", times("loop"), 1.35, is_mean=True),
+        Target("the same, further goal", "workload/", times("loop"), 1.5, is_mean=True),
+        Target("each workload, times MPI", "workload/", times("MPI"), 0.95),
+        Target("each other shape in cache, times MPI", "cached/", times("MPI"), 0.95),
+        Target("each other shape beyond it, times MPI", "large/", times("MPI"), 0.95),
+        *(
+            Target(f"each {tier} transpose, of memcpy", f"transpose/{tier}/", times("memcpy"), 0.5)
+            for tier in ("cached", "medium", "large")
+        ),
+        Target("each small pack, times MPI_Pack", "small/.*/pack", times("MPI"), 3),
+        Target("building a type, times MPI", "build/", times("MPI"), 1),
+        Target("MPI's peak memory for that, over ours", "build/", memory_saved("peak"), 1),
+        Target("MPI's kept memory for that, over ours", "build/", memory_saved("kept"), 1),
+        Target("packing in 64 KiB windows, of whole", "windows/.*/pack", times("whole"), 0.9),
+        Target("memcpy's cost of 10x the payload, over ours", "growth/", growth_against_memcpy, 1),
+        Target(
+            "two threads, where memcpy's gain", "threads/", gain_where_memcpy_gains, THREAD_GAIN
+        ),
+    ],
+    "python": [
+        *(
+            Target(f"{which} {kind}, times the faster peer", PYTHON_VIEWS, figure, goal, is_mean)
+            for kind, figure in (
+                ("arrays", times_faster_peer("dtpack")),
+                ("tensors", times_faster_peer("dtpack_tensors")),
+            )
+            for which, goal, is_mean in (("all", 1.5, True), ("each of the", 0.9, False))
+        ),
+        Target("a tiny view, of numpy.copyto", "python/tiny_column", times("numpy"), 1 / 3),
+    ],
+}
+
+
+def judge(target: Target, run: Run) -> Verdict:
+    figures = run.figures(target.races, target.figure)
+    if not figures:
+        return Verdict(target, None, "")
+    mean = geometric_mean(figures.values())
+    if target.is_mean:
+        return Verdict(target, mean, f"geometric mean of {len(figures)}")
+    lowest = min(figures, key=lambda name: figures[name])
+    reached = sum(figure >= target.goal for figure in figures.values())
+    detail = f"lowest is {lowest}; {reached} of {len(figures)} reach it, mean {mean:.2f}"
+    return Verdict(target, figures[lowest], detail)
+
+
+def verdicts(run: Run) -> list[Verdict]:
+    return [judge(target, run) for target in TARGETS.get(run.suite, [])]

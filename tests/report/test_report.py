@@ -1,0 +1,107 @@
+"""The arithmetic of scripts/bench, on results small enough to work out by hand."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from report import chart, measure, results, tables, targets
+
+
+def row(name, notes=None, **rates):
+    return {"name": name, "payload_bytes": 8, "rates": rates, "notes": notes or {}}
+
+
+def run(mpi, *rows):
+    about = {"machine": "a <CPU>", "compiler": "c++", "commit": "abc", "date": "2026-01-01"}
+    return {"suite": "host", "mpi": mpi, **about, "rows": rows}
+
+
+MEMORY = {"dtpack_peak_MiB": 20, "MPI_peak_MiB": 10, "dtpack_kept_MiB": 0, "MPI_kept_MiB": 1}
+FIRST = run(
+    "One 5",
+    row("workload/a/pack", dtpack=8, loop=8, MPI=1),
+    row("workload/a/unpack", dtpack=2, loop=0.5, MPI=2.5),
+    row("transpose/cached/1B/ji/4x4/pack", dtpack=4.999, memcpy=10),
+    row("transpose/cached/1B/ji/3x5/pack", dtpack=9, memcpy=10),
+    row("small/b/pack", dtpack=3, MPI=1),
+    row("small/b/unpack", dtpack=1, MPI=1),
+    row("build/c", MEMORY, dtpack=2, MPI=1),
+    row("growth/large/a", dtpack=3, dtpack_tenth=4, memcpy=5, memcpy_tenth=10),
+    row("threads/a/pack", dtpack=7, dtpack_one=4, memcpy=18, memcpy_one=10),
+    row("threads/a/unpack", dtpack=4, dtpack_one=4, memcpy=15, memcpy_one=10),
+)
+SECOND = run("Two 5", row("workload/a/pack", dtpack=6, loop=1, MPI=2))
+
+
+@pytest.fixture
+def runs(tmp_path):
+    path = tmp_path / "results.json"
+    path.write_text(json.dumps({"runs": [FIRST, SECOND]}))
+    return results.load(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "figure", "outcome"),
+    [
+        ("workloads, times MPI", 6.4**0.5, "met"),
+        ("workloads, times the plain loop", 2, "met"),
+        ("each workload", 0.8, "missed"),
+        ("each cached transpose", 0.4999, "missed"),
+        ("each large transpose", None, "not measured"),
+        ("each small pack", 3, "met"),
+        ("MPI's peak", 0.5, "missed"),
+        ("MPI's kept", 256, "met"),
+        ("memcpy's cost", 1.5, "met"),
+        ("two threads", 1.75, "met"),
+    ],
+)
+def test_verdict(runs, text, figure, outcome):
+    [verdict] = [each for each in targets.verdicts(runs[0]) if each.target.text.startswith(text)]
+    assert (verdict.figure, verdict.outcome) == (pytest.approx(figure), outcome)
+
+
+def test_a_near_miss_is_not_rounded_up_to_the_goal(runs):
+    assert "| 0.50 | 0.49 | missed | lowest is transpose/cached/1B/ji/4x4/pack; 1 of 2" in (
+        tables.target_table(runs[0])
+    )
+
+
+def test_each_ratio_in_a_table_is_from_one_run(runs):
+    lines = tables.group_table("workload", runs).splitlines()
+    assert lines[0].split(" | ")[4].endswith("Two 5")
+    assert lines[2] == "| a | 8.00 | 1.00 | 8.00 | 3.00 | 2.00 | 4.00 | 0.80 |"
+    assert "| cached/1B | 0.50 |" in tables.group_table("transpose", runs[:1])
+
+
+def test_a_row_keeps_contenders_in_order_and_other_counters_as_notes():
+    entry = {"name": "a/b/iterations:1/manual_time", "iterations": 1, "real_time": 2.0}
+    entry |= {"MPI": 1.0, "bytes": 8.0, "peak": 5.0, "pmpi": 3.0, "label": "pmpi,MPI"}
+    made = measure.row_of(entry)
+    assert made == results.Row("a/b", 8, {"pmpi": 3, "MPI": 1}, {"peak": 5})
+    assert made.speed == 3
+
+
+def test_a_program_that_fails_gives_no_results(tmp_path):
+    program = "import sys; print('a/b'); sys.exit(0 if 'list' in sys.argv[1] else 'FAILED a/b')"
+    with pytest.raises(measure.BenchmarkError, match="FAILED a/b"):
+        measure.measure("host", [sys.executable, "-c", program], "c++", tmp_path / "host.log")
+
+
+def test_a_file_that_is_not_results_is_named(tmp_path):
+    (tmp_path / "other.json").write_text("{}")
+    command = [sys.executable, "-m", "report", tmp_path / "other.json", "show", tmp_path / "a.svg"]
+    ended = subprocess.run(command, cwd=Path(chart.__file__).parents[1], capture_output=True, text=True)
+    assert ended.returncode == 1
+    assert "other.json is not a file of results" in ended.stderr
+
+
+def test_the_chart_names_its_peers_and_machine_as_text(runs, tmp_path):
+    assert chart.series_of(runs, "pack")["Two 5"] == {"a": 3, chart.MEAN: pytest.approx(3)}
+    assert chart.draw(runs, tmp_path / "speed.svg")
+    text = "".join(ElementTree.parse(tmp_path / "speed.svg").getroot().itertext())
+    assert all(part in text for part in ("One 5", "Two 5", "a plain loop", "a <CPU>"))
+    assert not chart.draw([], tmp_path / "none.svg")
