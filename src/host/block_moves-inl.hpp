@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -31,6 +32,14 @@ inline constexpr std::int64_t vector_bytes = HWY_TARGET == HWY_SCALAR           
                                                                                          : 16;
 using Bytes = hn::FixedTag<std::uint8_t, vector_bytes>;
 
+/// Whether a masked load or store of bytes leaves the others wholly alone. Elsewhere it is
+/// emulated.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+inline constexpr bool has_byte_masks = true;
+#else
+inline constexpr bool has_byte_masks = false;
+#endif
+
 HWY_INLINE auto load_vector(const std::byte* from) {
   return hn::LoadU(Bytes(), reinterpret_cast<const std::uint8_t*>(from));
 }
@@ -41,7 +50,11 @@ HWY_INLINE void store_vector(hn::Vec<Bytes> vector, std::byte* to) {
 
 template <std::int64_t width>
 HWY_INLINE void copy_fixed(std::byte* to, const std::byte* from) {
-  if constexpr (width <= 16 || vector_bytes == 1) {
+  constexpr auto front = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(width));
+  if constexpr (front < width) {
+    copy_fixed<front>(to, from);
+    copy_fixed<width - front>(to + front, from + front);
+  } else if constexpr (width <= 16 || vector_bytes == 1) {
     std::memcpy(to, from, width);
   } else if constexpr (width == vector_bytes) {
     store_vector(load_vector(from), to);
@@ -54,7 +67,7 @@ HWY_INLINE void copy_fixed(std::byte* to, const std::byte* from) {
 /// Blocks of exactly `width` bytes.
 template <std::int64_t width>
 struct ExactMove {
-  static constexpr std::int64_t known_bytes = width;
+  static constexpr std::int64_t most_bytes = width;
   static constexpr bool is_short = true;
   static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t /*bytes*/) {
     copy_fixed<width>(to, from);
@@ -64,7 +77,7 @@ struct ExactMove {
 /// Blocks of `width` to `width + tail` bytes: one move from each end, overlapping in the middle.
 template <std::int64_t width, std::int64_t tail = width>
 struct OverlappingMove {
-  static constexpr std::int64_t known_bytes = 0;
+  static constexpr std::int64_t most_bytes = width + tail;
   static constexpr bool is_short = true;
   static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
     copy_fixed<width>(to, from);
@@ -74,28 +87,59 @@ struct OverlappingMove {
 
 /// Blocks of at least a cache line, with stores that split no line but at the ends.
 struct LongMove {
-  static constexpr std::int64_t known_bytes = 0;
   static constexpr bool is_short = false;
+
   static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
+    std::int64_t done = copy_front(to, from, bytes);
+    for (; done + 64 <= bytes; done += 64) copy_fixed<64>(to + done, from + done);
+    copy_back(to, from, done, bytes);
+  }
+
+  /// Towards its end, it fetches the start of the block at `lead`, a line for each that it copies.
+  static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes, Lead lead) {
+    std::int64_t done = copy_front(to, from, bytes);
+    __builtin_prefetch(to + lead.to);
+    __builtin_prefetch(from + lead.from);
+    const std::int64_t skipped = std::max<std::int64_t>(bytes - prefetch_lead_bytes, 0) - 64;
+    const Lead onwards{lead.to - skipped, lead.from - skipped};
+    for (; done + 64 <= bytes; done += 64) copy_line(to + done, from + done, onwards);
+    copy_back(to, from, done, bytes);
+  }
+
+ private:
+  static HWY_INLINE void copy_line(std::byte* to, const std::byte* from, Lead lead) {
+    __builtin_prefetch(to + lead.to);
+    __builtin_prefetch(from + lead.from);
+    copy_fixed<64>(to, from);
+  }
+
+  /// Copies as far as it can fetch ahead within the block, and returns how far that is.
+  static HWY_INLINE std::int64_t copy_front(std::byte* to, const std::byte* from,
+                                            std::int64_t bytes) {
     copy_fixed<32>(to, from);
     std::int64_t done = 32 - static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to) % 32);
-    for (; done + 128 <= bytes; done += 128) {
-      if (done + prefetch_bytes + 128 <= bytes) {
-        // A store that misses waits for its line, and the hardware fetches those late.
-        __builtin_prefetch(to + done + prefetch_bytes);
-        __builtin_prefetch(to + done + prefetch_bytes + 64);
-      }
-      copy_fixed<128>(to + done, from + done);
+    for (; done + prefetch_lead_bytes + 64 <= bytes; done += 64) {
+      copy_line(to + done, from + done, {prefetch_lead_bytes, prefetch_lead_bytes});
     }
-    for (; done + 32 < bytes; done += 32) copy_fixed<32>(to + done, from + done);
+    return done;
+  }
+
+  static HWY_INLINE void copy_back(std::byte* to, const std::byte* from, std::int64_t done,
+                                   std::int64_t bytes) {
+    if (done + 32 < bytes) copy_fixed<32>(to + done, from + done);
     copy_fixed<32>(to + bytes - 32, from + bytes - 32);
   }
 };
 
 /// Blocks of many cache lines, whose stores bypass the cache. hwy::FlushStream must follow.
 struct StreamingMove {
-  static constexpr std::int64_t known_bytes = 0;
   static constexpr bool is_short = false;
+
+  static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes, Lead lead) {
+    prefetch_block(from + lead.from, bytes);
+    copy(to, from, bytes);
+  }
+
   static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
     auto done = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(to) % cache_line_bytes);
     std::memcpy(to, from, done);
@@ -108,12 +152,39 @@ struct StreamingMove {
   }
 };
 
+using Mask = hn::Mask<Bytes>;
+
+/// The bytes of one vector that `mask` selects. It needs `has_byte_masks`.
+HWY_INLINE void copy_masked(std::byte* to, const std::byte* from, Mask mask) {
+  hn::BlendedStore(hn::MaskedLoad(mask, Bytes(), reinterpret_cast<const std::uint8_t*>(from)), mask,
+                   Bytes(), reinterpret_cast<std::uint8_t*>(to));
+}
+
 template <detail::Direction direction, class Move>
 HWY_INLINE void move_block(std::byte* memory, std::byte* packed, std::int64_t bytes) {
   if constexpr (direction == detail::Direction::pack) {
     Move::copy(packed, memory, bytes);
   } else {
     Move::copy(memory, packed, bytes);
+  }
+}
+
+/// Starts to fetch a block that `Move`, a short one, will copy.
+template <class Move>
+HWY_INLINE void prefetch_short(const std::byte* block, std::int64_t bytes) {
+  __builtin_prefetch(block);
+  // A shorter one seldom reaches into a second line, and every instruction costs misses in flight.
+  if constexpr (Move::most_bytes > 32) __builtin_prefetch(block + bytes - 1);
+}
+
+/// The long move of a block whose successor lies `memory_lead` and `packed_lead` bytes on.
+template <detail::Direction direction, class Move>
+HWY_INLINE void move_block(std::byte* memory, std::byte* packed, std::int64_t bytes,
+                           std::int64_t memory_lead, std::int64_t packed_lead) {
+  if constexpr (direction == detail::Direction::pack) {
+    Move::copy(packed, memory, bytes, {packed_lead, memory_lead});
+  } else {
+    Move::copy(memory, packed, bytes, {memory_lead, packed_lead});
   }
 }
 
@@ -126,22 +197,24 @@ HWY_INLINE auto kernel_for_blocks(std::int64_t bytes, bool streaming) {
     case 2:
       return &Kernel<ExactMove<2>>::run;
     case 3:
-      return &Kernel<OverlappingMove<2, 1>>::run;
+      return &Kernel<ExactMove<3>>::run;
     case 4:
       return &Kernel<ExactMove<4>>::run;
     case 8:
       return &Kernel<ExactMove<8>>::run;
+    case 12:
+      return &Kernel<ExactMove<12>>::run;
     case 16:
       return &Kernel<ExactMove<16>>::run;
+    case 24:
+      return &Kernel<ExactMove<24>>::run;
     case 32:
       return &Kernel<ExactMove<32>>::run;
     default:
       break;
   }
   if (bytes < 8) return &Kernel<OverlappingMove<4>>::run;
-  if (bytes <= 12) return &Kernel<OverlappingMove<8, 4>>::run;
   if (bytes < 16) return &Kernel<OverlappingMove<8>>::run;
-  if (bytes <= 24) return &Kernel<OverlappingMove<16, 8>>::run;
   if (bytes < 32) return &Kernel<OverlappingMove<16>>::run;
   if (bytes <= 40) return &Kernel<OverlappingMove<32, 8>>::run;
   if (bytes <= 64) return &Kernel<OverlappingMove<32>>::run;

@@ -19,18 +19,41 @@ struct Gathers {
                     std::int64_t bytes) {
       const Offset* const offsets = table.entries<Offset>() + first;
       const std::int64_t scale = table.scale();
-      // Loads of short blocks overlap by themselves; it is stores that would wait in turn.
-      const std::int64_t ahead =
-          Move::is_short && direction == Direction::pack ? count : blocks_ahead(bytes);
-      std::int64_t i = 0;
-      for (; i + ahead < count; ++i) {
-        prefetch_block(memory + offsets[i + ahead] * scale,
-                       Move::known_bytes > 0 ? Move::known_bytes : bytes);
-        move_block<direction, Move>(memory + offsets[i] * scale, packed + i * packed_stride, bytes);
+      if constexpr (!Move::is_short) {
+        const std::int64_t ahead = blocks_ahead(bytes);
+        for (std::int64_t i = 0; i < count; ++i) {
+          const std::int64_t next = std::min(i + ahead, count - 1);
+          const std::int64_t offset = offsets[i] * scale;
+          move_block<direction, Move>(memory + offset, packed + i * packed_stride, bytes,
+                                      offsets[next] * scale - offset, (next - i) * packed_stride);
+        }
+      } else if (scale == 1) {
+        // The fewer instructions a block takes, the more of their misses the CPU overlaps.
+        move_short(memory, packed, offsets, 1, count, packed_stride, bytes);
+      } else {
+        move_short(memory, packed, offsets, scale, count, packed_stride, bytes);
       }
-#pragma GCC unroll 2
-      for (; i < count; ++i)
-        move_block<direction, Move>(memory + offsets[i] * scale, packed + i * packed_stride, bytes);
+    }
+
+    static HWY_INLINE void move_short(std::byte* memory, std::byte* packed, const Offset* offsets,
+                                      std::int64_t scale, std::int64_t count,
+                                      std::int64_t packed_stride, std::int64_t bytes) {
+      std::int64_t i = 0;
+      // Loads overlap by themselves; it is stores that would wait in turn.
+      if constexpr (direction == Direction::unpack) {
+        for (; i + prefetch_blocks < count; ++i, packed += packed_stride) {
+          prefetch_short<Move>(memory + offsets[i + prefetch_blocks] * scale, bytes);
+          Move::copy(memory + offsets[i] * scale, packed, bytes);
+        }
+      } else {
+        for (; i + 4 <= count; i += 4, packed += 4 * packed_stride) {
+#pragma GCC unroll 4
+          for (std::int64_t k = 0; k < 4; ++k)
+            Move::copy(packed + k * packed_stride, memory + offsets[i + k] * scale, bytes);
+        }
+      }
+      for (; i < count; ++i, packed += packed_stride)
+        move_block<direction, Move>(memory + offsets[i] * scale, packed, bytes);
     }
   };
 };

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
+#include "host/prefetch.hpp"
 #include "plan/transfer.hpp"
 
 namespace dtpack::host {
@@ -15,14 +17,28 @@ using StridedKernel = void (*)(std::byte* to, const std::byte* from, std::int64_
                                std::int64_t to_stride, std::int64_t from_stride,
                                std::int64_t bytes);
 
-/// A kernel for blocks of `bytes`, at any strides. If `fetches_ahead`, it prefetches along the
-/// longer one.
-[[nodiscard]] StridedKernel strided_kernel(std::int64_t bytes, bool streaming,
-                                           bool fetches_ahead = false);
+/// A kernel for blocks of `bytes`, at any strides.
+[[nodiscard]] StridedKernel strided_kernel(std::int64_t bytes, bool streaming);
+
+/// The same, fetching what lies `lead` on from each block.
+using FetchingKernel = void (*)(std::byte* to, const std::byte* from, std::int64_t count,
+                                std::int64_t to_stride, std::int64_t from_stride,
+                                std::int64_t bytes, Lead lead);
+
+[[nodiscard]] FetchingKernel fetching_kernel(std::int64_t bytes, bool streaming);
 
 /// A kernel that moves many small blocks with each vector; null if these strides have none.
 [[nodiscard]] StridedKernel shuffle_kernel(std::int64_t bytes, std::int64_t to_stride,
                                            std::int64_t from_stride);
+
+/// The best of those for a line that needs no fetching ahead.
+inline StridedKernel near_kernel(std::int64_t count, std::int64_t to_stride,
+                                 std::int64_t from_stride, std::int64_t bytes, bool streaming,
+                                 const Tuning& tuning) {
+  const StridedKernel shuffle =
+      count >= tuning.shuffle_min_count ? shuffle_kernel(bytes, to_stride, from_stride) : nullptr;
+  return shuffle != nullptr ? shuffle : strided_kernel(bytes, streaming);
+}
 
 /// Moves `count` blocks of `bytes`, which lie at `table`'s offsets from entry `first` on.
 using GatherKernel = void (*)(std::byte* memory, std::byte* packed, const detail::Table& table,
@@ -39,6 +55,21 @@ using SegmentsKernel = void (*)(std::byte* memory, std::byte* packed,
 
 [[nodiscard]] SegmentsKernel segments_kernel(Direction direction, const detail::Segments& segments,
                                              bool streaming);
+
+/// A block of an element, at its offsets from the element on both sides.
+struct Field {
+  std::int64_t to;
+  std::int64_t from;
+  std::int64_t bytes;
+};
+
+/// Copies all the fields of one element after another.
+using FieldsKernel = void (*)(std::byte* to, const std::byte* from, std::int64_t count,
+                              std::int64_t to_stride, std::int64_t from_stride,
+                              const Field* fields);
+
+/// Null unless these are few and short, and the CPU can move any such length without a branch.
+[[nodiscard]] FieldsKernel fields_kernel(std::span<const Field> fields);
 
 /// A matrix of blocks that is dense along its rows in the source and its columns in the
 /// destination.

@@ -83,7 +83,7 @@ bool try_lockstep(const Nest& source, std::byte* from, const Nest& destination, 
                          : strategy == Strategy::lines && fine.leaf.bytes >= short_block_bytes;
   if (!suits) return false;
 
-  const bool streaming = combiner == nullptr && fine.bytes >= default_tuning.streaming_min_bytes;
+  const bool streaming = combiner == nullptr && should_stream(fine.bytes, default_tuning);
   const Context context{packs ? Direction::pack : Direction::unpack, streaming, default_tuning,
                         combiner};
   const Box box{std::span(steps).subspan(first), fine.leaf, packs ? from : to, packs ? to : from};

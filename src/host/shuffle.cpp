@@ -89,12 +89,6 @@ void compact(std::byte* to, const std::byte* from, std::int64_t count, std::int6
   copy_rest<Lane>(to, from, i, count, width, step * width);
 }
 
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-constexpr bool has_byte_masks = true;
-#else
-constexpr bool has_byte_masks = false;
-#endif
-
 /// A dense source goes to every `step`th element. Only a true masked store leaves the gaps alone.
 template <class Lane, int step>
 void spread(std::byte* to, const std::byte* from, std::int64_t count, std::int64_t /*to_stride*/,

@@ -10,45 +10,70 @@ HWY_BEFORE_NAMESPACE();
 namespace dtpack::host::HWY_NAMESPACE {
 namespace {
 
+/// Calls `body(to, from)` at each block of a line.
+template <class Body>
+HWY_INLINE void for_each_short(std::byte* to, const std::byte* from, std::int64_t count,
+                               std::int64_t to_stride, std::int64_t from_stride, const Body& body) {
+  // Left to itself the compiler keeps a register for each address, and setting those up and saving
+  // them costs as much as a short line.
+  const auto advance = [&](std::int64_t blocks) HWY_ATTR {
+    to += blocks * to_stride;
+    from += blocks * from_stride;
+    asm("" : "+r"(to), "+r"(from), "+r"(count));
+  };
+  const auto two = [&]() HWY_ATTR {
+    body(to, from);
+    body(to + to_stride, from + from_stride);
+    advance(2);
+  };
+  for (; count >= 4; count -= 4) two(), two();
+  for (; count > 0; --count, advance(1)) body(to, from);
+}
+
 template <class Move>
 struct Strided {
   static void run(std::byte* to, const std::byte* from, std::int64_t count, std::int64_t to_stride,
                   std::int64_t from_stride, std::int64_t bytes) {
-    std::int64_t i = 0;
     if constexpr (Move::is_short) {
-      for (; i + 4 <= count; i += 4) {
-        std::byte* const to_first = to + i * to_stride;
-        const std::byte* const from_first = from + i * from_stride;
-        Move::copy(to_first, from_first, bytes);
-        Move::copy(to_first + to_stride, from_first + from_stride, bytes);
-        Move::copy(to_first + 2 * to_stride, from_first + 2 * from_stride, bytes);
-        Move::copy(to_first + 3 * to_stride, from_first + 3 * from_stride, bytes);
-      }
+      for_each_short(to, from, count, to_stride, from_stride,
+                     [bytes](std::byte* target, const std::byte* source)
+                         HWY_ATTR { Move::copy(target, source, bytes); });
+    } else {
+      for (std::int64_t i = 0; i < count; ++i)
+        Move::copy(to + i * to_stride, from + i * from_stride, bytes);
     }
-    for (; i < count; ++i) Move::copy(to + i * to_stride, from + i * from_stride, bytes);
   }
 };
 
 template <class Move>
-struct FarStrided {
+struct Fetching {
   static void run(std::byte* to, const std::byte* from, std::int64_t count, std::int64_t to_stride,
-                  std::int64_t from_stride, std::int64_t bytes) {
-    const bool to_is_far = std::abs(to_stride) > std::abs(from_stride);
-    const std::byte* const far = to_is_far ? to : from;
-    const std::int64_t far_stride = to_is_far ? to_stride : from_stride;
-    const std::int64_t ahead = blocks_ahead(bytes);
-    for (std::int64_t i = 0; i < count; ++i) {
-      if (i + ahead < count)
-        prefetch_block(far + (i + ahead) * far_stride,
-                       Move::known_bytes > 0 ? Move::known_bytes : bytes);
-      Move::copy(to + i * to_stride, from + i * from_stride, bytes);
+                  std::int64_t from_stride, std::int64_t bytes, Lead lead) {
+    if constexpr (!Move::is_short) {
+      for (std::int64_t i = 0; i < count; ++i)
+        Move::copy(to + i * to_stride, from + i * from_stride, bytes, lead);
+    } else if (std::abs(to_stride) > std::abs(from_stride)) {
+      for_each_short(to, from, count, to_stride, from_stride,
+                     [=](std::byte* target, const std::byte* source) HWY_ATTR {
+                       prefetch_short<Move>(target + lead.to, bytes);
+                       Move::copy(target, source, bytes);
+                     });
+    } else {
+      for_each_short(to, from, count, to_stride, from_stride,
+                     [=](std::byte* target, const std::byte* source) HWY_ATTR {
+                       prefetch_short<Move>(source + lead.from, bytes);
+                       Move::copy(target, source, bytes);
+                     });
     }
   }
 };
 
-StridedKernel select_strided(std::int64_t bytes, bool streaming, bool fetches_ahead) {
-  return fetches_ahead ? kernel_for_blocks<FarStrided>(bytes, streaming)
-                       : kernel_for_blocks<Strided>(bytes, streaming);
+StridedKernel select_strided(std::int64_t bytes, bool streaming) {
+  return kernel_for_blocks<Strided>(bytes, streaming);
+}
+
+FetchingKernel select_fetching(std::int64_t bytes, bool streaming) {
+  return kernel_for_blocks<Fetching>(bytes, streaming);
 }
 
 }  // namespace
@@ -59,9 +84,14 @@ HWY_AFTER_NAMESPACE();
 namespace dtpack::host {
 
 HWY_EXPORT(select_strided);
+HWY_EXPORT(select_fetching);
 
-StridedKernel strided_kernel(std::int64_t bytes, bool streaming, bool fetches_ahead) {
-  return HWY_DYNAMIC_DISPATCH(select_strided)(bytes, streaming, fetches_ahead);
+StridedKernel strided_kernel(std::int64_t bytes, bool streaming) {
+  return HWY_DYNAMIC_DISPATCH(select_strided)(bytes, streaming);
+}
+
+FetchingKernel fetching_kernel(std::int64_t bytes, bool streaming) {
+  return HWY_DYNAMIC_DISPATCH(select_fetching)(bytes, streaming);
 }
 
 }  // namespace dtpack::host

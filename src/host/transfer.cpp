@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "host/line.hpp"
 #include "host/strategies.hpp"
 
 namespace dtpack::host {
@@ -156,7 +157,7 @@ void move_range(const Context& context, const Nest& nest, std::byte* memory, std
 }  // namespace
 
 void run(const detail::Transfer& transfer, const Tuning& tuning) {
-  const bool streaming = transfer.end - transfer.begin >= tuning.streaming_min_bytes;
+  const bool streaming = should_stream(transfer.end - transfer.begin, tuning);
   move_all({transfer.direction, streaming, tuning, nullptr}, transfer);
   if (streaming) hwy::FlushStream();
 }

@@ -14,6 +14,8 @@ struct Tuning {
   std::int64_t transpose_min_count = 8;
   /// An element of few blocks is moved field by field if it repeats this often.
   std::int64_t fields_min_count = 8;
+  /// Streams even on a CPU where that is slower.
+  bool streams_anywhere = false;
 };
 
 inline constexpr Tuning default_tuning;
@@ -28,10 +30,18 @@ inline constexpr std::int64_t streaming_min_block_bytes = 512;
 
 /// The hardware's prefetchers stop at page boundaries and cannot follow a table, so kernels fetch
 /// this many short blocks ahead, along a gather or a stride of at least so many bytes.
-inline constexpr std::int64_t prefetch_blocks = 16;
+inline constexpr std::int64_t prefetch_blocks = 32;
 inline constexpr std::int64_t prefetch_min_stride = 256;
-/// How far ahead it fetches within, or into, a long block.
-inline constexpr std::int64_t prefetch_bytes = 512;
+/// A long copy fetches this far ahead, on both sides and on into the blocks that follow.
+inline constexpr std::int64_t prefetch_lead_bytes = 2048;
+/// After so much of a long block, the hardware has taken over.
+inline constexpr std::int64_t prefetch_start_bytes = 512;
+
+/// Segments of this mean length are moved as long blocks.
+inline constexpr std::int64_t long_segment_bytes = 256;
+
+/// Choosing a kernel would be a noticeable part of moving a line of up to so many bytes.
+inline constexpr std::int64_t small_line_bytes = 16384;
 
 inline constexpr std::int64_t max_fields = 16;
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 
 #include "host/prefetch.hpp"
 #include "plan/plan.hpp"
@@ -22,11 +21,6 @@ struct Step {
   [[nodiscard]] std::int64_t memory_offset(std::int64_t index) const {
     return table != nullptr ? (*table)[first_entry + index] : index * memory_stride;
   }
-  /// Whether the hardware's prefetchers would lose track of it.
-  [[nodiscard]] bool is_far() const {
-    return count > 2 * prefetch_blocks &&
-           (table != nullptr || std::abs(memory_stride) >= prefetch_min_stride);
-  }
 };
 
 /// Calls `body(memory, packed)` for `count` blocks of `bytes` along `step`, from `first` on.
@@ -36,7 +30,8 @@ template <bool unrolls, class Body>
                                                  std::int64_t count, std::int64_t bytes,
                                                  const Body& body) {
   const std::int64_t end = first + count;
-  const std::int64_t ahead = step.is_far() ? blocks_ahead(bytes) : count;
+  const bool fetches = step.table != nullptr || is_far(step.memory_stride, count, bytes);
+  const std::int64_t ahead = fetches ? blocks_ahead(bytes) : count;
   const auto walk = [=, packed_stride = step.packed_stride](const auto& offset_of) {
     std::int64_t i = first;
     for (; i + ahead < end; ++i) {

@@ -23,7 +23,8 @@ std::vector<Path> host_paths() {
   constexpr host::Tuning eager{.streaming_min_bytes = 0,
                                .shuffle_min_count = 1,
                                .transpose_min_count = 2,
-                               .fields_min_count = 2};
+                               .fields_min_count = 2,
+                               .streams_anywhere = true};
   constexpr host::Tuning plain{.streaming_min_bytes = never,
                                .shuffle_min_count = never,
                                .transpose_min_count = never,
