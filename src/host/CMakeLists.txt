@@ -1,20 +1,22 @@
-target_sources(dtpack_core PRIVATE lockstep.cpp pieces.cpp strategies.cpp transfer.cpp)
+target_sources(dtpack_core PRIVATE
+  cuts.cpp fields.cpp lockstep.cpp pieces.cpp small_move.cpp strategies.cpp threads.cpp transfer.cpp)
 
-# Highway compiles these once for each target, by having them include themselves.
-set(kernels
-  dense_arithmetic.cpp fields.cpp gather.cpp segments.cpp shuffle.cpp strided.cpp transpose.cpp)
-target_sources(dtpack_core PRIVATE ${kernels} combiner.cpp)
-set_source_files_properties(${kernels} combiner.cpp TARGET_DIRECTORY dtpack_core PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON)
+function(dtpack_add_apart flags)
+  target_sources(dtpack_core PRIVATE ${ARGN})
+  set_source_files_properties(${ARGN} TARGET_DIRECTORY dtpack_core PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON COMPILE_FLAGS "${flags}")
+endfunction()
 
-target_sources(dtpack_core PRIVATE cuts.cpp threads.cpp)
+# Highway compiles a file once for each target, by having it include itself.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # One stray 512-bit instruction lowers the clock of some CPUs for a millisecond.
+  set(move_flags -mprefer-vector-width=256)
+endif()
+dtpack_add_apart("${move_flags}" gather.cpp segments.cpp shuffle.cpp strided.cpp transpose.cpp)
+dtpack_add_apart("" combiner.cpp dense_arithmetic.cpp)
+
 if(DTPACK_HAS_OPENMP)
-  target_sources(dtpack_core PRIVATE openmp.cpp)
-  set_source_files_properties(openmp.cpp TARGET_DIRECTORY dtpack_core PROPERTIES
-    COMPILE_FLAGS ${OpenMP_CXX_FLAGS})
+  dtpack_add_apart("${OpenMP_CXX_FLAGS}" openmp.cpp)
 else()
-  target_sources(dtpack_core PRIVATE without_openmp.cpp)
-  # Apart, as the other is, so that the rest compiles the same either way.
-  set_source_files_properties(without_openmp.cpp TARGET_DIRECTORY dtpack_core PROPERTIES
-    SKIP_UNITY_BUILD_INCLUSION ON)
+  dtpack_add_apart("" without_openmp.cpp)
 endif()

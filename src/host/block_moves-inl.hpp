@@ -152,14 +152,6 @@ struct StreamingMove {
   }
 };
 
-using Mask = hn::Mask<Bytes>;
-
-/// The bytes of one vector that `mask` selects. It needs `has_byte_masks`.
-HWY_INLINE void copy_masked(std::byte* to, const std::byte* from, Mask mask) {
-  hn::BlendedStore(hn::MaskedLoad(mask, Bytes(), reinterpret_cast<const std::uint8_t*>(from)), mask,
-                   Bytes(), reinterpret_cast<std::uint8_t*>(to));
-}
-
 template <detail::Direction direction, class Move>
 HWY_INLINE void move_block(std::byte* memory, std::byte* packed, std::int64_t bytes) {
   if constexpr (direction == detail::Direction::pack) {

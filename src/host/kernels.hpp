@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "host/prefetch.hpp"
 #include "plan/transfer.hpp"
@@ -55,21 +54,6 @@ using SegmentsKernel = void (*)(std::byte* memory, std::byte* packed,
 
 [[nodiscard]] SegmentsKernel segments_kernel(Direction direction, const detail::Segments& segments,
                                              bool streaming);
-
-/// A block of an element, at its offsets from the element on both sides.
-struct Field {
-  std::int64_t to;
-  std::int64_t from;
-  std::int64_t bytes;
-};
-
-/// Copies all the fields of one element after another.
-using FieldsKernel = void (*)(std::byte* to, const std::byte* from, std::int64_t count,
-                              std::int64_t to_stride, std::int64_t from_stride,
-                              const Field* fields);
-
-/// Null unless these are few and short, and the CPU can move any such length without a branch.
-[[nodiscard]] FieldsKernel fields_kernel(std::span<const Field> fields);
 
 /// A matrix of blocks that is dense along its rows in the source and its columns in the
 /// destination.

@@ -31,7 +31,9 @@ template <std::int64_t vectors>
 struct MaskedMove {
   static constexpr std::int64_t most_bytes = vectors * vector_bytes;
   static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
-    copy_masked(to, from, hn::FirstN(Bytes(), static_cast<std::uint8_t>(bytes)));
+    const auto mask = hn::FirstN(Bytes(), static_cast<std::uint8_t>(bytes));
+    hn::BlendedStore(hn::MaskedLoad(mask, Bytes(), reinterpret_cast<const std::uint8_t*>(from)),
+                     mask, Bytes(), reinterpret_cast<std::uint8_t*>(to));
     if constexpr (vectors > 1) {
       const std::int64_t done = std::min(bytes, vector_bytes);
       MaskedMove<vectors - 1>::copy(to + done, from + done, bytes - done);

@@ -6,7 +6,6 @@
 #include <optional>
 
 #include "host/line.hpp"
-#include "plan/blocks.hpp"
 
 namespace dtpack::host {
 namespace {
@@ -92,30 +91,6 @@ void combine_transposed(const Combiner& combiner, TransposeKernel transpose, std
   }
 }
 
-/// Moves each field as a line, for a batch of elements at a time.
-void move_field_by_field(const Context& context, const Box& box, std::size_t axis,
-                         std::span<const Field> fields) {
-  const bool packs = context.direction == Direction::pack;
-  const Step& step = box.steps[axis];
-  std::array<Line, max_fields> lines{};
-  for (std::size_t f = 0; f < fields.size(); ++f) lines[f] = Line(context, step, fields[f].bytes);
-  const std::int64_t footprint = std::max(
-      step.packed_stride, step.table != nullptr
-                              ? 2 * cache_line_bytes
-                              : std::min(std::abs(step.memory_stride), 2 * cache_line_bytes));
-  const std::int64_t batch = std::max<std::int64_t>(fields_batch_bytes / footprint, 1);
-  for_each_position(box.steps.first(axis), box.memory, box.packed,
-                    [&](std::byte* memory, std::byte* packed) {
-                      for (std::int64_t first = 0; first < step.count; first += batch) {
-                        for (std::size_t f = 0; f < fields.size(); ++f) {
-                          const auto [to, from, bytes] = fields[f];
-                          lines[f].move(memory + (packs ? from : to), packed + (packs ? to : from),
-                                        first, std::min(batch, step.count - first));
-                        }
-                      }
-                    });
-}
-
 }  // namespace
 
 Choice choose_strategy(const Nest& nest, std::int64_t outer_count, const Tuning& tuning) {
@@ -165,32 +140,6 @@ void move_tiles(const Context& context, const Box& box, std::size_t fast_axis) {
                                                   packed, matrix);
                       }
                       kernel(packs ? packed : memory, packs ? memory : packed, matrix);
-                    });
-}
-
-void move_fields(const Context& context, const Box& box, std::size_t axis, const Nest& element) {
-  const bool packs = context.direction == Direction::pack;
-  std::array<Field, max_fields> storage;  // NOLINT(*-member-init): filled as far as it is read
-  std::size_t field_count = 0;
-  std::int64_t start = 0;
-  for_each_block(element, 0, element.bytes, [&](std::int64_t offset, std::int64_t length) {
-    storage[field_count++] = {packs ? start : offset, packs ? offset : start, length};
-    start += length;
-    return true;
-  });
-  const std::span<const Field> fields(storage.data(), field_count);
-
-  const Step& step = box.steps[axis];
-  const bool is_near = step.table == nullptr && !is_far(step.memory_stride, step.count, 1);
-  const FieldsKernel kernel =
-      is_near && context.combiner == nullptr ? fields_kernel(fields) : nullptr;
-  if (kernel == nullptr) return move_field_by_field(context, box, axis, fields);
-  for_each_position(box.steps.first(axis), box.memory, box.packed,
-                    [&](std::byte* memory, std::byte* packed) {
-                      packs ? kernel(packed, memory, step.count, step.packed_stride,
-                                     step.memory_stride, storage.data())
-                            : kernel(memory, packed, step.count, step.memory_stride,
-                                     step.packed_stride, storage.data());
                     });
 }
 

@@ -15,19 +15,21 @@ template <class Body>
 HWY_INLINE void for_each_short(std::byte* to, const std::byte* from, std::int64_t count,
                                std::int64_t to_stride, std::int64_t from_stride, const Body& body) {
   // Left to itself the compiler keeps a register for each address, and setting those up and saving
-  // them costs as much as a short line.
-  const auto advance = [&](std::int64_t blocks) HWY_ATTR {
-    to += blocks * to_stride;
-    from += blocks * from_stride;
-    asm("" : "+r"(to), "+r"(from), "+r"(count));
-  };
-  const auto two = [&]() HWY_ATTR {
+  // them costs as much as a short line. The empty statements hide the pattern from it.
+  for (; count >= 4; count -= 4) {
+#pragma GCC unroll 2
+    for (int pair = 0; pair < 2; ++pair) {
+      body(to, from);
+      body(to + to_stride, from + from_stride);
+      to += 2 * to_stride;
+      from += 2 * from_stride;
+      asm("" : "+r"(to), "+r"(from), "+r"(count));
+    }
+  }
+  for (; count > 0; --count, to += to_stride, from += from_stride) {
     body(to, from);
-    body(to + to_stride, from + from_stride);
-    advance(2);
-  };
-  for (; count >= 4; count -= 4) two(), two();
-  for (; count > 0; --count, advance(1)) body(to, from);
+    asm("" : "+r"(count));
+  }
 }
 
 template <class Move>
