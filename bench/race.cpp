@@ -41,7 +41,11 @@ std::vector<Lane> race(const std::vector<Contender>& contenders) {
   std::vector<Lane> lanes(contenders.size());
   double spent = 0;
   for (int round = 0; round < (spent < race_seconds ? max_rounds : min_rounds); ++round) {
-    for (std::size_t i = 0; i < lanes.size(); ++i) spent += lanes[i].time_round(contenders[i]);
+    // A contender inherits caches and clock from the one before it, so the order turns round.
+    for (std::size_t turn = 0; turn < lanes.size(); ++turn) {
+      const std::size_t i = round % 2 == 0 ? turn : lanes.size() - 1 - turn;
+      spent += lanes[i].time_round(contenders[i]);
+    }
   }
   return lanes;
 }
