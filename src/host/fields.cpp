@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "host/line.hpp"
+#include "host/opaque.hpp"
 #include "host/strategies.hpp"
 #include "plan/blocks.hpp"
 
@@ -33,8 +34,10 @@ void copy_words(std::byte* to, const std::byte* from, std::int64_t count, std::i
                 std::int64_t from_stride, const Field* words) {
   [&]<std::size_t... w>(std::index_sequence<w...>) {
     const std::array own{words[w]...};
-    for (; count > 0; --count, to += to_stride, from += from_stride)
+    for (; count > 0; --count, to += to_stride, from += from_stride) {
+      make_opaque(to, from, count);
       (std::memcpy(to + own[w].to, from + own[w].from, widths), ...);
+    }
   }(std::make_index_sequence<sizeof...(widths)>());
 }
 

@@ -5,6 +5,7 @@
 
 #include "host/block_moves-inl.hpp"
 #include "host/kernels.hpp"
+#include "host/opaque.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dtpack::host::HWY_NAMESPACE {
@@ -14,21 +15,14 @@ namespace {
 template <class Body>
 HWY_INLINE void for_each_short(std::byte* to, const std::byte* from, std::int64_t count,
                                std::int64_t to_stride, std::int64_t from_stride, const Body& body) {
-  // Left to itself the compiler keeps a register for each address, and setting those up and saving
-  // them costs as much as a short line. The empty statements hide the pattern from it.
   for (; count >= 4; count -= 4) {
-#pragma GCC unroll 2
-    for (int pair = 0; pair < 2; ++pair) {
-      body(to, from);
-      body(to + to_stride, from + from_stride);
-      to += 2 * to_stride;
-      from += 2 * from_stride;
-      asm("" : "+r"(to), "+r"(from), "+r"(count));
-    }
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; ++k, to += to_stride, from += from_stride) body(to, from);
+    make_opaque(to, from, count);
   }
   for (; count > 0; --count, to += to_stride, from += from_stride) {
     body(to, from);
-    asm("" : "+r"(count));
+    make_opaque(to, from, count);
   }
 }
 
