@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "host/combiner.hpp"
@@ -54,6 +55,30 @@ void for_each_position(std::span<const Step> steps, std::byte* memory, std::byte
       for_each_position(steps.subspan(1), inner_memory, inner_packed, body);
     }
   }
+}
+
+/// A position on both sides.
+struct Place {
+  std::byte* memory;
+  std::byte* packed;
+};
+
+/// Calls `body(place, next)` at each of the same. The last is its own `next`.
+template <class Body>
+void for_each_with_next(std::span<const Step> steps, Place start, const Body& body) {
+  std::optional<Place> waiting;
+  for_each_position(steps, start.memory, start.packed, [&](std::byte* memory, std::byte* packed) {
+    if (waiting) body(*waiting, Place{memory, packed});
+    waiting = {memory, packed};
+  });
+  body(*waiting, *waiting);
+}
+
+/// How many positions the steps have.
+inline std::int64_t position_count(std::span<const Step> steps) {
+  std::int64_t count = 1;
+  for (const Step& step : steps) count *= step.count;
+  return count;
 }
 
 /// Moves segments, with a kernel that is chosen once.

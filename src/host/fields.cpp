@@ -1,7 +1,6 @@
 // Arrays of small structs. A few fields move in each pass over a batch of elements.
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -9,6 +8,7 @@
 #include "host/line.hpp"
 #include "host/opaque.hpp"
 #include "host/strategies.hpp"
+#include "host/words.hpp"
 #include "plan/blocks.hpp"
 
 namespace dtpack::host {
@@ -21,8 +21,7 @@ struct Field {
   std::int64_t bytes;
 };
 
-/// A word is what one instruction moves. There are no registers for the offsets of more in a pass.
-constexpr std::int64_t max_word_bytes = 16;
+/// There are no registers for the offsets of more.
 constexpr std::size_t words_a_pass = 4;
 constexpr std::size_t max_passes = 4;
 
@@ -57,18 +56,13 @@ WordsKernel words_kernel(std::span<const Field> rest) {
 /// Cuts the fields into words, which may overlap. Returns none if `room` is too small.
 std::span<Field> cut_into_words(std::span<const Field> fields, std::span<Field> room) {
   std::size_t used = 0;
-  for (const auto [to, from, bytes] : fields) {
-    const std::int64_t widest =
-        std::min<std::int64_t>(std::bit_floor<std::uint64_t>(bytes), max_word_bytes);
-    for (std::int64_t done = 0; done < bytes; done += widest) {
-      if (used == room.size()) return {};
-      const std::int64_t width =
-          std::min<std::int64_t>(std::bit_ceil<std::uint64_t>(bytes - done), widest);
-      const std::int64_t at = std::min(done, bytes - width);
-      room[used++] = {to + at, from + at, width};
-    }
+  for (const Field& field : fields) {
+    for_each_word(field.bytes, [&](std::int64_t at, std::int64_t width) {
+      if (used < room.size()) room[used] = {field.to + at, field.from + at, width};
+      ++used;
+    });
   }
-  return room.first(used);
+  return room.first(used <= room.size() ? used : 0);
 }
 
 /// Calls `body(memory, packed, first, count)` for batches of elements that fit the cache.

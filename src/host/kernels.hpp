@@ -64,9 +64,12 @@ struct Matrix {
   std::int64_t to_column_stride;
 };
 
-using TransposeKernel = void (*)(std::byte* to, const std::byte* from, const Matrix& matrix);
+/// `next` leads to the matrix that follows, or is zero.
+using TransposeKernel = void (*)(std::byte* to, const std::byte* from, const Matrix& matrix,
+                                 Lead next);
 
 /// A kernel that transposes in registers; null if there is none for this matrix.
-[[nodiscard]] TransposeKernel transpose_kernel(std::int64_t bytes, const Matrix& matrix);
+[[nodiscard]] TransposeKernel transpose_kernel(std::int64_t bytes, const Matrix& matrix,
+                                               bool is_cached);
 
 }  // namespace dtpack::host

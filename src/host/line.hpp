@@ -12,12 +12,6 @@ namespace dtpack::host {
 /// Moves equal blocks along one step, with a kernel that is chosen once.
 class Line {
  public:
-  /// A place on both sides.
-  struct Place {
-    std::byte* memory;
-    std::byte* packed;
-  };
-
   Line() = default;
   /// `repeats` is how many such lines are moved one after another.
   Line(const Context& context, const Step& step, std::int64_t bytes, std::int64_t repeats = 1)
@@ -55,7 +49,8 @@ class Line {
 
   /// Moves all of the line at `start`, and may begin to fetch the one at `next`.
   void move(Place start, Place next) const {
-    if (fetching_ != nullptr) return move_fetching(start, step_.count, next);
+    if (fetching_ != nullptr && next.packed != start.packed)
+      return move_fetching(start, step_.count, next);
     move(start.memory, start.packed, 0, step_.count);
   }
 

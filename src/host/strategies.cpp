@@ -81,7 +81,7 @@ void combine_transposed(const Combiner& combiner, TransposeKernel transpose, std
                        std::min(rows, matrix.rows - row - rows) * bytes);
       }
       transpose(turned.data(), packed + row * matrix.from_row_stride + column * bytes,
-                {rows, columns, matrix.from_row_stride, line_bytes});
+                {rows, columns, matrix.from_row_stride, line_bytes}, {});
       for (std::int64_t c = left; c < column + columns; ++c) {
         combiner.dense(memory + c * matrix.to_column_stride + top * bytes,
                        turned.data() + (c - column) * line_bytes + (top - row) * bytes,
@@ -104,16 +104,9 @@ Choice choose_strategy(const Nest& nest, std::int64_t outer_count, const Tuning&
 
 void move_lines(const Context& context, const Box& box) {
   const std::span<const Step> outer = box.steps.first(box.steps.size() - 1);
-  std::int64_t repeats = 1;
-  for (const Step& step : outer) repeats *= step.count;
-  const Line line(context, box.steps.back(), box.leaf.bytes, repeats);
-  // Each line waits until the place of the next is known.
-  std::optional<Line::Place> waiting;
-  for_each_position(outer, box.memory, box.packed, [&](std::byte* memory, std::byte* packed) {
-    if (waiting) line.move(*waiting, {memory, packed});
-    waiting = {memory, packed};
-  });
-  line.move(waiting->memory, waiting->packed, 0, box.steps.back().count);
+  const Line line(context, box.steps.back(), box.leaf.bytes, position_count(outer));
+  for_each_with_next(outer, {box.memory, box.packed},
+                     [&](Place place, Place next) { line.move(place, next); });
 }
 
 void move_tiles(const Context& context, const Box& box, std::size_t fast_axis) {
@@ -130,17 +123,25 @@ void move_tiles(const Context& context, const Box& box, std::size_t fast_axis) {
   const Matrix matrix =
       packs ? Matrix{inner.count, fast.count, inner.memory_stride, fast.packed_stride}
             : Matrix{fast.count, inner.count, fast.packed_stride, inner.memory_stride};
-  const TransposeKernel kernel =
-      fast.memory_stride == box.leaf.bytes ? transpose_kernel(box.leaf.bytes, matrix) : nullptr;
+  const std::int64_t span = std::max({matrix.rows * std::abs(matrix.from_row_stride),
+                                      matrix.columns * std::abs(matrix.to_column_stride),
+                                      position_count(box.steps) * box.leaf.bytes});
+  const bool is_cached = span <= context.tuning.cached_transpose_bytes;
+  const TransposeKernel kernel = fast.memory_stride == box.leaf.bytes
+                                     ? transpose_kernel(box.leaf.bytes, matrix, is_cached)
+                                     : nullptr;
   if (kernel == nullptr) return move_plain_tiles(context, outer, fast, inner, forwards);
-  for_each_position(outer, forwards.memory, forwards.packed,
-                    [&](std::byte* memory, std::byte* packed) {
-                      if (context.combiner != nullptr) {
-                        return combine_transposed(*context.combiner, kernel, box.leaf.bytes, memory,
-                                                  packed, matrix);
-                      }
-                      kernel(packs ? packed : memory, packs ? memory : packed, matrix);
-                    });
+  for_each_with_next(outer, {forwards.memory, forwards.packed}, [&](Place at, Place next) {
+    const std::int64_t memory_lead = next.memory - at.memory;
+    const std::int64_t packed_lead = next.packed - at.packed;
+    if (context.combiner != nullptr) {
+      combine_transposed(*context.combiner, kernel, box.leaf.bytes, at.memory, at.packed, matrix);
+    } else if (packs) {
+      kernel(at.packed, at.memory, matrix, {packed_lead, memory_lead});
+    } else {
+      kernel(at.memory, at.packed, matrix, {memory_lead, packed_lead});
+    }
+  });
 }
 
 void move_segments(const Context& context, const Box& box) {

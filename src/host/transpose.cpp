@@ -5,66 +5,14 @@
 
 #include "host/block_moves-inl.hpp"
 #include "host/kernels.hpp"
+#include "host/opaque.hpp"
+#include "host/patch-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dtpack::host::HWY_NAMESPACE {
 namespace {
 
 #if HWY_TARGET != HWY_SCALAR && !HWY_HAVE_SCALABLE
-
-/// Larger than `tile_bytes`, since the prefetches gain more from long lines than the first-level
-/// cache would.
-constexpr std::int64_t register_tile_bytes = 2 * tile_bytes;
-/// A source that spans less is probably in a cache.
-constexpr std::int64_t prefetch_min_matrix_bytes = 256 << 10;
-
-using Vector = hn::Vec<Bytes>;
-
-/// A patch is what is turned in registers: 16 bytes of each of a vector's worth of rows.
-template <std::int64_t width>
-constexpr std::int64_t patch_columns = 16 / width;
-template <std::int64_t width>
-constexpr std::int64_t patch_rows = vector_bytes / width;
-
-/// 16 bytes at `low`, and in a wide vector 16 more at `low + distance`.
-HWY_INLINE Vector load_halves(const std::byte* low, [[maybe_unused]] std::int64_t distance) {
-#if HWY_MAX_BYTES >= 32
-  const hn::Half<Bytes> half;
-  const auto* bytes = reinterpret_cast<const std::uint8_t*>(low);
-  return hn::Combine(Bytes(), hn::LoadU(half, bytes + distance), hn::LoadU(half, bytes));
-#else
-  return load_vector(low);
-#endif
-}
-
-template <std::int64_t width>
-HWY_INLINE void transpose_patch(std::byte* to, const std::byte* from, std::int64_t to_stride,
-                                std::int64_t from_stride) {
-  constexpr std::int64_t count = patch_columns<width>;
-  std::array<Vector, count> rows;
-#pragma GCC unroll 16
-  for (std::int64_t i = 0; i < count; ++i) {
-    rows[i] = load_halves(from + i * from_stride, count * from_stride);
-  }
-  if constexpr (count > 1) {
-    // Interleaving the two halves of the rows log2(count) times transposes them.
-    const hn::Repartition<hwy::UnsignedFromSize<width>, Bytes> lanes;
-#pragma GCC unroll 4
-    for (std::int64_t round = 1; round < count; round *= 2) {
-      std::array<Vector, count> mixed;
-#pragma GCC unroll 8
-      for (std::int64_t i = 0; i < count / 2; ++i) {
-        const auto upper = hn::BitCast(lanes, rows[i]);
-        const auto lower = hn::BitCast(lanes, rows[i + count / 2]);
-        mixed[2 * i] = hn::BitCast(Bytes(), hn::InterleaveLower(lanes, upper, lower));
-        mixed[2 * i + 1] = hn::BitCast(Bytes(), hn::InterleaveUpper(lanes, upper, lower));
-      }
-      rows = mixed;
-    }
-  }
-#pragma GCC unroll 16
-  for (std::int64_t i = 0; i < count; ++i) store_vector(rows[i], to + i * to_stride);
-}
 
 /// Where the piece of `length` that would start at `start` does, so that it ends by `total`.
 /// The last piece overlaps the one before it, which needs no code for edges.
@@ -84,70 +32,113 @@ HWY_INLINE void prefetch_line(const std::byte* line, std::int64_t bytes) {
   for (std::int64_t at = 0; at < bytes; at += cache_line_bytes) {
     __builtin_prefetch(line + at, 0, 4 - level);
   }
+  if (reinterpret_cast<std::uintptr_t>(line) % cache_line_bytes != 0)
+    __builtin_prefetch(line + bytes - 1, 0, 4 - level);
 }
 
-/// Meanwhile it fetches the destination some columns ahead, and the source of the `next` tile.
-template <std::int64_t width>
-HWY_INLINE void transpose_tile(const Tile& tile, const Tile& next, bool fetches_source) {
-  constexpr std::int64_t step = patch_columns<width>;
-  constexpr std::int64_t columns_ahead = std::max<std::int64_t>(step, 4);
+/// Turns a patch's width of columns, from `column` on.
+template <class Patch>
+HWY_INLINE void transpose_band(const Tile& tile, std::int64_t column) {
   const auto [rows, columns, from_stride, to_stride] = tile.shape;
-  const std::int64_t next_rows = fetches_source ? next.shape.rows : 0;
-  const std::int64_t next_rows_a_step = next_rows * step / columns + 1;
-  std::int64_t next_row = 0;
-  for (std::int64_t c = 0; c < columns; c += step) {
-    for (const std::int64_t end = std::min(next_row + next_rows_a_step, next_rows); next_row < end;
-         ++next_row) {
-      prefetch_line<2>(next.from + next_row * next.shape.from_row_stride,
-                       next.shape.columns * width);
-    }
-    for (std::int64_t ahead = c + columns_ahead; ahead < c + columns_ahead + step; ++ahead) {
-      if (ahead < columns) {
-        prefetch_line<1>(tile.to + ahead * to_stride, rows * width);
-      } else if (ahead - columns < next.shape.columns) {
-        prefetch_line<1>(next.to + (ahead - columns) * to_stride, next.shape.rows * width);
-      }
-    }
-    const std::int64_t column = pulled_back(c, step, columns);
-    for (std::int64_t r = 0; r < rows; r += patch_rows<width>) {
-      const std::int64_t row = pulled_back(r, patch_rows<width>, rows);
-      transpose_patch<width>(tile.to + column * to_stride + row * width,
-                             tile.from + row * from_stride + column * width, to_stride,
-                             from_stride);
-    }
+  column = pulled_back(column, Patch::columns, columns);
+  std::byte* to = tile.to + column * to_stride;
+  const std::byte* from = tile.from + column * Patch::width;
+  for (std::int64_t left = rows - Patch::rows;;) {
+    Patch::transpose(to, from, to_stride, from_stride);
+    if (left == 0) return;
+    const std::int64_t step = std::min(left, Patch::rows);
+    to += step * Patch::width;
+    from += step * from_stride;
+    left -= step;
+    make_opaque(to, from, left);
   }
 }
 
-template <std::int64_t width>
-void transpose(std::byte* to, const std::byte* from, const Matrix& matrix) {
-  constexpr std::int64_t tile_columns = (width == 1 ? 128 : 256) / width;
-  constexpr std::int64_t tile_rows = register_tile_bytes / (tile_columns * width);
-  // Rows at a power-of-two stride would evict each other, so a tile is first copied to here.
-  constexpr std::int64_t staged_stride = tile_columns * width + cache_line_bytes;
-  alignas(cache_line_bytes) std::array<std::byte, tile_rows * staged_stride> staged;
-  const bool is_staged =
-      matrix.from_row_stride % 256 == 0 && matrix.columns * width >= cache_line_bytes;
-  const bool fetches_source =
-      matrix.rows * std::abs(matrix.from_row_stride) >= prefetch_min_matrix_bytes;
+/// Meanwhile it fetches the destination some columns ahead, and the source of the `next` tile.
+template <class Patch>
+HWY_INLINE void transpose_fetching(const Tile& tile, const Tile& next) {
+  constexpr std::int64_t step = Patch::columns;
+  constexpr std::int64_t columns_ahead = std::max<std::int64_t>(step, 4);
+  const auto [rows, columns, from_stride, to_stride] = tile.shape;
+  const std::int64_t next_rows_a_step = next.shape.rows * step / columns + 1;
+  std::int64_t next_row = 0;
+  for (std::int64_t c = 0; c < columns; c += step) {
+    const std::int64_t end = std::min(next_row + next_rows_a_step, next.shape.rows);
+    for (; next_row < end; ++next_row) {
+      prefetch_line<2>(next.from + next_row * next.shape.from_row_stride,
+                       next.shape.columns * Patch::width);
+    }
+    for (std::int64_t ahead = c + columns_ahead; ahead < c + columns_ahead + step; ++ahead) {
+      if (ahead < columns) {
+        prefetch_line<1>(tile.to + ahead * to_stride, rows * Patch::width);
+      } else if (ahead - columns < next.shape.columns) {
+        prefetch_line<1>(next.to + (ahead - columns) * to_stride, next.shape.rows * Patch::width);
+      }
+    }
+    transpose_band<Patch>(tile, c);
+  }
+}
 
-  std::int64_t r = 0;
-  std::int64_t c = 0;
-  const auto take_tile = [&]() -> Tile {
-    if (r >= matrix.rows) return {};
-    const std::int64_t columns =
-        std::clamp(matrix.columns - c, is_staged ? cache_line_bytes / width : patch_columns<width>,
-                   tile_columns);
-    const std::int64_t rows = std::clamp(matrix.rows - r, patch_rows<width>, tile_rows);
-    const std::int64_t column = pulled_back(c, columns, matrix.columns);
-    const std::int64_t row = pulled_back(r, rows, matrix.rows);
-    c += tile_columns;
-    if (c >= matrix.columns) c = 0, r += tile_rows;
-    return {to + column * matrix.to_column_stride + row * width,
-            from + row * matrix.from_row_stride + column * width,
-            {rows, columns, matrix.from_row_stride, matrix.to_column_stride}};
-  };
-  for (Tile tile = take_tile(); tile.shape.rows > 0;) {
-    const Tile next = take_tile();
+/// Hands out a matrix's tiles row by row, and then an empty one.
+template <class Patch>
+class Tiles {
+ public:
+  /// The sides are in bytes of the source's and the destination's lines.
+  Tiles(const Tile& whole, std::int64_t from_bytes, std::int64_t to_bytes)
+      : whole_(whole), rows_(to_bytes / Patch::width), columns_(from_bytes / Patch::width) {}
+
+  HWY_INLINE Tile take() {
+    const auto [all_rows, all_columns, from_stride, to_stride] = whole_.shape;
+    if (row_ >= all_rows) return {};
+    // No narrower than a cache line, which staging needs.
+    const std::int64_t least = std::min(cache_line_bytes / Patch::width, all_columns);
+    const std::int64_t columns = std::clamp(all_columns - column_, least, columns_);
+    const std::int64_t rows = std::clamp(all_rows - row_, Patch::rows, rows_);
+    const std::int64_t column = pulled_back(column_, columns, all_columns);
+    const std::int64_t row = pulled_back(row_, rows, all_rows);
+    column_ += columns_;
+    if (column_ >= all_columns) column_ = 0, row_ += rows_;
+    return {whole_.to + column * to_stride + row * Patch::width,
+            whole_.from + row * from_stride + column * Patch::width,
+            {rows, columns, from_stride, to_stride}};
+  }
+
+ private:
+  Tile whole_;
+  std::int64_t rows_;
+  std::int64_t columns_;
+  std::int64_t row_ = 0;
+  std::int64_t column_ = 0;
+};
+
+template <class Patch>
+void transpose_cached(std::byte* to, const std::byte* from, const Matrix& matrix, Lead /*next*/) {
+  const bool is_narrow = Patch::width == 1;
+  Tiles<Patch> tiles({to, from, matrix}, 256, is_narrow ? 128 : 512);
+  for (Tile tile = tiles.take(); tile.shape.rows > 0; tile = tiles.take()) {
+    for (std::int64_t c = 0; c < tile.shape.columns; c += Patch::columns)
+      transpose_band<Patch>(tile, c);
+  }
+}
+
+template <class Patch>
+void transpose_uncached(std::byte* to, const std::byte* from, const Matrix& matrix, Lead lead) {
+  constexpr std::int64_t width = Patch::width;
+  constexpr std::int64_t from_bytes = width == 1 ? 128 : 256;
+  // Rows at a power-of-two stride would evict each other, so a tile is first copied to here.
+  constexpr std::int64_t staged_to_bytes = 256;
+  constexpr std::int64_t staged_stride = from_bytes + cache_line_bytes;
+  alignas(cache_line_bytes) std::array<std::byte, staged_to_bytes / width * staged_stride> staged;
+  const bool is_staged =
+      matrix.from_row_stride % (256 * width) == 0 && matrix.columns * width >= cache_line_bytes;
+  const std::int64_t to_bytes = is_staged || width == 1 ? staged_to_bytes : 512;
+
+  Tiles<Patch> tiles({to, from, matrix}, from_bytes, to_bytes);
+  Tile tile = tiles.take();
+  const Tile following = lead.to != 0 ? Tile{to + lead.to, from + lead.from, tile.shape} : Tile{};
+  for (bool is_last = false; !is_last;) {
+    const Tile next = tiles.take();
+    is_last = next.shape.rows == 0;
     if (is_staged) {
       for (std::int64_t i = 0; i < tile.shape.rows; ++i) {
         LongMove::copy(staged.data() + i * staged_stride, tile.from + i * matrix.from_row_stride,
@@ -156,28 +147,35 @@ void transpose(std::byte* to, const std::byte* from, const Matrix& matrix) {
       tile.from = staged.data();
       tile.shape.from_row_stride = staged_stride;
     }
-    transpose_tile<width>(tile, next, fetches_source);
+    transpose_fetching<Patch>(tile, is_last ? following : next);
     tile = next;
   }
 }
 
 template <std::int64_t width = 1>
-TransposeKernel select_width(std::int64_t bytes, const Matrix& matrix) {
-  if (bytes == width && matrix.rows >= patch_rows<width> &&
-      matrix.columns >= patch_columns<width>) {
-    return transpose<width>;
+TransposeKernel select_width(std::int64_t bytes, const Matrix& matrix, bool is_cached) {
+  using Wide = Patch<width, vector_bytes>;
+  using Narrow = Patch<width, 16>;
+  if (bytes != width) {
+    if constexpr (width < 16) return select_width<width * 2>(bytes, matrix, is_cached);
+    return nullptr;
   }
-  if constexpr (width < 16) return select_width<width * 2>(bytes, matrix);
+  if (matrix.columns < Narrow::columns || matrix.rows < Narrow::rows) return nullptr;
+  if (matrix.rows >= Wide::rows)
+    return is_cached ? transpose_cached<Wide> : transpose_uncached<Wide>;
+  // So few rows are as many streams, which the hardware follows.
+  if constexpr (width < 16) return transpose_cached<Narrow>;
   return nullptr;
 }
 
-TransposeKernel select_transpose(std::int64_t bytes, const Matrix& matrix) {
-  return select_width(bytes, matrix);
+TransposeKernel select_transpose(std::int64_t bytes, const Matrix& matrix, bool is_cached) {
+  return select_width(bytes, matrix, is_cached);
 }
 
 #else
 
-TransposeKernel select_transpose(std::int64_t /*bytes*/, const Matrix& /*matrix*/) {
+TransposeKernel select_transpose(std::int64_t /*bytes*/, const Matrix& /*matrix*/,
+                                 bool /*is_cached*/) {
   return nullptr;
 }
 
@@ -192,8 +190,8 @@ namespace dtpack::host {
 
 HWY_EXPORT(select_transpose);
 
-TransposeKernel transpose_kernel(std::int64_t bytes, const Matrix& matrix) {
-  return HWY_DYNAMIC_DISPATCH(select_transpose)(bytes, matrix);
+TransposeKernel transpose_kernel(std::int64_t bytes, const Matrix& matrix, bool is_cached) {
+  return HWY_DYNAMIC_DISPATCH(select_transpose)(bytes, matrix, is_cached);
 }
 
 }  // namespace dtpack::host

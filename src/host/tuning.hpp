@@ -14,6 +14,8 @@ struct Tuning {
   std::int64_t transpose_min_count = 8;
   /// An element of few blocks is moved field by field if it repeats this often.
   std::int64_t fields_min_count = 8;
+  /// A transpose that spans no more is probably in a cache, where fetching ahead only costs.
+  std::int64_t cached_transpose_bytes = 256 << 10;
   /// Streams even on a CPU where that is slower.
   bool streams_anywhere = false;
 };
@@ -42,6 +44,8 @@ inline constexpr std::int64_t long_segment_bytes = 256;
 
 /// Choosing a kernel would be a noticeable part of moving a line of up to so many bytes.
 inline constexpr std::int64_t small_line_bytes = 16384;
+/// The same for any layout of so many blocks, which so many full words would hold.
+inline constexpr std::int64_t small_words = 48;
 
 inline constexpr std::int64_t max_fields = 16;
 

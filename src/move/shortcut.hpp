@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/combiner.hpp"
-#include "host/small_line.hpp"
+#include "host/small_move.hpp"
 #include "host/transfer.hpp"
 #include "move/aliasing.hpp"
 #include "move/validate.hpp"
@@ -27,8 +27,8 @@ class Shortcut {
   /// `base` is the address from which displacements count.
   template <Direction direction>
   void move(const void* base, std::byte* packed) const {
-    if (line_.empty()) return run(direction, base, packed, nullptr);
-    line_.move<direction>(first_byte(base), packed);
+    if (small_.empty()) return run(direction, base, packed, nullptr);
+    small_.move<direction>(first_byte(base), packed);
   }
 
   [[gnu::noinline]] void run(Direction direction, const void* base, std::byte* packed,
@@ -42,7 +42,7 @@ class Shortcut {
       : packs_(!checked_by_environment()),
         unpacks_(packs_ && !examine_type(node)),
         nest_(plan_of(node).root.nest()),
-        line_(nest_) {}
+        small_(nest_) {}
 
   /// In integers, because the base may be null and the offset an absolute address.
   [[nodiscard]] std::byte* first_byte(const void* base) const {
@@ -52,7 +52,7 @@ class Shortcut {
   bool packs_;
   bool unpacks_;
   Nest nest_;
-  host::SmallLine line_;
+  host::SmallMove small_;
 };
 
 /// The shortcut for moving all of `view` to or from the start of `dense`, which is dense; or null.

@@ -24,6 +24,7 @@ std::vector<Path> host_paths() {
                                .shuffle_min_count = 1,
                                .transpose_min_count = 2,
                                .fields_min_count = 2,
+                               .cached_transpose_bytes = 0,
                                .streams_anywhere = true};
   constexpr host::Tuning plain{.streaming_min_bytes = never,
                                .shuffle_min_count = never,
