@@ -79,6 +79,7 @@ std::int64_t unpack(const View& packed, Views destinations, const MoveOptions& o
 void prepare(const View& view) {
   const detail::Node& element = detail::node_of(detail::ViewAccess::element(view));
   detail::examine_type(element);
+  if (view.size() > 0) detail::Shortcut::of(element);
   if (view.memory() == Memory::host) return;
   const device::DeviceGuard guard(detail::holding_device(detail::ViewAccess::location(view)));
   device::prepare(element);

@@ -49,6 +49,28 @@ TEST_P(MoveTest, StridedBlocksOfEveryWidth) {
   }
 }
 
+TEST_P(MoveTest, FarLinesOneAfterAnother) {
+  for (const std::int64_t bytes : {4, 12, 40, 72, 1000, 2104, 5000}) {
+    const std::int64_t count = bytes < 1000 ? between(20, 90) : 3;
+    const Sample line = twin::hvector(count, 1, bytes + 304, block(bytes));
+    check_variously(twin::hvector(4, 1, -count * (bytes + 320), line));
+  }
+}
+
+TEST_P(MoveTest, FewFieldsOfAnyLengths) {
+  for (int i = 0; i < 40; ++i) {
+    List lengths(between(2, 9));
+    List displacements;
+    std::int64_t end = 0;
+    for (std::int64_t& length : lengths) {
+      length = between(1, i % 2 == 0 ? 9 : 50);
+      displacements.push_back(end + between(1, 5));
+      end = displacements.back() + length;
+    }
+    check_variously(twin::indexed(lengths, displacements, block(1)), i % 4 < 2 ? 1 : 150);
+  }
+}
+
 TEST_P(MoveTest, SmallStepsAndReversal) {
   for (const std::int64_t bytes : {1, 2, 4, 8}) {
     for (const std::int64_t step : {-2, -1, 0, 2, 3, 4, 5}) {
@@ -121,7 +143,7 @@ TEST_P(MoveTest, Gathers) {
 
 TEST_P(MoveTest, RaggedLists) {
   for (const std::int64_t unit : {1, 4, 16}) {
-    for (const std::int64_t longest : {3, 20, 700}) {
+    for (const std::int64_t longest : {3, 15, 20, 700}) {
       List lengths(longest > 100 ? 12 : 700);
       List displacements;
       std::int64_t end = 0;
