@@ -52,8 +52,8 @@ function(dtpack_add_python_module name)
 endfunction()
 
 dtpack_add_python_module(_core
-  array.cpp call.cpp dlpack.cpp in_flight.cpp inspection.cpp module.cpp moves.cpp overlap.cpp
-  types.cpp)
+  array.cpp call.cpp dlpack.cpp explanation.cpp in_flight.cpp inspection.cpp module.cpp moves.cpp
+  overlap.cpp types.cpp)
 if(DTPACK_HAS_MPI OR DTPACK_HAS_NCCL)
   target_sources(dtpack_python_core PRIVATE
     collectives.cpp communicator.cpp exchange.cpp messages.cpp)

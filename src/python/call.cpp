@@ -110,7 +110,8 @@ View Call::borrow_typed(Name name, nb::handle view, Access access) {
   if (!detail::is_dense(whole))
     refuse(array, PyExc_ValueError, "must be contiguous to be the buffer of a View");
   array.set_partly_used();
-  std::byte* const data = ViewAccess::pointer(whole, nb::cast<std::int64_t>(view.attr("offset")));
+  std::byte* const data =
+      ViewAccess::pointer(whole, nb::cast<std::int64_t>(view.attr("offset_bytes")));
   const ViewOptions options{.memory = whole.memory(),
                             .device = ViewAccess::location(whole).device,
                             .within = std::span(ViewAccess::lowest_pointer(whole), whole.size())};
@@ -128,8 +129,8 @@ void Call::require_same_dtype(const View& source, const View& destination,
     return;
   // A value-index pair may equal two of its members, which the library works out.
   if (detail::info(*from).pair || detail::info(*to).pair) return;
-  raise(PyExc_TypeError, "the source holds " + std::string(name(*from)) + " but the destination " +
-                             std::string(name(*to)) + advice);
+  raise(PyExc_TypeError, "the source holds " + std::string(dtpack::name(*from)) +
+                             " but the destination " + std::string(dtpack::name(*to)) + advice);
 }
 
 void Call::keep_until_stream_passes() {

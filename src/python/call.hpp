@@ -27,6 +27,7 @@ class Call {
   /// The same for a list or tuple of them, or one.
   std::vector<View> borrow_all(const char* name, nb::handle objects, Access access);
 
+  [[nodiscard]] const char* name() const { return name_; }
   [[nodiscard]] bool is_on_gpu() const { return gpu() >= 0; }
   /// -1 for the CPU.
   [[nodiscard]] int gpu() const { return arrays_.empty() ? -1 : arrays_.front().gpu(); }

@@ -12,39 +12,45 @@
 namespace dtpack::python {
 namespace {
 
-/// What is wrong with an argument is a built-in exception, and what failed is a `dtpack.Error`.
-PyObject* exception_for(ErrorCode code, PyObject* failure) {
+/// The `code` of a `dtpack.Error`, which is for what failed. Null if an argument is at fault.
+const char* name_of_failure(ErrorCode code) {
   switch (code) {
-    case ErrorCode::overflow:
-      return PyExc_OverflowError;
-    case ErrorCode::out_of_memory:
-      return PyExc_MemoryError;
     case ErrorCode::capture:
+      return "capture";
     case ErrorCode::cuda:
+      return "cuda";
     case ErrorCode::mpi:
+      return "mpi";
     case ErrorCode::nccl:
+      return "nccl";
     case ErrorCode::io:
-      return failure;
+      return "io";
     default:
-      return PyExc_ValueError;
+      return nullptr;
   }
 }
 
-void bind_errors(nb::module_& module) {
-  PyObject* const failure = PyErr_NewExceptionWithDoc(
-      "dtpack.Error", "A failure in CUDA, MPI or NCCL, or the lack of one.", PyExc_RuntimeError,
-      nullptr);
-  module.attr("Error") = nb::handle(failure);
+void set_python_error(const Error& error, nb::handle failure_class) {
+  if (const char* code = name_of_failure(error.code())) {
+    PyErr_SetObject(failure_class.ptr(), failure_class(error.what(), code).ptr());
+    return;
+  }
+  PyErr_SetString(error.code() == ErrorCode::overflow        ? PyExc_OverflowError
+                  : error.code() == ErrorCode::out_of_memory ? PyExc_MemoryError
+                                                             : PyExc_ValueError,
+                  error.what());
+}
+
+void translate_errors() {
   nb::register_exception_translator(
-      [](const std::exception_ptr& thrown, void* payload) {
+      [](const std::exception_ptr& thrown, void* failure_class) {
         try {
           std::rethrow_exception(thrown);
         } catch (const Error& error) {
-          PyErr_SetString(exception_for(error.code(), static_cast<PyObject*>(payload)),
-                          error.what());
+          set_python_error(error, static_cast<PyObject*>(failure_class));
         }
       },
-      failure);
+      nb::getattr(nb::module_::import_("dtpack._error"), "Error").release().ptr());
 }
 
 /// The MPI whose header this was compiled with, spelled as its library's version text begins.
@@ -134,10 +140,11 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // A library prints nothing.
   // Classes take their module from this name, and pickles store it.
   module.attr("__name__") = "dtpack";
-  bind_errors(module);
+  translate_errors();
   bind_build(module);
   bind_types(module);
   bind_moves(module);
+  bind_explanation(module);
   bind_communication(module);
   module.attr("__name__") = "dtpack._core";
 }

@@ -1,10 +1,12 @@
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include "device/memory_block.hpp"
-#include "dtpack/explain.hpp"
 #include "dtpack/move.hpp"
+#include "move/validate.hpp"
 #include "python/call.hpp"
 #include "python/in_flight.hpp"
 #include "python/package.hpp"
@@ -15,6 +17,14 @@ namespace dtpack::python {
 namespace {
 
 using namespace nb::literals;
+
+/// An offset and a length in packed bytes, where no length is all the rest.
+using ByteWindow = std::optional<std::pair<std::int64_t, std::optional<std::int64_t>>>;
+
+ByteRange range_of(const ByteWindow& window) {
+  if (!window) return {};
+  return {window->first, window->second.value_or(ByteRange::to_end)};
+}
 
 /// An array or a list of them. One alone takes no allocation, and the library's shortest path.
 class OneOrMany {
@@ -57,6 +67,17 @@ Contents contents_of(Views views, const std::optional<Type>& wire_type) {
   return {wire_type ? type_of(*wire_type) : type, bytes};
 }
 
+/// The same for a window of them, which is bytes if it splits an element.
+Contents contents_of(const Call& call, Views views, const MoveOptions& options) {
+  const Contents whole = contents_of(views, options.wire_type);
+  if (options.window.offset == 0 && options.window.length == ByteRange::to_end) return whole;
+  const auto [offset, length] = call.describing_errors(
+      [&] { return detail::resolve_window(call.name(), options.window, whole.bytes); });
+  const std::int64_t element_bytes = Type(whole.type).size();
+  const bool splits = offset % element_bytes != 0 || length % element_bytes != 0;
+  return {splits ? Basic::uint8 : whole.type, length};
+}
+
 void require_holds(const Call& call, const char* argument, const View& packed, Contents contents) {
   const std::optional<Basic> held = element_of(packed).basic();
   const bool is_bytes = held == Basic::uint8 || held == Basic::byte || held == Basic::character;
@@ -87,13 +108,16 @@ nb::object allocate_own(const Call& call, std::int64_t bytes) {
       call.is_on_gpu() ? kDLCUDA : kDLCPU, std::max(call.gpu(), 0)));
 }
 
-nb::object pack_arrays(nb::handle x, nb::handle out, nb::handle wire_dtype, nb::handle stream,
-                       bool checked) {
+nb::object pack_arrays(nb::handle x, nb::handle out, nb::handle wire_dtype,
+                       const ByteWindow& window, nb::handle stream, int threads, bool checked) {
   Call call("pack", stream, out, x);
   const OneOrMany sources(call, "x", x, Access::read);
-  const MoveOptions options{
-      .stream = call.stream(), .wire_type = to_wire_type(wire_dtype), .checked = checked};
-  const Contents contents = contents_of(sources.all(), options.wire_type);
+  const MoveOptions options{.stream = call.stream(),
+                            .window = range_of(window),
+                            .wire_type = to_wire_type(wire_dtype),
+                            .checked = checked,
+                            .threads = threads};
+  const Contents contents = contents_of(call, sources.all(), options);
 
   nb::object result = nb::borrow(out);
   if (result.is_none() && !call.arrays().empty()) {
@@ -116,16 +140,19 @@ nb::object pack_arrays(nb::handle x, nb::handle out, nb::handle wire_dtype, nb::
 }
 
 void unpack_arrays(nb::handle buf, nb::handle y, std::string_view op, nb::handle wire_dtype,
-                   nb::handle stream, bool atomic, bool checked) {
+                   const ByteWindow& window, nb::handle stream, int threads, bool atomic,
+                   bool checked) {
   Call call("unpack", stream, y, buf);
   const OneOrMany destinations(call, "y", y, Access::write);
   const View packed = call.borrow("buf", buf, Access::read);
   const MoveOptions options{.stream = call.stream(),
+                            .window = range_of(window),
                             .op = to_op(op),
                             .wire_type = to_wire_type(wire_dtype),
                             .atomic = atomic,
-                            .checked = checked};
-  require_holds(call, "buf", packed, contents_of(destinations.all(), options.wire_type));
+                            .checked = checked,
+                            .threads = threads};
+  require_holds(call, "buf", packed, contents_of(call, destinations.all(), options));
   if (!atomic) call.require_no_overlap();
   call.run_move(packed.size(), [&] {
     destinations.one() ? unpack(packed, *destinations.one(), options)
@@ -148,54 +175,44 @@ void move_between(nb::handle src, nb::handle dst, std::optional<Op> op, nb::hand
   });
 }
 
-void bind_explanation(nb::module_& module) {
-  nb::class_<Explanation>(module, "Explanation", "How dtpack would move a layout, for people.")
-      .def_ro("plan", &Explanation::plan)
-      .def_ro("host_strategy", &Explanation::host_strategy)
-      .def_ro("device_strategy", &Explanation::device_strategy)
-      .def_ro("table_bytes", &Explanation::table_bytes)
-      .def_ro("route", &Explanation::route)
-      .def_ro("staging_bytes", &Explanation::staging_bytes)
-      .def("__repr__", &Explanation::to_string);
-  module.def(
-      "explain",
-      [](nb::handle x) {
-        if (nb::isinstance<Type>(x)) return explain(nb::cast<Type>(x));
-        Call call("explain", nb::none(), x);
-        const View view = call.borrow("x", x, Access::read);
-        return call.describing_errors([&] { return explain(view); });
-      },
-      "x"_a, "The plan and strategies for packing an array or a Type. It moves nothing.");
+void copy_arrays(nb::handle src, nb::handle dst, bool convert, const ByteWindow& window,
+                 nb::handle stream, int threads, bool checked) {
+  move_between(
+      src, dst, std::nullopt, stream,
+      {.window = range_of(window), .convert = convert, .checked = checked, .threads = threads});
+}
+
+void accumulate_arrays(nb::handle src, nb::handle dst, std::string_view op, bool convert,
+                       const ByteWindow& window, nb::handle stream, int threads, bool atomic,
+                       bool checked) {
+  move_between(src, dst, to_op(op), stream,
+               {.window = range_of(window),
+                .convert = convert,
+                .atomic = atomic,
+                .checked = checked,
+                .threads = threads});
 }
 
 }  // namespace
 
 void bind_moves(nb::module_& module) {
+  const auto window = "window"_a = nb::none();
+  const auto stream = "stream"_a = nb::none();
+  const auto threads = "threads"_a = 1;
+  const auto checked = "checked"_a = false;
   module.def("pack", &pack_arrays, "x"_a, "out"_a = nb::none(), nb::kw_only(),
-             "wire_dtype"_a = nb::none(), "stream"_a = nb::none(), "checked"_a = false,
+             "wire_dtype"_a = nb::none(), window, stream, threads, checked,
              "Writes an array, or a list of them, to a dense buffer in row-major order.\n\n"
              "Returns `out`, or else a new one-dimensional array of x's framework.");
   module.def("unpack", &unpack_arrays, "buf"_a, "y"_a, "op"_a = "replace", nb::kw_only(),
-             "wire_dtype"_a = nb::none(), "stream"_a = nb::none(), "atomic"_a = false,
-             "checked"_a = false,
+             "wire_dtype"_a = nb::none(), window, stream, threads, "atomic"_a = false, checked,
              "Writes or combines a packed buffer into an array, or a list of them.");
-  module.def(
-      "copy",
-      [](nb::handle src, nb::handle dst, bool convert, nb::handle stream, bool checked) {
-        move_between(src, dst, std::nullopt, stream, {.convert = convert, .checked = checked});
-      },
-      "src"_a, "dst"_a, nb::kw_only(), "convert"_a = false, "stream"_a = nb::none(),
-      "checked"_a = false, "Copies the elements of `src` to those of `dst`, in row-major order.");
-  module.def(
-      "accumulate",
-      [](nb::handle src, nb::handle dst, std::string_view op, bool convert, nb::handle stream,
-         bool atomic, bool checked) {
-        move_between(src, dst, to_op(op), stream,
-                     {.convert = convert, .atomic = atomic, .checked = checked});
-      },
-      "src"_a, "dst"_a, "op"_a = "sum", nb::kw_only(), "convert"_a = false, "stream"_a = nb::none(),
-      "atomic"_a = false, "checked"_a = false,
-      "Combines the elements of `src` into those of `dst`, in row-major order.");
+  module.def("copy", &copy_arrays, "src"_a, "dst"_a, nb::kw_only(), "convert"_a = false, window,
+             stream, threads, checked,
+             "Copies the elements of `src` to those of `dst`, in row-major order.");
+  module.def("accumulate", &accumulate_arrays, "src"_a, "dst"_a, "op"_a = "sum", nb::kw_only(),
+             "convert"_a = false, window, stream, threads, "atomic"_a = false, checked,
+             "Combines the elements of `src` into those of `dst`, in row-major order.");
   module.def(
       "prepare",
       [](nb::handle x) {
@@ -212,7 +229,6 @@ void bind_moves(nb::module_& module) {
         release_cached_memory();
       },
       "Lets go of arrays whose GPU work is done, and of buffers that are kept for reuse.");
-  bind_explanation(module);
 }
 
 }  // namespace dtpack::python

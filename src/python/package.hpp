@@ -36,6 +36,7 @@ Op to_op(std::string_view text);
 void bind_types(nb::module_& module);
 void bind_inspection(nb::module_& module, nb::class_<Type>& type);
 void bind_moves(nb::module_& module);
+void bind_explanation(nb::module_& module);
 void bind_comm(nb::module_& module);
 void bind_exchange(nb::module_& module);
 

@@ -1,5 +1,6 @@
 """Bad arguments raise, name the argument with its shape and strides, and write nothing."""
 
+import pickle
 import re
 
 import numpy as np
@@ -155,6 +156,32 @@ def test_bad_ops_and_wire_dtypes():
     with raises(TypeError, "not 16"):
         dtpack.pack(y, wire_dtype=16)
     assert not y.any()
+
+
+@pytest.mark.parametrize(
+    ("window", "message"),
+    [((8, 16), "reaches past the view's 16"), ((-8, 8), "offset is -8"), ((0, 8), "out has 16")],
+)
+def test_a_bad_window(window, message):
+    out = np.zeros(2)
+    with raises(ValueError, "pack: ", message, "x (float64, shape (2,)"):
+        dtpack.pack(np.ones(2), out, window=window)
+    assert not out.any()
+
+
+def test_a_failure_has_a_code_and_pickles(gpu):
+    x, out, caught = dense(gpu, (4,)), dense(gpu, (2,)), []
+
+    def work():
+        with pytest.raises(dtpack.Error, match=r"^pack: checked mode cannot") as failure:
+            dtpack.pack(x.view[::2], out.view, checked=True)
+        caught.append(pickle.loads(pickle.dumps(failure.value)))
+        dtpack.pack(x.view[::2], out.view)
+
+    dtpack.prepare(x.view)
+    gpu.capture(work)
+    assert caught[0].code == "capture"
+    assert str(caught[0]).startswith("pack: checked mode")
 
 
 def test_a_dtype_that_borrows_one_of_numpys_characters_is_not_taken_for_numpys():

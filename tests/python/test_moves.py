@@ -122,6 +122,38 @@ def test_convert(framework):
     dst.check()
 
 
+@pytest.mark.parametrize(("step", "holds"), [(24, "float32"), (10, "uint8")])
+def test_windows_add_up_to_the_whole(framework, step, holds):
+    y = of_kind(framework, "transpose")
+    x = scattered(framework, y.shape)
+    for offset in range(0, x.model.nbytes, step):
+        window = offset, step if offset + step < x.model.nbytes else None
+        buf = dtpack.pack(x.view, window=window)
+        assert framework.get(buf).dtype == holds
+        assert framework.get(buf).tobytes() == x.model.tobytes()[offset : offset + step]
+        dtpack.unpack(buf, y.view, window=window)
+    y.model[...] = x.model
+    y.check()
+
+
+def test_a_window_of_a_copy_and_of_an_accumulate(framework):
+    src, dst = scattered(framework, (6,)), dense(framework, (6,))
+    dtpack.copy(src.view, dst.view, window=(0, 8))
+    dtpack.accumulate(src.view, dst.view, window=(16, None))
+    dst.model[:2] = src.model[:2]
+    dst.model[4:] += src.model[4:]
+    dst.check()
+
+
+def test_threads_give_the_same_result():
+    x = np.arange(2.0**20).reshape(1024, 1024).T
+    y = np.zeros_like(x)
+    dtpack.unpack(dtpack.pack(x, threads=2), y, threads=3)
+    dtpack.accumulate(x, y, threads=2)
+    dtpack.copy(y, x, threads=2)
+    np.testing.assert_array_equal(x.T.ravel(), 2 * np.arange(2.0**20))
+
+
 def test_views_of_one_array_may_interleave_or_be_the_same(framework):
     x = dense(framework, (8, 8))
     dtpack.copy(x.view[::2, ::4], x.view[1::4, 1::2])

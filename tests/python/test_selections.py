@@ -79,7 +79,7 @@ def test_bad_indices_write_nothing(indices, error, message):
 
 def test_a_type_over_a_buffer(framework):
     grid = dense(framework, (4, 5), "int32")
-    backwards = View(grid.view, Type.vector(3, 2, -5, "int32"), offset=4 * 16)
+    backwards = View(grid.view, Type.vector(3, 2, -5, "int32"), offset_bytes=4 * 16)
     np.testing.assert_array_equal(
         framework.get(dtpack.pack(backwards)), grid.model[:0:-1, 1:3].ravel()
     )
@@ -92,7 +92,7 @@ def test_a_type_over_a_buffer(framework):
 def test_a_type_must_stay_inside_a_contiguous_buffer():
     x = np.zeros(8, "int32")
     with pytest.raises(ValueError, match="from byte 4 to byte 36 of a buffer that holds 32"):
-        dtpack.pack(View(x, "int32", 8, offset=4))
+        dtpack.pack(View(x, "int32", 8, offset_bytes=4))
     with pytest.raises(ValueError, match="from byte -4"):
         dtpack.pack(View(x, "vector(2,1,-1,int32)"))
     with pytest.raises(ValueError, match=r"strides \(8,\).* must be contiguous"):

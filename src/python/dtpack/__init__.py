@@ -10,7 +10,6 @@
 from ._basic_types import *  # noqa: F403
 from ._core import (
     Comm as Comm,
-    Error as Error,
     Exchange as Exchange,
     Explanation as Explanation,
     Match as Match,
@@ -33,4 +32,5 @@ from ._core import (
     release_cached_memory as release_cached_memory,
     unpack as unpack,
 )
+from ._error import Error as Error
 from ._views import Indexed as Indexed, View as View, indexed as indexed

@@ -7,6 +7,8 @@ _Array: TypeAlias = Any
 _TypeLike: TypeAlias = Any
 # A stream of PyTorch or CuPy, or a cudaStream_t as an integer.
 _Stream: TypeAlias = Any
+# An offset and a length in packed bytes, where None is all the rest.
+_Window: TypeAlias = tuple[int, int | None] | None
 _Region: TypeAlias = tuple[_Array, int]
 _Message: TypeAlias = _Region | tuple[_Array, int, int]
 _Out = TypeVar("_Out")
@@ -18,8 +20,6 @@ any_source: int
 any_tag: int
 no_peer: int
 
-class Error(RuntimeError): ...
-
 def device_count() -> int: ...
 def release_cached_memory() -> None: ...
 @overload
@@ -28,7 +28,9 @@ def pack(
     out: None = None,
     *,
     wire_dtype: _TypeLike = None,
+    window: _Window = None,
     stream: _Stream = None,
+    threads: int = 1,
     checked: bool = False,
 ) -> Any: ...
 @overload
@@ -37,7 +39,9 @@ def pack(
     out: _Out,
     *,
     wire_dtype: _TypeLike = None,
+    window: _Window = None,
     stream: _Stream = None,
+    threads: int = 1,
     checked: bool = False,
 ) -> _Out: ...
 def unpack(
@@ -46,7 +50,9 @@ def unpack(
     op: str = "replace",
     *,
     wire_dtype: _TypeLike = None,
+    window: _Window = None,
     stream: _Stream = None,
+    threads: int = 1,
     atomic: bool = False,
     checked: bool = False,
 ) -> None: ...
@@ -55,7 +61,9 @@ def copy(
     dst: _Array,
     *,
     convert: bool = False,
+    window: _Window = None,
     stream: _Stream = None,
+    threads: int = 1,
     checked: bool = False,
 ) -> None: ...
 def accumulate(
@@ -64,7 +72,9 @@ def accumulate(
     op: str = "sum",
     *,
     convert: bool = False,
+    window: _Window = None,
     stream: _Stream = None,
+    threads: int = 1,
     atomic: bool = False,
     checked: bool = False,
 ) -> None: ...
@@ -85,6 +95,8 @@ class Explanation:
     def route(self) -> str: ...
     @property
     def staging_bytes(self) -> int: ...
+    @property
+    def staging_memory(self) -> str: ...
 
 @final
 class Type:

@@ -8,12 +8,15 @@ import re
 from typing import Any
 
 from . import _core
-from ._core import Error, Type
+from ._core import Type
+from ._error import Error
 
 
 def _require(feature: str) -> None:
     if feature not in _core.features:
-        raise Error(f"dtpack was built without {feature.upper()}; install that, and then dtpack")
+        raise Error(
+            f"dtpack was built without {feature.upper()}; install that, and then dtpack", feature
+        )
 
 
 def _mpi4py() -> Any:
@@ -27,7 +30,8 @@ def _mpi() -> Any:
     running = " ".join(re.split(r"[,\n\0]", mpi4py.Get_library_version())[0].split())
     mismatch = Error(
         f"dtpack was built with {_core.mpi_library}, but mpi4py runs on {running}; "
-        "build both with the same MPI"
+        "build both with the same MPI",
+        "mpi",
     )
     # Open MPI's versions share their handles but not their faults, which dtpack steers around.
     is_open_mpi = "Open MPI" in running or "Open MPI" in _core.mpi_library
@@ -49,7 +53,7 @@ def _nccl() -> Any:
     try:
         return importlib.import_module("dtpack._nccl")
     except ImportError as error:
-        raise Error(f"NCCL could not be loaded: {error}") from error
+        raise Error(f"NCCL could not be loaded: {error}", "nccl") from error
 
 
 def _handle_of(mpi_object: Any, class_name: str) -> int:
@@ -58,7 +62,7 @@ def _handle_of(mpi_object: Any, class_name: str) -> int:
     if ("mpi4py.MPI", class_name) not in names:
         raise TypeError(f"expected an mpi4py.MPI.{class_name}, not {mpi_object!r}")
     if not hasattr(mpi_object, "handle"):
-        raise Error("dtpack needs mpi4py 4 or later")
+        raise Error("dtpack needs mpi4py 4 or later", "mpi")
     if not mpi_object:
         raise ValueError(f"the mpi4py.MPI.{class_name} is null, or has been freed")
     return int(mpi_object.handle)

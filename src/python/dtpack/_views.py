@@ -47,15 +47,15 @@ def _int64(name: str, value: int) -> int:
 
 
 class View:
-    """`count` repetitions of a Type in a contiguous array, from its byte `offset`, as in MPI."""
+    """`count` repetitions of a Type in a contiguous array, from `offset_bytes` on, as in MPI."""
 
-    __slots__ = ("buffer", "count", "offset", "type")
+    __slots__ = ("buffer", "count", "offset_bytes", "type")
 
-    def __init__(self, buffer: Any, type: Any, count: int = 1, *, offset: int = 0) -> None:
+    def __init__(self, buffer: Any, type: Any, count: int = 1, *, offset_bytes: int = 0) -> None:
         self.buffer = buffer
         self.type = Type(type)
         self.count = _int64("count", count)
-        self.offset = _int64("offset", offset)
+        self.offset_bytes = _int64("offset_bytes", offset_bytes)
 
     def __repr__(self) -> str:
-        return f"View(..., {self.type!r}, {self.count}, offset={self.offset})"
+        return f"View(..., {self.type!r}, {self.count}, offset_bytes={self.offset_bytes})"
