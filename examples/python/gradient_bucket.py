@@ -28,5 +28,5 @@ comm.all_reduce(gradients, op="avg", wire_dtype=torch.bfloat16)
 
 for gradient, *each in zip(gradients, *map(gradients_of, range(comm.size)), strict=True):
     rounding = max(float(part.abs().max()) for part in each) / 64
-    torch.testing.assert_close(gradient, sum(each) / comm.size, rtol=0, atol=rounding)
+    assert torch.allclose(gradient, sum(each) / comm.size, rtol=0, atol=rounding)
 print(f"rank {comm.rank}: averaged {len(gradients)} gradients")

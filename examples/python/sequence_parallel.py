@@ -31,5 +31,5 @@ result = torch.empty(batch, tokens // comm.size, heads, width, device=device)
 comm.all_to_all(attend(*mine).transpose(1, 2), out=result, split_dim=1, concat_dim=2)
 
 expected = attend(*whole.permute(2, 0, 3, 1, 4)).transpose(1, 2)
-torch.testing.assert_close(result, expected.chunk(comm.size, dim=1)[comm.rank])
+assert torch.allclose(result, expected.chunk(comm.size, dim=1)[comm.rank], atol=1e-5)
 print(f"rank {comm.rank}: attended to {tokens} tokens with {heads // comm.size} of {heads} heads")

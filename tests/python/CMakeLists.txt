@@ -7,12 +7,13 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(pytest -m pytest -q --color=no -rpsfE --no-fold-skipped)
 
 # Adds the tests for one process and those for two ranks, with the pytest arguments that follow.
-function(dtpack_add_python_tests name environment)
+function(dtpack_add_pytest_runs name labels environment)
   list(APPEND environment PYTHONPATH=${PROJECT_BINARY_DIR}/python OMP_NUM_THREADS=1
     HYPOTHESIS_STORAGE_DIRECTORY=${CMAKE_CURRENT_BINARY_DIR}/hypothesis)
   add_test(NAME ${name}_test
     COMMAND Python::Interpreter ${pytest} ${here} --ignore ${here}/ranks ${ARGN})
-  set_tests_properties(${name}_test PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
+  set_tests_properties(${name}_test PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600
+    LABELS "${labels}")
   if(NOT DTPACK_HAS_MPI)
     return()
   endif()
@@ -21,6 +22,12 @@ function(dtpack_add_python_tests name environment)
   list(APPEND environment MPI4PY_LIBMPI=${libmpi} DTPACK_TEST_MPIS=${PROJECT_SOURCE_DIR}/build/mpi)
   dtpack_add_mpi_test(${name}_ranks_test 2 Python::Interpreter ${pytest} ${here}/ranks ${ARGN})
   set_tests_properties(${name}_ranks_test PROPERTIES ENVIRONMENT "${environment}")
+  set_property(TEST ${name}_ranks_test APPEND PROPERTY LABELS ${labels})
+endfunction()
+
+function(dtpack_add_python_tests name environment)
+  dtpack_add_pytest_runs(${name} "" "${environment}" --quick ${ARGN})
+  dtpack_add_pytest_runs(${name}_full slow "${environment}" ${ARGN})
 endfunction()
 
 dtpack_add_python_tests(python "")

@@ -49,7 +49,7 @@ def check_stubs(nodes, owner):
     public = {name for name in vars(owner) if not name.startswith("_")} - {"Iterator"}
     assert public == {name for name in stubs if not name.startswith("_")}
     for name, stub in stubs.items():
-        if isinstance(stub, ast.ClassDef) and name != "Error":
+        if isinstance(stub, ast.ClassDef):
             check_stubs(stub.body, getattr(owner, name))
         elif isinstance(stub, ast.FunctionDef) and not isinstance(vars(owner)[name], property):
             signature = getattr(owner, name).__doc__.partition("\n")[0]
@@ -63,7 +63,7 @@ def test_the_stubs_match_the_extension():
     check_stubs([n for n in nodes if not isinstance(n, ast.ImportFrom | ast.Assign)], _core)
 
 
-def test_memory_is_flat_over_changing_shapes():
+def test_memory_is_flat_over_changing_shapes(many_calls):
     numbers, tensor = np.zeros(PARENT_SHAPE, "uint8"), torch.zeros(PARENT_SHAPE, dtype=torch.uint8)
 
     def call(step):
@@ -73,7 +73,7 @@ def test_memory_is_flat_over_changing_shapes():
             record = np.dtype({"names": "ab", "formats": ["u1", "i2"], "offsets": [0, step + 1]})
             dtpack.pack(np.empty(1, record))
 
-    check_memory_is_flat(call)
+    check_memory_is_flat(call, many_calls)
 
 
 def test_other_threads_run_during_a_move():

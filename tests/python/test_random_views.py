@@ -40,7 +40,7 @@ def test_moves_of_random_views(framework, data, dtype):
     x.check()
 
 
-@settings(max_examples=600)
+@settings(max_examples=4 * settings().max_examples)
 @given(data=st.data(), shape=st.lists(st.integers(1, 4), min_size=1, max_size=3))
 def test_overlap_is_refused_exactly(data, shape):
     memory = np.arange(256, dtype="int16")

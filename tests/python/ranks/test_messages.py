@@ -141,10 +141,11 @@ def test_refusals_post_nothing(comm, call, error, message):
 def test_explain(comm):
     x = np.zeros((64, 64))
     assert comm.explain(x).staging_bytes == 0
-    assert comm.explain(x.T, route="packed").staging_bytes == x.nbytes
+    staged = comm.explain(x.T, route="packed")
+    assert (staged.staging_bytes, staged.staging_memory) == (x.nbytes, "host")
 
 
-def test_memory_is_flat_over_changing_shapes():
+def test_memory_is_flat_over_changing_shapes(many_calls):
     alone = dtpack.Comm(MPI.COMM_SELF)
     x, y = np.zeros((2, *PARENT_SHAPE), "uint8")
 
@@ -152,4 +153,4 @@ def test_memory_is_flat_over_changing_shapes():
         key = slices_of(step)
         alone.sendrecv(x[key], 0, y[key], 0, route=["packed", "datatype"][step % 2])
 
-    check_memory_is_flat(call)
+    check_memory_is_flat(call, many_calls)

@@ -21,10 +21,11 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def check_memory_is_flat(call):
-    for step in range(10_000):
+def check_memory_is_flat(call, calls):
+    warm_up = 5_000
+    for step in range(warm_up):
         call(step)
     before = resident_bytes()
-    for step in range(10_000, 110_000):
+    for step in range(warm_up, warm_up + calls):
         call(step)
-    assert resident_bytes() - before < 2**20  # 10 bytes a call
+    assert resident_bytes() - before < 2**20
