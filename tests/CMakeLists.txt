@@ -27,3 +27,7 @@ endfunction()
 foreach(part model support type plan inspect move external32 explain comm ranks pmpi cli python)
   add_subdirectory(${part})
 endforeach()
+# These take the settings for Python from tests/python.
+foreach(part api docs layers)
+  add_subdirectory(${part})
+endforeach()

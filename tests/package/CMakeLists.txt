@@ -27,8 +27,8 @@ endif()
 if(DTPACK_HAS_MPI)
   # Never built; it tells clang-tidy how the outside project compiles.
   add_library(package_project OBJECT EXCLUDE_FROM_ALL
-    project/nccl.c project/pack.c project/pack.cpp project/ranks.cpp)
-  set_source_files_properties(project/pack.cpp project/ranks.cpp PROPERTIES
+    project/first/first.cpp project/nccl.c project/pack.c project/pack.cpp project/ranks.cpp)
+  set_source_files_properties(project/first/first.cpp project/pack.cpp project/ranks.cpp PROPERTIES
     SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(package_project PRIVATE dtpack_mpi_shared)
 endif()

@@ -30,6 +30,10 @@ ldd both/pack_cpp >loaded
 ! has mpi || on_ranks 2 both/ranks_cpp
 ! has nccl || quietly both/nccl_c
 
+quietly cmake -S project/first -B first -DCMAKE_PREFIX_PATH="$prefix"
+quietly cmake --build first
+expect_pack first/first
+
 quietly configure -B only_c -DLANGUAGES=C
 quietly cmake --build only_c
 expect_pack only_c/pack_c

@@ -4,23 +4,30 @@ endif()
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 # The list of outcomes at the end is what scripts/test counts.
-set(pytest -m pytest -q --color=no -rpsfE --no-fold-skipped)
+set(DTPACK_PYTEST -m pytest -p no:cacheprovider --disable-plugin-autoload
+  -q --color=no -rpsfE --no-fold-skipped)
+set(DTPACK_PYTHON_TEST_ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python OMP_NUM_THREADS=1)
+if(DTPACK_HAS_MPI)
+  # mpi4py's wheels take whichever MPI they are shown.
+  list(GET MPI_CXX_LIBRARIES 0 libmpi)
+  list(APPEND DTPACK_PYTHON_TEST_ENVIRONMENT MPI4PY_LIBMPI=${libmpi})
+endif()
+set(DTPACK_PYTEST ${DTPACK_PYTEST} PARENT_SCOPE)
+set(DTPACK_PYTHON_TEST_ENVIRONMENT ${DTPACK_PYTHON_TEST_ENVIRONMENT} PARENT_SCOPE)
 
 # Adds the tests for one process and those for two ranks, with the pytest arguments that follow.
 function(dtpack_add_pytest_runs name labels environment)
-  list(APPEND environment PYTHONPATH=${PROJECT_BINARY_DIR}/python OMP_NUM_THREADS=1
+  list(APPEND environment ${DTPACK_PYTHON_TEST_ENVIRONMENT}
     HYPOTHESIS_STORAGE_DIRECTORY=${CMAKE_CURRENT_BINARY_DIR}/hypothesis)
   add_test(NAME ${name}_test
-    COMMAND Python::Interpreter ${pytest} ${here} --ignore ${here}/ranks ${ARGN})
+    COMMAND Python::Interpreter ${DTPACK_PYTEST} ${here} --ignore ${here}/ranks ${ARGN})
   set_tests_properties(${name}_test PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600
     LABELS "${labels}")
   if(NOT DTPACK_HAS_MPI)
     return()
   endif()
-  # mpi4py's wheels take whichever MPI they are shown.
-  list(GET MPI_CXX_LIBRARIES 0 libmpi)
-  list(APPEND environment MPI4PY_LIBMPI=${libmpi} DTPACK_TEST_MPIS=${PROJECT_SOURCE_DIR}/build/mpi)
-  dtpack_add_mpi_test(${name}_ranks_test 2 Python::Interpreter ${pytest} ${here}/ranks ${ARGN})
+  list(APPEND environment DTPACK_TEST_MPIS=${PROJECT_SOURCE_DIR}/build/mpi)
+  dtpack_add_mpi_test(${name}_ranks_test 2 Python::Interpreter ${DTPACK_PYTEST} ${here}/ranks ${ARGN})
   set_tests_properties(${name}_ranks_test PROPERTIES ENVIRONMENT "${environment}")
   set_property(TEST ${name}_ranks_test APPEND PROPERTY LABELS ${labels})
 endfunction()

@@ -4,9 +4,11 @@ set(LANGUAGES C CXX CACHE STRING "C, or C and CXX")
 project(user LANGUAGES ${LANGUAGES})
 
 if(REPOSITORY)
+  # [doc]
   include(FetchContent)
   FetchContent_Declare(dtpack GIT_REPOSITORY ${REPOSITORY} GIT_TAG main)
   FetchContent_MakeAvailable(dtpack)
+  # [/doc]
 else()
   find_package(dtpack 0.1 REQUIRED COMPONENTS ${COMPONENTS})
 endif()

@@ -1,0 +1,5 @@
+if(DTPACK_BUILD_PYTHON)
+  add_test(NAME layers_test COMMAND Python::Interpreter ${DTPACK_PYTEST} ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(layers_test PROPERTIES
+    ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};DTPACK_TEST_CONFIG_INCLUDE=${PROJECT_BINARY_DIR}/include")
+endif()

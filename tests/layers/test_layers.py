@@ -1,0 +1,92 @@
+"""Includes point down only, and the core headers need no other library's."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+# What each folder stands on. It may include those folders, and all that they may.
+BENEATH = {
+    "type": [],
+    "arithmetic": ["type"],
+    "plan": ["arithmetic"],
+    "inspect": ["plan"],
+    "kernels": ["arithmetic"],
+    "host": ["plan"],
+    "device": ["plan", "kernels"],
+    "move": ["host", "device", "inspect"],
+    "explain": ["move"],
+    "external32": ["move"],
+    "comm": ["explain", "external32"],
+    "c": ["comm"],
+    "pmpi": ["comm"],
+    "cli": ["comm"],
+    "python": ["comm"],
+}
+
+# The folder that implements each public header. Those that only define values are the lowest's.
+PUBLIC = {
+    "type": "basic config constructors error executor integers list memory op type",
+    "inspect": "inspect",
+    "move": "batch dlpack move view",
+    "explain": "explain",
+    "external32": "external32",
+    "comm": "comm dtpack exchange file mpi window",
+}
+
+
+def folder_of(layer):
+    return ROOT / layer if layer == "kernels" else ROOT / "src" / layer
+
+
+def within_reach(layer):
+    return {layer}.union(*map(within_reach, BENEATH[layer]))
+
+
+def layer_of(header):
+    folder, _, name = header.partition("/")
+    if folder != "dtpack":
+        return folder
+    if name.startswith("c/") or name == "dtpack.h":
+        return "c"
+    return next((layer for layer in PUBLIC if Path(name).stem in PUBLIC[layer].split()), header)
+
+
+def includes_in(paths):
+    for path in paths:
+        if path.suffix in (".cpp", ".hpp", ".cu", ".cuh", ".h"):
+            for header in re.findall(r'^#\s*include "(.+)"', path.read_text(), re.MULTILINE):
+                yield str(path.relative_to(ROOT)), header
+
+
+def test_every_folder_has_its_place():
+    assert {path.name for path in (ROOT / "src").iterdir() if path.is_dir()} <= BENEATH.keys()
+
+
+@pytest.mark.parametrize("layer", BENEATH)
+def test_includes_point_down(layer):
+    includes = list(includes_in(folder_of(layer).rglob("*")))
+    # The tests compile the kernels as C++ through one header of the emulator's.
+    allowed = within_reach(layer) | ({"emulator"} if layer == "kernels" else set())
+    assert includes
+    assert [pair for pair in includes if layer_of(pair[1]) not in allowed] == []
+
+
+def test_public_headers_include_only_public_headers_beneath_them():
+    for path, header in includes_in((ROOT / "include").rglob("*")):
+        assert header.startswith("dtpack/"), path
+        assert layer_of(header) in within_reach(layer_of(path.removeprefix("include/"))), path
+
+
+@pytest.mark.parametrize("header", ["dtpack.hpp", "dtpack.h"])
+def test_the_core_headers_need_no_other_library(header):
+    folders = [f"-I{ROOT / 'include'}", f"-I{os.environ['DTPACK_TEST_CONFIG_INCLUDE']}"]
+    command = [os.environ["CXX"], "-std=c++20", "-M", *folders, "-xc++", "-"]
+    needed = subprocess.check_output(command, input=f"#include <dtpack/{header}>", text=True)
+    names = [Path(path).name for path in needed.split()[1:]]
+    assert "config.h" in names or "view.hpp" in names
+    assert [name for name in names if re.match("cuda|driver_types|mpi|nccl|dlpack|hwy", name)] == []

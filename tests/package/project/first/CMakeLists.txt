@@ -1,0 +1,7 @@
+# [doc]
+cmake_minimum_required(VERSION 3.25)
+project(first LANGUAGES CXX)
+find_package(dtpack 0.1 REQUIRED)
+add_executable(first first.cpp)
+target_link_libraries(first PRIVATE dtpack::dtpack)
+# [/doc]
