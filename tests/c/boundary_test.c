@@ -66,6 +66,32 @@ static void an_allocator_needs_both_callbacks(void) {
           dtpack_set_allocator(DTPACK_OPTIONS(dtpack_allocator, .context = NULL)));
 }
 
+static void run_backwards(void* parts_run, int parts, void (*part)(void*, int), void* task) {
+  *(int*)parts_run += parts;
+  while (parts > 0) part(task, --parts);
+}
+
+static void an_executor_runs_the_parts_of_a_large_move(void) {
+  enum { count = 1 << 18 };
+  static int32_t pairs[count][2];
+  static int32_t firsts[count];
+  for (int32_t i = 0; i < count; ++i) pairs[i][0] = i;
+  const dtpack_view* from = view_of(pairs, "resized(int32, 0, 8)", count);
+  const dtpack_view* to = view_of(firsts, "int32", count);
+  int parts_run = 0;
+  dtpack_executor executor = {.struct_size = sizeof executor, .context = &parts_run};
+  dtpack_move_options options = {
+      .struct_size = sizeof options, .threads = 3, .executor = &executor};
+  REFUSED(INVALID_ARGUMENT, "the executor's run is null", dtpack_pack(from, to, &options, NULL));
+  executor.run = run_backwards;
+  OK(dtpack_pack(from, to, &options, NULL));
+  int32_t in_place = 0;
+  for (int32_t i = 0; i < count; ++i) in_place += firsts[i] == i;
+  CHECK(parts_run == 3 && in_place == count);
+  options.threads = -1;
+  REFUSED(INVALID_ARGUMENT, "threads is -1", dtpack_pack(from, to, &options, NULL));
+}
+
 static void the_library_has_the_version_of_its_header(void) {
   char version[32];
   snprintf(version, sizeof version, "%d.%d.%d", DTPACK_VERSION_MAJOR, DTPACK_VERSION_MINOR,
@@ -79,5 +105,6 @@ void test_boundary(void) {
   RUN(the_last_error_belongs_to_its_thread_and_outlasts_a_success);
   RUN(a_standard_exception_becomes_a_code);
   RUN(an_allocator_needs_both_callbacks);
+  RUN(an_executor_runs_the_parts_of_a_large_move);
   RUN(the_library_has_the_version_of_its_header);
 }

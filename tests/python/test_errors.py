@@ -169,6 +169,12 @@ def test_a_bad_window(window, message):
     assert not out.any()
 
 
+def test_threads_reach_every_move():
+    for move in dtpack.pack, dtpack.unpack, dtpack.copy, dtpack.accumulate:
+        with raises(ValueError, "threads is 0"):
+            move(np.ones(2), np.zeros(2), threads=0)
+
+
 def test_a_failure_has_a_code_and_pickles(gpu):
     x, out, caught = dense(gpu, (4,)), dense(gpu, (2,)), []
 
