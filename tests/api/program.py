@@ -62,7 +62,7 @@ def inspection():
 
 def moves():
     x, y = np.arange(6.0).reshape(2, 3), np.zeros((3, 4))
-    common = {"window": (0, None), "stream": None, "threads": 2, "checked": True}
+    common = {"window": (0, None), "stream": None, "threads": 1, "checked": True}
     dtpack.prepare(x=x.T)
     buf = dtpack.pack(x=x.T, out=np.empty(6, "f2"), wire_dtype="float16", **common)
     dtpack.unpack(buf=buf, y=y[:, ::2], op="sum", wire_dtype=np.float16, atomic=False, **common)

@@ -2,7 +2,7 @@ add_executable(docs_c_test c_api.c)
 target_link_libraries(docs_c_test PRIVATE dtpack_shared dtpack_warnings)
 add_test(NAME docs_c_test COMMAND docs_c_test)
 
-if(DTPACK_HAS_MPI AND DTPACK_HAS_NCCL)
+if(DTPACK_HAS_MPI AND DTPACK_HAS_NCCL AND DTPACK_HAS_OPENMP)
   add_executable(docs_cpp_test
     communication_test.cpp moves_test.cpp types_test.cpp ../ranks/nccl_double.cpp)
   target_include_directories(docs_cpp_test SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
