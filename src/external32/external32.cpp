@@ -60,7 +60,7 @@ std::int64_t move(Direction direction, const View& view, const View& packed,
   const bool checked = options.checked || detail::checked_by_environment();
 
   require_plain(call, view, options);
-  const host::Threads threads(call, options);
+  const host::Threads threads(call, options.threads, options.executor);
   const ByteRange window = detail::resolve_window(call, options.window, external_size(view));
   if (window.length == 0) return 0;
   const Job job{call,

@@ -48,15 +48,15 @@ bool must_keep_order(const detail::PiecesMove& move) {
 
 }  // namespace
 
-void Threads::take(std::string_view call, const MoveOptions& options) {
-  if (options.threads < 1) {
-    detail::fail(ErrorCode::invalid_argument, call, ": threads is ", options.threads,
+void Threads::take(std::string_view call, int count, dtpack::Executor* executor) {
+  if (count < 1) {
+    detail::fail(ErrorCode::invalid_argument, call, ": threads is ", count,
                  "; it must be at least 1");
   }
-  count_ = options.threads;
-  executor_ = options.executor;
+  count_ = count;
+  executor_ = executor;
   if (executor_ != nullptr || openmp_executor() != nullptr) return;
-  detail::fail(ErrorCode::unsupported, call, ": threads is ", options.threads,
+  detail::fail(ErrorCode::unsupported, call, ": threads is ", count,
                ", but this dtpack was built without OpenMP; give the executor option too");
 }
 

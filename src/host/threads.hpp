@@ -5,7 +5,7 @@
 #include <functional>
 #include <string_view>
 
-#include "dtpack/move.hpp"
+#include "dtpack/executor.hpp"
 #include "host/transfer.hpp"
 
 namespace dtpack::host {
@@ -18,8 +18,8 @@ class Threads {
  public:
   Threads() = default;
   /// Refuses threads that cannot be had, whether or not this move would need them.
-  Threads(std::string_view call, const MoveOptions& options) {
-    if (options.threads != 1) take(call, options);
+  Threads(std::string_view call, int count, dtpack::Executor* executor) {
+    if (count != 1) take(call, count, executor);
   }
 
   /// Into how many parts a move of so many bytes is split.
@@ -41,7 +41,7 @@ class Threads {
   void for_each_part(int parts, const std::function<void(int)>& part) const;
 
  private:
-  void take(std::string_view call, const MoveOptions& options);
+  void take(std::string_view call, int count, dtpack::Executor* executor);
   [[nodiscard]] int count_parts(std::int64_t bytes) const;
   void split(const detail::Transfer& transfer, int parts) const;
   void split(const detail::PiecesMove& move, int parts) const;

@@ -91,7 +91,7 @@ void move_between(std::string_view name, const View& source, const View& destina
     fail(ErrorCode::invalid_argument, name, ": the source has ", elements_of(source),
          " basic elements but the destination has ", elements_of(destination));
   }
-  const host::Threads threads(name, options);
+  const host::Threads threads(name, options.threads, options.executor);
   const ByteRange window = resolve_window(name, options.window, source.size());
   if (source.size() == 0) return;
   const Operation operation = operation_of(name, source, destination, op, options);

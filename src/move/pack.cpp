@@ -23,7 +23,7 @@ template <Direction direction>
   const View& source = packs ? view : packed;
   const View& destination = packs ? packed : view;
   const bool checked = options.checked || checked_by_environment();
-  const host::Threads threads(call, options);
+  const host::Threads threads(call, options.threads, options.executor);
 
   const ByteRange window = resolve_window(call, options.window, view.size());
   if (window.length == 0) return 0;

@@ -120,7 +120,7 @@ std::int64_t move_packed(Direction direction, const ViewList& views, const View&
   const bool packs = direction == Direction::pack;
   const std::string_view name = packs ? "pack" : "unpack";
   const char* const role = packs ? "source" : "destination";
-  const host::Threads threads(name, options);
+  const host::Threads threads(name, options.threads, options.executor);
   const Operation operation = operation_of(name, packs, options);
   const Wire wire(name, role, views, operation);
   const ByteRange window = resolve_window(name, options.window, wire.bytes());
