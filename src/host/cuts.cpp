@@ -7,6 +7,65 @@
 namespace dtpack::host {
 namespace {
 
+/// A block costs about as much as this many bytes do.
+constexpr double bytes_per_block = 16;
+/// More runs than this would take long to weigh, and tend to even out.
+constexpr std::size_t max_weighed_runs = 256;
+
+/// Shares a window out by cost, since the members of a struct or list may differ much in speed.
+class Balance {
+ public:
+  Balance(std::int64_t begin, std::int64_t end) : begin_(begin), end_(end) {}
+
+  /// The next nest, whose packed bytes are from `start` on.
+  void add(const detail::Nest& nest, std::int64_t start) {
+    const detail::Runs* const runs = nest.axes.empty() ? nest.leaf.runs : nullptr;
+    if (runs == nullptr || runs->items.size() > max_weighed_runs) return add_uniform(nest, start);
+    for (const detail::Run& run : runs->items) {
+      add_uniform(run.nest(), start);
+      start += run.bytes;
+    }
+  }
+
+  [[nodiscard]] Cuts cuts(int parts) const {
+    Cuts cuts{begin_};
+    const double share = cost_ / parts;
+    for (const Stretch& stretch : stretches_) {
+      while (std::ssize(cuts) < parts) {
+        const double cost = share * static_cast<double>(cuts.size()) - stretch.cost_before;
+        const auto bytes = static_cast<std::int64_t>(std::max(cost, 0.0) / stretch.cost_per_byte);
+        if (bytes >= stretch.end - stretch.begin) break;
+        cuts.push_back(stretch.begin + bytes);
+      }
+    }
+    cuts.resize(parts + std::size_t{1}, end_);
+    return cuts;
+  }
+
+ private:
+  struct Stretch {
+    std::int64_t begin;
+    std::int64_t end;
+    double cost_before;
+    double cost_per_byte;
+  };
+
+  void add_uniform(const detail::Nest& nest, std::int64_t start) {
+    const std::int64_t begin = std::max(start, begin_);
+    const std::int64_t end = std::min(start + nest.bytes, end_);
+    if (begin >= end) return;
+    const double cost_per_byte = 1 + bytes_per_block * static_cast<double>(block_count(nest)) /
+                                         static_cast<double>(nest.bytes);
+    stretches_.push_back({begin, end, cost_, cost_per_byte});
+    cost_ += cost_per_byte * static_cast<double>(end - begin);
+  }
+
+  std::int64_t begin_;
+  std::int64_t end_;
+  double cost_ = 0;
+  std::vector<Stretch> stretches_;
+};
+
 /// How far a cut may move, so that the parts stay balanced.
 std::int64_t slack_of(const Cuts& cuts) {
   return (cuts.back() - cuts.front()) / (std::ssize(cuts) - 1) / 16;
@@ -38,7 +97,9 @@ Cuts even_cuts(std::int64_t begin, std::int64_t end, int parts) {
 }
 
 Cuts cuts_of(const detail::Transfer& transfer, int parts) {
-  Cuts cuts = even_cuts(transfer.begin, transfer.end, parts);
+  Balance balance(transfer.begin, transfer.end);
+  balance.add(transfer.nest, 0);
+  Cuts cuts = balance.cuts(parts);
   const std::int64_t slack = slack_of(cuts);
   const std::int64_t unit = whole_turns(transfer.nest, 1, slack);
   for (int i = 1; i < parts; ++i) cuts[i] = std::max(cuts[i - 1], round_down(cuts[i], unit, slack));
@@ -46,7 +107,10 @@ Cuts cuts_of(const detail::Transfer& transfer, int parts) {
 }
 
 Cuts cuts_of(const detail::PiecesMove& move, int parts) {
-  Cuts cuts = even_cuts(move.begin, move.end, parts);
+  Balance balance(move.begin, move.end);
+  move.pieces.for_each(
+      [&](const detail::Piece& piece) { balance.add(piece.operand.nest, piece.bytes_before); });
+  Cuts cuts = balance.cuts(parts);
   const std::int64_t slack = slack_of(cuts);
   int next = 1;
   move.pieces.for_each([&](const detail::Piece& piece) {

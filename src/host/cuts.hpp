@@ -1,4 +1,4 @@
-// Where a move is cut into parts of about equal size.
+// Where a move is cut into parts of about equal cost.
 #pragma once
 
 #include <cstdint>

@@ -262,6 +262,17 @@ TEST(Threads, ATransposeIsCutBetweenTiles) {
               ElementsAre(0, 320 * turn, 656 * turn, 999 * turn));
 }
 
+TEST(Threads, ShortBlocksWeighMoreThanTheirBytes) {
+  // With 16 for a block, the column costs 20,000 and the 24,000 dense bytes 24,016.
+  const Type type = structure({1, 24'000}, {0, 9000}, {vector(1000, 1, 2, int32), byte});
+  const Bytes data(type.extent());
+  const View view(data.data(), type);
+  const detail::ViewLayout layout(view);
+  const host::Cuts cuts =
+      host::cuts_of({detail::Direction::pack, layout.nest(), nullptr, nullptr, 0, type.size()}, 2);
+  EXPECT_THAT(cuts, ElementsAre(0, 6006 / 512 * 512, 28'000));
+}
+
 TEST(Threads, FewerThanOneIsAnErrorInEveryMove) {
   const Bytes from(8);
   Bytes to(8);
