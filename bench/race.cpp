@@ -97,7 +97,7 @@ void Races::run(benchmark::State& state, std::int64_t payload_bytes,
       result.notes.push_back({name, counter.value});
     std::string label;
     for (std::size_t i = 0; i < lanes.size(); ++i) {
-      label.append(i == 0 ? "" : ",").append(contenders[i].name);
+      label.append(i == 0 ? "" : "|").append(contenders[i].name);
       result.rates.push_back({contenders[i].name, bytes / lanes[i].best_call_seconds / 1e9});
       state.counters[contenders[i].name] = result.rates.back().value;
     }

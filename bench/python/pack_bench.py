@@ -84,7 +84,7 @@ def main() -> None:
         x = select(np.random.default_rng(0).integers(1, 250, shape, "u1").astype(dtype))
         rates = {contender: x.nbytes / seconds / 1e9 for contender, seconds in race(x).items()}
         print(name, *(f"{each}={rate:.2f}" for each, rate in rates.items()), "GB/s", flush=True)
-        rows.append({"name": name, "label": ",".join(rates), "bytes": x.nbytes, **rates})
+        rows.append({"name": name, "label": "|".join(rates), "bytes": x.nbytes, **rates})
     print(f"NumPy {np.__version__}, PyTorch {torch.__version__}")
     if arguments.benchmark_out:
         arguments.benchmark_out.write_text(json.dumps({"context": {}, "benchmarks": rows}))

@@ -59,9 +59,11 @@ def draw(runs: list[Run], path: Path) -> bool:
     names = {name for ratios in every for name in ratios} - {MEAN}
     order = [*sorted(names, key=lambda name: (-every[0].get(name, 0), name)), MEAN]
 
-    inks = ("text.color", "axes.labelcolor", "xtick.color", "ytick.color")
-    style = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "dtpack"}
-    matplotlib.rcParams.update(style | dict.fromkeys(inks, INK))
+    matplotlib.rc("font", size=9, **{"sans-serif": ["DejaVu Sans"]})  # Each label names the fonts.
+    matplotlib.rc("svg", fonttype="none", hashsalt="dtpack")
+    for group in ("text", "xtick", "ytick"):
+        matplotlib.rc(group, color=INK)
+    matplotlib.rc("axes", labelcolor=INK)
     figure = Figure(figsize=(8, 1.2 + 0.21 * len(order)), layout="constrained")
     panels = figure.subplots(1, len(ways), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (way, series) in zip(panels, ways.items(), strict=True):

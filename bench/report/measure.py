@@ -23,7 +23,7 @@ class BenchmarkError(Exception):
 
 def row_of(entry: dict[str, Any]) -> Row:
     """A race's label lists its contenders, and its other counters are notes."""
-    contenders = entry["label"].split(",") if "label" in entry else []
+    contenders = entry["label"].split("|") if "label" in entry else []
     notes = {
         name: value
         for name, value in entry.items()
@@ -55,11 +55,13 @@ def races_of(command: list[str]) -> set[str]:
 
 
 def run_with_progress(command: list[str], races: set[str], log: Path) -> None:
+    # mpiexec gives its ranks a terminal, on which they would colour the races' names.
+    plain = os.environ | {"BENCHMARK_COLOR": "false"}
     with (
         log.open("w") as file,
         tqdm(total=len(races), desc=log.stem, unit="race", dynamic_ncols=True) as progress,
         subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=plain
         ) as program,
     ):
         for line in program.stdout or ():

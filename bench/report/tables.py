@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from statistics import geometric_mean
 
 from report.results import Figure, Row, Run, note, times
-from report.targets import verdicts
+from report.targets import STATED, verdicts
 
 # A race's name gives its table, and its row and column there.
 PLACE = r"[^/]+/(?P<row>.+?)(?:/(?P<column>pack|unpack))?$"
@@ -24,15 +24,16 @@ FIGURES: dict[str, dict[str, Figure]] = {
 }
 
 
-def markdown(headings: list[str], rows: Iterable[list[str]]) -> str:
-    rule = ["---", *["--:"] * (len(headings) - 1)]
+def markdown(headings: list[str], rows: Iterable[list[str]], numbers: slice) -> str:
+    rule = ["---"] * len(headings)
+    rule[numbers] = ["--:"] * len(rule[numbers])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, rule, *rows))
 
 
 def target_table(run: Run) -> str:
     # Rounded down, so that a miss never shows the goal's own figure.
     return markdown(
-        ["Target", "Goal", "Measured", "", ""],
+        ["Target", "Goal", "Measured", "Verdict", "Detail"],
         (
             [
                 each.target.text,
@@ -43,6 +44,7 @@ def target_table(run: Run) -> str:
             ]
             for each in verdicts(run)
         ),
+        numbers=slice(1, 3),
     )
 
 
@@ -54,7 +56,7 @@ def figures_of(group: str, rows: list[Row]) -> dict[str, Figure]:
         if row.rates:
             figures["GB/s"] = lambda each: each.speed
         figures |= {f"\N{MULTIPLICATION SIGN} {peer}": times(peer) for peer in [*row.rates][1:]}
-        figures |= {name: note(name) for name in row.notes}
+        figures |= {name: note(name) for name in row.notes if not name.startswith((STATED, "x "))}
     return figures
 
 
@@ -63,7 +65,8 @@ def columns_of(group: str, runs: list[Run]) -> Iterator[tuple[str, dict[str, flo
     rows = [row for row in runs[0].rows if row.name.startswith(f"{group}/")]
     for heading, figure in figures_of(group, rows).items():
         for run in runs if "MPI" in heading else runs[:1]:
-            yield heading.replace("MPI", run.mpi), run.figures(f"{group}/", figure)
+            title = heading.replace("MPI", run.mpi or "MPI").replace("_", " ")
+            yield title, run.figures(f"{group}/", figure)
 
 
 def group_table(group: str, runs: list[Run]) -> str:
@@ -89,7 +92,7 @@ def group_table(group: str, runs: list[Run]) -> str:
         f"{geometric_mean(column.values()):.2f}" if min(column.values()) > 0 else ""
         for column in columns.values()
     ]
-    return markdown([group, *columns], [*rows, ["Geometric mean", *means]])
+    return markdown([group, *columns], [*rows, ["Geometric mean", *means]], numbers=slice(1, None))
 
 
 def group_tables(runs: list[Run]) -> Iterator[str]:

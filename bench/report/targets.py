@@ -1,11 +1,14 @@
 """The speed targets, and whether a run meets them."""
 
+import re
 from dataclasses import dataclass
 from statistics import geometric_mean
 
 from report.results import Figure, Row, Run, times
 
 THREAD_GAIN = 1.6
+# A GPU's race has a note of this name, and the peer's, for each of its own goals.
+STATED = "target x "
 PYTHON_VIEWS = "python/(?!tiny_column)"
 
 
@@ -92,6 +95,20 @@ TARGETS = {
 }
 
 
+def stated_targets(run: Run) -> list[Target]:
+    races: dict[tuple[str, float], list[str]] = {}
+    for row in run.rows:
+        for name, goal in row.notes.items():
+            if name.startswith(STATED):
+                races.setdefault((name.removeprefix(STATED), goal), []).append(re.escape(row.name))
+    return [
+        Target(
+            f"each race with this goal, times {peer}", f"({'|'.join(names)})$", times(peer), goal
+        )
+        for (peer, goal), names in races.items()
+    ]
+
+
 def judge(target: Target, run: Run) -> Verdict:
     figures = run.figures(target.races, target.figure)
     if not figures:
@@ -106,4 +123,4 @@ def judge(target: Target, run: Run) -> Verdict:
 
 
 def verdicts(run: Run) -> list[Verdict]:
-    return [judge(target, run) for target in TARGETS.get(run.suite, [])]
+    return [judge(target, run) for target in TARGETS.get(run.suite) or stated_targets(run)]

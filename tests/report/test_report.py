@@ -64,6 +64,16 @@ def test_verdict(runs, text, figure, outcome):
     assert (verdict.figure, verdict.outcome) == (pytest.approx(figure), outcome)
 
 
+def test_a_gpu_race_is_held_to_the_goal_that_it_states(runs):
+    runs[0].suite = "gpu"
+    runs[0].rows = [
+        results.Row("grown/a", 8, {"dtpack": 88, "copy": 100}, {"target x copy": 0.85}),
+        results.Row("grown/ab", 8, {"dtpack": 87, "copy": 100}, {"target x copy": 0.9}),
+    ]
+    outcomes = [(each.figure, each.outcome) for each in targets.verdicts(runs[0])]
+    assert outcomes == [(0.88, "met"), (0.87, "missed")]
+
+
 def test_a_near_miss_is_not_rounded_up_to_the_goal(runs):
     assert "| 0.50 | 0.49 | missed | lowest is transpose/cached/1B/ji/4x4/pack; 1 of 2" in (
         tables.target_table(runs[0])
@@ -79,7 +89,7 @@ def test_each_ratio_in_a_table_is_from_one_run(runs):
 
 def test_a_row_keeps_contenders_in_order_and_other_counters_as_notes():
     entry = {"name": "a/b/iterations:1/manual_time", "iterations": 1, "real_time": 2.0}
-    entry |= {"MPI": 1.0, "bytes": 8.0, "peak": 5.0, "pmpi": 3.0, "label": "pmpi,MPI"}
+    entry |= {"MPI": 1.0, "bytes": 8.0, "peak": 5.0, "pmpi": 3.0, "label": "pmpi|MPI"}
     made = measure.row_of(entry)
     assert made == results.Row("a/b", 8, {"pmpi": 3, "MPI": 1}, {"peak": 5})
     assert made.speed == 3
@@ -94,7 +104,9 @@ def test_a_program_that_fails_gives_no_results(tmp_path):
 def test_a_file_that_is_not_results_is_named(tmp_path):
     (tmp_path / "other.json").write_text("{}")
     command = [sys.executable, "-m", "report", tmp_path / "other.json", "show", tmp_path / "a.svg"]
-    ended = subprocess.run(command, cwd=Path(chart.__file__).parents[1], capture_output=True, text=True)
+    ended = subprocess.run(
+        command, cwd=Path(chart.__file__).parents[1], capture_output=True, text=True
+    )
     assert ended.returncode == 1
     assert "other.json is not a file of results" in ended.stderr
 
