@@ -61,6 +61,7 @@ void print_nest(std::ostream& out, const Nest& nest, std::size_t depth) {
 
 std::string plan_text(const Nest& nest) {
   std::ostringstream out;
+  out.exceptions(std::ios::badbit);  // Or a lack of heap would only cut the text short.
   out.imbue(std::locale::classic());
   print_nest(out, nest, 0);
   return out.str();

@@ -52,6 +52,7 @@ Typemap::Entry Typemap::operator[](std::int64_t index) const {
 std::string Typemap::to_string(std::int64_t max_entries) const {
   detail::require_non_negative("typemap", "max entries", max_entries);
   std::ostringstream out;
+  out.exceptions(std::ios::badbit);  // Or a lack of heap would only cut the text short.
   out.imbue(std::locale::classic());
   out << "size " << type_.size() << ", lb " << type_.lb() << ", extent " << type_.extent()
       << ", true lb " << type_.true_lb() << ", true extent " << type_.true_extent() << ", elements "

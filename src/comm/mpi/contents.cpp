@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "comm/mpi/predefined.hpp"
 #include "device/quietly.hpp"
 
 namespace dtpack::mpi {
@@ -52,10 +53,12 @@ std::ptrdiff_t integers_before_counts(int combiner) {
 }  // namespace
 
 bool is_derived(MPI_Datatype datatype) noexcept {
-  // If MPI cannot tell, it is freed: for a predefined one, that is only refused.
-  int combiner = MPI_COMBINER_DUP;
-  detail::quietly([&] { combiner = envelope_of(datatype).combiner; });
-  return !is_predefined(combiner);
+  bool answer = false;
+  if (!detail::quietly([&] { answer = !is_predefined(envelope_of(datatype).combiner); })) {
+    // This misses only the Fortran 90 types, which are predefined but have no name.
+    detail::quietly([&] { answer = !from_named(datatype); });
+  }
+  return answer;
 }
 
 Contents contents_of(MPI_Datatype datatype) {
