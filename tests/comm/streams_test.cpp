@@ -5,41 +5,29 @@
 #include <thread>
 
 #include "fixture.hpp"
+#include "support/cuda.hpp"
 
 namespace dtpack::test {
 namespace {
 
-/// A stream that not even the legacy default stream waits for.
-class OwnStream {
+class TestStream : public OwnStream {
  public:
-  OwnStream() {
-    EXPECT_EQ(cudaStreamCreateWithFlags(&handle_, cudaStreamNonBlocking), cudaSuccess);
-  }
-  OwnStream(const OwnStream&) = delete;
-  OwnStream& operator=(const OwnStream&) = delete;
-  ~OwnStream() { cudaStreamDestroy(handle_); }
-
-  [[nodiscard]] cudaStream_t get() const { return handle_; }
-
   /// Holds later work back on a real GPU. The emulator runs nothing until it is waited for.
   void stall() const {
     const auto nap = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(30)); };
-    EXPECT_EQ(cudaLaunchHostFunc(handle_, nap, nullptr), cudaSuccess);
+    EXPECT_EQ(cudaLaunchHostFunc(get(), nap, nullptr), cudaSuccess);
   }
 
   void copy(const Buffer& from, const Buffer& to) const {
-    EXPECT_EQ(cudaMemcpyAsync(to.data(), from.data(), from.size(), cudaMemcpyDefault, handle_),
+    EXPECT_EQ(cudaMemcpyAsync(to.data(), from.data(), from.size(), cudaMemcpyDefault, get()),
               cudaSuccess);
   }
-
- private:
-  cudaStream_t handle_ = nullptr;
 };
 
 /// Captures a stream while it lives.
 class Capture {
  public:
-  explicit Capture(const OwnStream& stream) : stream_(stream.get()) {
+  explicit Capture(const TestStream& stream) : stream_(stream.get()) {
     EXPECT_EQ(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal), cudaSuccess);
   }
   Capture(const Capture&) = delete;
@@ -56,7 +44,7 @@ class Capture {
 
 class Streams : public OnPath {
  protected:
-  static MessageOptions on(const OwnStream& stream) {
+  static MessageOptions on(const TestStream& stream) {
     return {.stream = stream.get(), .route = GetParam().route};
   }
 
@@ -71,7 +59,7 @@ class Streams : public OnPath {
     }
   }
 
-  void receive(const Data& destination, const OwnStream& stream, bool blocking) {
+  void receive(const Data& destination, const TestStream& stream, bool blocking) {
     if (blocking) {
       comm.recv(destination.view(), peer, on(stream));
     } else {
@@ -88,7 +76,7 @@ TEST_P(Streams, SendFollowsAQueuedWrite) {
       EXPECT_TRUE(receive_bytes() == fresh.packed());
       return;
     }
-    const OwnStream stream;
+    const TestStream stream;
     stream.stall();
     stream.copy(fresh.buffer(), source.buffer());
     if (blocking) {
@@ -105,7 +93,7 @@ TEST_P(Streams, ReceiveFollowsAQueuedRead) {
     if (rank == 0) return send_bytes(message);
     const Data destination = make(layout, 2);
     const Data snapshot = make(layout, 3);
-    const OwnStream stream;
+    const TestStream stream;
     stream.stall();
     stream.copy(destination.buffer(), snapshot.buffer());
     receive(destination, stream, blocking);
@@ -120,8 +108,8 @@ TEST_P(Streams, ReceivedDataIsReadyForAnyStream) {
     if (rank == 0) return send_bytes(message);
     const Data destination = make(layout, 2);
     const Data snapshot = make(layout, 3);
-    const OwnStream stream;
-    const OwnStream other;
+    const TestStream stream;
+    const TestStream other;
     stream.stall();
     receive(destination, stream, blocking);
     other.copy(destination.buffer(), snapshot.buffer());
@@ -134,7 +122,7 @@ TEST_P(Streams, CaptureIsRefused) {
   for (const Sample& layout : {dense(eager_bytes), long_blocks(eager_bytes)}) {
     const Data data = make(layout, 1);
     const View view = data.view();
-    const OwnStream stream;
+    const TestStream stream;
     const Capture capture(stream);
     const auto expect_refused = [](const auto& call) {
       expect_error(call, ErrorCode::capture, {"captured"});
@@ -151,7 +139,7 @@ TEST_P(Streams, ReceiveStaysPendingThroughACapture) {
   const Bytes message = random_bytes(eager_bytes, 1);
   if (rank == 0) return send_bytes(message);
   const Data destination = make(long_blocks(eager_bytes), 2);
-  const OwnStream stream;
+  const TestStream stream;
   Request request = comm.irecv(destination.view(), peer, on(stream));
   {
     const Capture capture(stream);

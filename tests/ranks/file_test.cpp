@@ -216,6 +216,26 @@ TEST_P(Files, ACallersFileKeepsItsViewAndPosition) {
                ErrorCode::invalid_argument, {"MPI_FILE_NULL"});
 }
 
+TEST_P(Files, ACallersErrorHandlerIsSetAsideAndPutBack) {
+  save(Bytes(12));
+  MPI_File file = MPI_FILE_NULL;
+  MPI_File_open(MPI_COMM_WORLD, path.c_str(), MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+  MPI_File_set_errhandler(file, MPI_ERRORS_ARE_FATAL);
+  const auto expect_own_handler = [&] {
+    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+    MPI_File_get_errhandler(file, &handler);
+    EXPECT_EQ(handler, MPI_ERRORS_ARE_FATAL);
+    MPI_Errhandler_free(&handler);
+  };
+  const Tensor data = make(Basic::int32, {3});
+  read_all(comm, file, contiguous(3, int32), data.view(), options());
+  expect_own_handler();
+  expect_error([&] { write_all(comm, data.view(), file, contiguous(3, int32)); }, ErrorCode::io,
+               {"read-only"});
+  expect_own_handler();
+  MPI_File_close(&file);
+}
+
 DTPACK_OVER_MPI(Files);
 
 }  // namespace

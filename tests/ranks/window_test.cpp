@@ -203,6 +203,18 @@ TEST_P(Windows, OnlyHostWindowsUseMpisOwnCallsAndOnlyWhereTheyAreRight) {
   EXPECT_EQ(one_sided_calls() - calls, has_mpi_window ? 2 : 0);
 }
 
+TEST_P(Windows, OneTypeServesAPutAndThenAnAccumulate) {
+  const Buffer exposed(Bytes(12), memory);
+  const Ints values{200, 300};
+  const Target target{next, vector(2, 1, 2, int32)};
+  Window window = open(exposed);
+  window.put(values, target);
+  window.fence();
+  window.accumulate(values, target, Op::sum);
+  window.fence();
+  EXPECT_EQ(exposed.read(), bytes_of(Ints{400, 0, 600}));
+}
+
 TEST_P(Windows, OneRanksBadMemoryIsAnErrorOnEveryRank) {
   const Buffer exposed(Bytes(16), memory);
   expect_error(
