@@ -232,6 +232,18 @@ TEST_P(ExchangesOverMpi, EachOtherPeerWithDataGetsOneMessage) {
   EXPECT_EQ(sent_to(), expected);
 }
 
+TEST_P(ExchangesOverMpi, TwoMayBeStartedInEitherOrder) {
+  const std::array fields{Buffer(bytes_of(std::vector{1, 0}), memory),
+                          Buffer(bytes_of(std::vector{2, 0}), memory)};
+  std::array exchanges{Exchange(comm, {{next, int32}}, {{previous, int32, 4}}),
+                       Exchange(comm, {{next, int32}}, {{previous, int32, 4}})};
+  for (const int i : {rank % 2, 1 - rank % 2})
+    exchanges.at(i).start({fields.at(i).data()}, {.stream = stream});
+  for (Exchange& exchange : exchanges) exchange.wait();
+  EXPECT_EQ(fields[0].read(), bytes_of(std::vector{1, 1}));
+  EXPECT_EQ(fields[1].read(), bytes_of(std::vector{2, 2}));
+}
+
 TEST_P(ExchangesOverMpi, AFailedSendIsThrownAgainAndLeavesNoReceivePosted) {
   if (ranks == 1) GTEST_SKIP() << "one rank sends nothing";
   const Tensor source = make(Basic::int32, {8});
