@@ -17,11 +17,19 @@ if(DTPACK_WERROR)
     $<$<COMPILE_LANGUAGE:C,CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
 
+# Each folder that is to be sanitised adds these.
+set(DTPACK_SANITIZER_OPTIONS "")
 if(DTPACK_SANITIZE)
   set(DTPACK_IS_SANITIZED ON)  # For generator expressions, which a comma would split.
-  add_compile_options(
-    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${DTPACK_SANITIZE};-fno-sanitize-recover=all>"
-    $<$<COMPILE_LANGUAGE:CXX>:-fno-omit-frame-pointer>)
+  # Sanitised code is slow to compile, so it is optimised less and leaves out the SSE4 kernels.
+  set(DTPACK_SANITIZER_OPTIONS -fsanitize=${DTPACK_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer -O1 -g1 -UNDEBUG
+    -UHWY_DISABLED_TARGETS "-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
+  if(DTPACK_SANITIZE STREQUAL "thread")
+    # It looks at what threads share, for which one SIMD target is enough.
+    list(APPEND DTPACK_SANITIZER_OPTIONS -O0 -DHWY_COMPILE_ONLY_STATIC)
+  endif()
+  list(TRANSFORM DTPACK_SANITIZER_OPTIONS REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:\\0>")
   add_link_options(-fsanitize=${DTPACK_SANITIZE})
 endif()
 
@@ -33,10 +41,6 @@ target_compile_options(dtpack_internal INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>
   # Without fused multiply-add, every CPU and the GPU round alike.
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
-# SSSE3 would be the SSE4 code again. Sanitised code is slow to compile, so it drops SSE4 too.
-if(DTPACK_SANITIZE)
-  target_compile_definitions(dtpack_internal INTERFACE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
-else()
-  target_compile_definitions(dtpack_internal INTERFACE "HWY_DISABLED_TARGETS=(HWY_SSSE3)")
-endif()
+# SSSE3 would be the SSE4 code again.
+target_compile_definitions(dtpack_internal INTERFACE "HWY_DISABLED_TARGETS=(HWY_SSSE3)")
 target_link_libraries(dtpack_internal INTERFACE dtpack_warnings)

@@ -66,11 +66,6 @@ if(DTPACK_MPI)
 endif()
 dtpack_use(MPI "${MPI_CXX_FOUND}" "Comm and the MPI conversions are not built")
 
-# For scripts/test, which builds all that uses MPI several times over, and times none of it.
-if(DTPACK_HAS_MPI AND DTPACK_UNOPTIMISED_MPI)
-  set_property(TARGET MPI::MPI_CXX APPEND PROPERTY INTERFACE_COMPILE_OPTIONS -O0)
-endif()
-
 # Only what includes the generated header sees it, so the rest compiles alike in every build folder.
 foreach(name CUDA MPI NCCL)
   set(DTPACK_WITH_${name} ${DTPACK_HAS_${name}})

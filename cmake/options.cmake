@@ -8,6 +8,7 @@ option(DTPACK_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(DTPACK_UNITY_BUILD "Compile each folder as one unit, which is several times as fast" ON)
 option(DTPACK_WERROR "Treat compiler warnings as errors" OFF)
 set(DTPACK_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
+option(DTPACK_SANITIZE_TESTS "Sanitise the tests' own code too" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

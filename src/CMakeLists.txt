@@ -1,3 +1,5 @@
+add_compile_options(${DTPACK_SANITIZER_OPTIONS})
+
 # The library is assembled from object libraries, so that the tests can put the same objects
 # together with the emulator in place of the CUDA runtime.
 add_library(dtpack_core OBJECT)
@@ -17,6 +19,9 @@ if(DTPACK_HAS_CUDA)
   target_sources(dtpack_shared PRIVATE $<TARGET_OBJECTS:dtpack_kernels>)
   target_link_libraries(dtpack_shared PRIVATE CUDA::cudart_static)
 endif()
+
+# For scripts/test, which builds all that uses MPI several times over, and times none of it.
+set(DTPACK_MPI_LAYER_OPTIONS $<$<BOOL:${DTPACK_UNOPTIMISED_MPI}>:-O0>)
 
 foreach(layer type plan inspect host device move external32 explain comm c pmpi cli python)
   add_subdirectory(${layer})

@@ -1,5 +1,10 @@
 find_package(GTest REQUIRED)
 
+# Left alone, the tests run several times as fast, and compile as in a plain build.
+if(DTPACK_SANITIZE_TESTS)
+  add_compile_options(${DTPACK_SANITIZER_OPTIONS})
+endif()
+
 if(DTPACK_HAS_CUDA)
   add_subdirectory(emulator)
 endif()

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
-say() { echo "== $*" >&2; }
+say() { printf '== %d:%02d %s\n' $((SECONDS / 60)) $((SECONDS % 60)) "$*" >&2; }
 die() {
   echo "${0##*/}: $*" >&2
   exit 1
@@ -93,9 +93,11 @@ Install them, or without root: conda env create -f environment.yml && conda acti
 configure() {
   local folder=$1 cache=() output
   shift
+  # Paths inside the folder count as relative, so that several folders share what is the same.
+  local launcher="CCACHE_BASEDIR=$PWD/$folder;ccache"
   # For nvcc, ccache must go by the files read: preprocessing shows only one of nvcc's passes.
-  has_command ccache && cache=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache
-    "-DCMAKE_CUDA_COMPILER_LAUNCHER=env;CCACHE_DEPEND=1;ccache")
+  has_command ccache && cache=("-DCMAKE_CXX_COMPILER_LAUNCHER=env;$launcher"
+    "-DCMAKE_CUDA_COMPILER_LAUNCHER=env;CCACHE_DEPEND=1;$launcher")
   say "Configuring $folder"
   if ! output=$(CMAKE_GENERATOR=Ninja cmake -S . -B "$folder" "${cache[@]}" "$@" 2>&1); then
     echo "$output" >&2
@@ -123,20 +125,25 @@ run_on_two_ranks() {
 
 conda_tool() { command -v micromamba || command -v mamba || command -v conda; }
 
-# configure_with_mpi openmpi5|mpich [CMAKE_ARGUMENT...]
-# Configures build/NAME against conda-forge's build of that MPI, which it keeps in build/mpi/NAME.
-configure_with_mpi() {
-  local name=$1 prefix=$PWD/build/mpi/$1 tool
+# install_mpi openmpi5|mpich
+# Keeps conda-forge's build of that MPI in build/mpi/NAME.
+install_mpi() {
+  local prefix=$PWD/build/mpi/$1 tool
   local -A packages=([openmpi5]='openmpi=5' [mpich]='mpich=5')
+  [[ ! -e $prefix/complete ]] || return 0
+  tool=$(conda_tool) || die "$1 comes from conda-forge, and needs micromamba, mamba or conda"
+  say "Installing ${packages[$1]} into build/mpi/$1"
+  rm -rf "$prefix"
+  "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "${packages[$1]}" >/dev/null
+  touch "$prefix/complete"
+}
+
+# configure_with_mpi openmpi5|mpich [CMAKE_ARGUMENT...]
+# Configures build/NAME against that MPI.
+configure_with_mpi() {
+  local name=$1 prefix=$PWD/build/mpi/$1
   shift
-  if [[ ! -e $prefix/complete ]]; then
-    tool=$(conda_tool) || die "$name comes from conda-forge, and needs micromamba, mamba or conda"
-    say "Installing ${packages[$name]} into build/mpi/$name"
-    rm -rf "$prefix"
-    "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge \
-      "${packages[$name]}" >/dev/null
-    touch "$prefix/complete"
-  fi
+  install_mpi "$name"
   # Its compiler wrapper would otherwise call conda's own compiler.
   OMPI_CXX=${CXX:-c++} MPICH_CXX=${CXX:-c++} configure "build/$name" -DDTPACK_MPI=ON \
     -DMPI_CXX_COMPILER="$prefix/bin/mpicxx" -DMPIEXEC_EXECUTABLE="$prefix/bin/mpiexec" \

@@ -10,6 +10,7 @@ target_link_libraries(dtpack_comm_headers INTERFACE
 function(dtpack_add_comm_objects name)
   add_library(dtpack_${name}_objects OBJECT ${ARGN})
   target_link_libraries(dtpack_${name}_objects PRIVATE dtpack_internal PUBLIC dtpack_comm_headers)
+  target_compile_options(dtpack_${name}_objects PRIVATE ${DTPACK_MPI_LAYER_OPTIONS})
 endfunction()
 
 dtpack_add_comm_objects(comm

@@ -16,7 +16,7 @@ add_library(dtpack_pmpi_objects OBJECT
 )
 target_link_libraries(dtpack_pmpi_objects PRIVATE dtpack_internal PUBLIC dtpack_config MPI::MPI_CXX)
 # A call that is passed on then takes one jump, not two.
-target_compile_options(dtpack_pmpi_objects PRIVATE -fno-plt)
+target_compile_options(dtpack_pmpi_objects PRIVATE -fno-plt ${DTPACK_MPI_LAYER_OPTIONS})
 
 # From an archive the linker takes only the conversions of datatypes. It leaves out Comm, whose
 # calls to MPI would come back to the interposer.

@@ -1,5 +1,6 @@
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
 find_package(Threads REQUIRED)
+add_compile_options(${DTPACK_SANITIZER_OPTIONS})
 
 # Defines the cuda* symbols itself, so link it instead of the CUDA runtime.
 add_library(dtpack_emulator STATIC
