@@ -48,15 +48,14 @@ Contender Transfer::by_new_views() {
       }));
 }
 
-Contender Transfer::by_windows(std::int64_t window_bytes) {
-  return outcome_.verified(
-      on_cpu("dtpack", [this, window_bytes, data = data_.view(), total = size()] {
-        for (std::int64_t at = 0; at < total; at += window_bytes) {
-          const MoveOptions options{.window = {at, std::min(window_bytes, total - at)}};
-          const View packed = bytes(packed_.base() + at, options.window.length, on_host);
-          packs_ ? pack(data, packed, options) : unpack(packed, data, options);
-        }
-      }));
+Contender Transfer::by_windows(std::int64_t step) {
+  return outcome_.verified(on_cpu("dtpack", [this, step, data = data_.view(), total = size()] {
+    for (std::int64_t at = 0; at < total; at += step) {
+      const MoveOptions options{.window = {at, std::min(step, total - at)}};
+      const View packed = bytes(packed_.base() + at, options.window.length, on_host);
+      packs_ ? pack(data, packed, options) : unpack(packed, data, options);
+    }
+  }));
 }
 
 Contender Transfer::by_loop(const PlainLoop& loop) {

@@ -30,7 +30,7 @@ class Transfer {
   [[nodiscard]] Contender by_dtpack(const char* name = "dtpack", const MoveOptions& options = {});
   [[nodiscard]] Contender by_new_views();
   /// Each window has its own place in the packed buffer, so it moves what packing whole does.
-  [[nodiscard]] Contender by_windows(std::int64_t window_bytes);
+  [[nodiscard]] Contender by_windows(std::int64_t step);
   [[nodiscard]] Contender by_loop(const PlainLoop& loop);
   [[nodiscard]] Contender by_mpi();
   /// As many bytes as the payload, in whichever way `memcpy` is fastest. It spoils the destination.
