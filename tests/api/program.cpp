@@ -5,13 +5,13 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <dtpack/comm.hpp>
 #include <dtpack/dlpack.hpp>
 #include <dtpack/dtpack.hpp>
 #include <numeric>
 #include <vector>
 
 #if DTPACK_WITH_MPI
-#include <dtpack/comm.hpp>
 #include <dtpack/exchange.hpp>
 #include <dtpack/file.hpp>
 #include <dtpack/mpi.hpp>

@@ -91,7 +91,7 @@ static void check_types(void) {
   for (size_t i = 0; i < COUNT(types); ++i) {
     dtpack_type* type = parsed(types[i].text);
     int64_t lb = 0, extent = 0;
-    puts(types[i].text);
+    fprintf(stderr, "%s\n", types[i].text);
     OK(dtpack_type_extent(type, &lb, &extent));
     CHECK(lb == types[i].lb && extent == types[i].extent);
     CHECK(packs(dtpack_pack, letters + 8, type, types[i].packed, strlen(types[i].packed)));
@@ -103,7 +103,7 @@ static void check_signatures(void) {
   for (size_t i = 0; i < COUNT(signatures); ++i) {
     dtpack_type* type = parsed(signatures[i].text);
     uint64_t hash = 1;
-    puts(signatures[i].text);
+    fprintf(stderr, "%s\n", signatures[i].text);
     OK(dtpack_signature_hash(type, 1, &hash));
     CHECK(hash == signatures[i].hash);
     dtpack_type_free(type);
@@ -114,7 +114,7 @@ static void check_external32(void) {
   for (size_t i = 0; i < COUNT(external32); ++i) {
     dtpack_type* type = parsed(external32[i].text);
     const char* bytes = external32[i].bytes;
-    puts(external32[i].text);
+    fprintf(stderr, "%s\n", external32[i].text);
     CHECK(packs(dtpack_pack_external32, external32[i].value, type, bytes, external32[i].size));
 
     // Padding may differ, so what was read is compared in its external form.
@@ -131,7 +131,6 @@ static void check_external32(void) {
 }
 
 int main(void) {
-  setbuf(stdout, NULL);  // So that a failure follows the entry that it is about.
   check_types();
   check_signatures();
   check_external32();
