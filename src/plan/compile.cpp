@@ -1,6 +1,7 @@
 // Lowering: each level of a type becomes a run, through the passes.
 #include "plan/compile.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <optional>
 #include <unordered_map>
@@ -94,26 +95,36 @@ class Compiler {
   /// A list whose blocks are each contiguous.
   Run lower_ragged(const Node& node, const Run& element) {
     if (auto sketch = sketcher_.segments(node.count, node.summary.size)) return *sketch;
-    BlockList blocks;
-    blocks.reserve(node.count);
-    for (std::int64_t i = 0; i < node.count; ++i) {
-      const std::int64_t length = node.lengths[i];
-      if (length == 0) continue;
-      blocks.add(element.offset + node.displacements[i] * node.unit_bytes, length * element.bytes);
-    }
+    BlockList blocks = node.lengths.visit([&](auto lengths) {
+      return node.displacements.visit([&](auto displacements) {
+        return blocks_of(lengths, displacements, node.unit_bytes, element.offset, element.bytes);
+      });
+    });
     return blocks.take(store_);
+  }
+
+  // Flattened, since calls would take half of its time.
+  template <class Lengths, class Displacements>
+  [[gnu::flatten]] static BlockList blocks_of(Lengths lengths, Displacements displacements,
+                                              std::int64_t unit_bytes, std::int64_t origin,
+                                              std::int64_t element_bytes) {
+    BlockList blocks;
+    blocks.reserve(std::ssize(lengths));
+    for (std::size_t i = 0; i < lengths.size(); ++i) {
+      if (lengths[i] == 0) continue;
+      blocks.add(origin + displacements[i] * unit_bytes, lengths[i] * element_bytes);
+    }
+    return blocks;
   }
 
   /// The length of every block that is not empty, or 0 if they differ.
   static std::int64_t common_length(const Node& node) {
-    std::int64_t common = node.lengths.empty() ? node.block_length : 0;
-    for (std::int64_t i = 0; i < node.lengths.size(); ++i) {
-      const std::int64_t length = node.lengths[i];
-      if (length == 0 || length == common) continue;
-      if (common != 0) return 0;
-      common = length;
-    }
-    return common;
+    if (node.lengths.empty()) return node.block_length;
+    return node.lengths.visit([](auto lengths) -> std::int64_t {
+      const auto common = *std::ranges::find_if(lengths, [](auto length) { return length > 0; });
+      const auto differs = [common](auto length) { return length != common && length != 0; };
+      return std::ranges::any_of(lengths, differs) ? 0 : common;
+    });
   }
 
   /// `group` in the place of each `length` elements of a list. That divides every block's length.

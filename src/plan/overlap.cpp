@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <limits>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -62,19 +64,47 @@ bool loops_prove_disjoint(const Nest& nest) {
   return true;
 }
 
+/// Whether any of a table's blocks, `length(i)` bytes each, overlaps the one before it. The loop
+/// has no branch and stays in the entries' own width, so that it is vectorised.
+template <class Entry, class Length>
+bool any_overlaps_previous(const Table& table, const Length& length) {
+  using Distance = std::make_unsigned_t<Entry>;
+  const Entry* offsets = table.entries<Entry>();
+  Distance found = 0;
+  for (std::int64_t i = 1; i < table.size(); ++i) {
+    const Distance step = Distance(offsets[i]) - Distance(offsets[i - 1]);
+    const Distance rises = offsets[i] > offsets[i - 1];
+    found |=
+        (rises & (step < Distance(length(i - 1)))) | (~rises & (0 - step < Distance(length(i))));
+  }
+  return found != 0;
+}
+
+template <class Entry>
+bool gather_overlaps(const Table& table, std::int64_t block_bytes) {
+  const std::int64_t length =
+      std::min<std::int64_t>(block_bytes, std::numeric_limits<Entry>::max());
+  return any_overlaps_previous<Entry>(table, [length](std::int64_t) { return length; });
+}
+
+template <class Entry>
+bool segments_overlap(const Segments& segments) {
+  const Entry* starts = segments.starts.entries<Entry>();
+  return any_overlaps_previous<Entry>(
+      segments.offsets, [starts](std::int64_t i) { return starts[i + 1] - starts[i]; });
+}
+
 bool neighbours_overlap(const Run& run) {
-  const std::int64_t block_bytes = first_block_bytes(run.leaf);
   for (const Axis& axis : run.axes) {
-    for (std::int64_t i = 1; axis.table != nullptr && i < axis.count; ++i) {
-      if (std::abs(axis.offset(i) - axis.offset(i - 1)) < block_bytes) return true;
-    }
+    if (axis.table == nullptr) continue;
+    const auto test =
+        axis.table->is_wide() ? gather_overlaps<std::int64_t> : gather_overlaps<std::int32_t>;
+    if (test(*axis.table, first_block_bytes(run.leaf))) return true;
   }
   const Segments* segments = run.leaf.segments;
-  for (std::int64_t i = 1; segments != nullptr && i < segments->count(); ++i) {
-    const std::int64_t step = segments->offsets[i] - segments->offsets[i - 1];
-    if (step < segments->length(i - 1) && -step < segments->length(i)) return true;
-  }
-  return false;
+  if (segments == nullptr) return false;
+  return segments->offsets.is_wide() ? segments_overlap<std::int64_t>(*segments)
+                                     : segments_overlap<std::int32_t>(*segments);
 }
 
 bool run_proves_overlap(const Run& run) {

@@ -9,6 +9,7 @@ target_sources(dtpack_core PRIVATE
   node.cpp
   parse.cpp
   print.cpp
+  reach.cpp
   summary.cpp
   type.cpp
 )

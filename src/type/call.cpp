@@ -4,6 +4,7 @@
 
 namespace dtpack::detail {
 namespace {
+namespace grammar {
 
 using Kind = Parameter::Kind;
 
@@ -40,9 +41,11 @@ constexpr std::array of_resized{element, Parameter{Kind::integer, "lb"},
                                 Parameter{Kind::integer, "extent"}};
 constexpr std::array of_dup{element};
 
+}  // namespace grammar
 }  // namespace
 
 std::span<const Parameter> parameters(Constructor constructor) {
+  using namespace grammar;
   switch (constructor) {
     case Constructor::contiguous:
       return of_contiguous;

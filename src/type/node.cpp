@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "type/basic_info.hpp"
+#include "type/reach.hpp"
 
 namespace dtpack::detail {
 namespace {
@@ -24,56 +24,13 @@ Summary strided_summary(const Node& node, Checked checked) {
   return summary;
 }
 
-/// Where the repetitions of one member start, at the extremes.
-struct Reach {
-  std::int64_t lowest = std::numeric_limits<std::int64_t>::max();
-  std::int64_t highest = std::numeric_limits<std::int64_t>::min();
-
-  void add_block(std::int64_t first, std::int64_t length, std::int64_t extent, Checked checked) {
-    const std::int64_t last = checked.add(first, checked.multiply(length - 1, extent));
-    lowest = std::min({lowest, first, last});
-    highest = std::max({highest, first, last});
-  }
-};
-
-/// Of a list of blocks of one member, which may have millions of entries.
-Summary indexed_summary(const Node& node, Checked checked) {
-  Summary summary = node_of(node.member(0)).summary;
-  if (summary.is_void()) return {};
-  const std::int64_t extent = summary.extent();
-  const bool has_data = summary.size > 0;
-  Reach reach;
-  std::int64_t repetitions = 0;
-  const auto add = [&](std::int64_t displacement, std::int64_t length) {
-    if (length == 0) return;
-    reach.add_block(checked.multiply(displacement, node.unit_bytes), length, extent, checked);
-  };
-  if (node.lengths.empty()) {
-    const auto [lowest, highest] = node.displacements.visit([](auto entries) {
-      auto low = entries[0];
-      auto high = entries[0];
-      for (const auto entry : entries) {
-        low = std::min(low, entry);
-        high = std::max(high, entry);
-      }
-      return std::pair<std::int64_t, std::int64_t>(low, high);
-    });
-    add(lowest, node.block_length);
-    add(highest, node.block_length);
-    if (has_data) repetitions = checked.multiply(node.count, node.block_length);
-  } else {
-    for (std::int64_t i = 0; i < node.count; ++i) {
-      add(node.displacements[i], node.lengths[i]);
-      if (has_data) repetitions = checked.add(repetitions, node.lengths[i]);
-    }
-  }
-  if (reach.lowest > reach.highest) return {};
-  summary.spread(repetitions, reach.lowest, reach.highest, checked);
-  return summary;
-}
-
 Summary listed_summary(const Node& node, Checked checked) {
-  if (node.members.size() == 1) return indexed_summary(node, checked);
+  if (const std::optional<Reach> reach = node.members.size() == 1 ? reach_of(node) : std::nullopt) {
+    if (reach->repetitions == 0) return {};
+    Summary summary = node_of(node.member(0)).summary;
+    summary.spread(reach->repetitions, reach->lowest, reach->highest, checked);
+    return summary;
+  }
   Summary summary;
   for (std::int64_t i = 0; i < node.count; ++i) {
     Summary block = block_summary(node.member(i), node.length(i), checked);

@@ -5,6 +5,7 @@
 #include "plan/blocks.hpp"
 #include "plan/compile.hpp"
 #include "plan/layout.hpp"
+#include "plan/overlap.hpp"
 #include "support/expect.hpp"
 
 namespace dtpack::test {
@@ -113,6 +114,57 @@ TEST(Plan, OffsetsTakeThirtyTwoBitsWhereTheyFit) {
   constexpr std::int64_t far = std::int64_t{1} << 40;
   EXPECT_FALSE(plan_of(hindexed_block(1, {far, far + 64, far - 8}, int8)).gathers.at(0)->is_wide());
   EXPECT_TRUE(plan_of(hindexed_block(1, {0, far, 8}, int8)).gathers.at(0)->is_wide());
+}
+
+TEST(Plan, OffsetsWidenExactlyWhereThirtyTwoBitsEnd) {
+  constexpr std::int64_t edge = std::int64_t{1} << 31;
+  for (const std::int64_t offset : {-edge - 1, -edge, edge - 1, edge, 2 * edge - 1}) {
+    const Type type = hindexed_block(1, {0, offset, 8}, int8);
+    const detail::Table& table = *plan_of(type).gathers.at(0);
+    EXPECT_EQ(table[1], offset);
+    EXPECT_EQ(table.is_wide(), offset < -edge || offset >= edge) << offset;
+  }
+}
+
+/// The executors read both of a segment's tables at one width.
+TEST(Plan, SegmentsAreWideIfEitherOffsetsOrLengthsAre) {
+  constexpr std::int64_t far = std::int64_t{1} << 31;
+  for (const Type& type : {hindexed({1, far}, {0, 8}, int8), hindexed({1, 2}, {0, far}, int8)}) {
+    EXPECT_TRUE(plan_of(type).segments.at(0)->offsets.is_wide()) << type;
+    EXPECT_TRUE(plan_of(type).segments.at(0)->starts.is_wide()) << type;
+  }
+}
+
+TEST(Plan, AListWithAsManyElementsAsBlocksMayStillBeRagged) {
+  const Type spaced = resized(int8, 0, 2);
+  EXPECT_EQ(shape_of(indexed({2, 0, 1}, {0, 50, 2}, spaced)), "@0 3x2 block(1)");
+}
+
+TEST(Plan, ALoopIsContinuedOnlyAtItsOwnStride) {
+  const auto followed_by = [](std::int64_t stride) {
+    return shape_of(
+        structure({1, 1}, {0, 400}, {vector(200, 1, 2, int8), vector(100, 1, stride, int8)}));
+  };
+  EXPECT_EQ(followed_by(2), "@0 300x2 block(1)");
+  EXPECT_EQ(followed_by(3), "@0 runs(2)");
+}
+
+/// Too long to be sorted, so only neighbours are compared.
+TEST(Plan, ALongListOverlapsOnlyIfABlockReachesItsNeighbour) {
+  for (const std::int64_t direction : {1, -1}) {
+    for (const bool is_ragged : {true, false}) {
+      List lengths;
+      List starts;
+      for (std::int64_t i = 0, edge = 0; i < 2000; ++i) {
+        lengths.push_back(is_ragged ? 2 + i % 3 * 4 : 5);
+        starts.push_back(direction > 0 ? edge : -edge - lengths.back());
+        edge += lengths.back() + i % 7 / 2;
+      }
+      EXPECT_FALSE(plan_proves_overlap(plan_of(hindexed(lengths, starts, int8))));
+      starts[701] -= direction;  // It touched the block before.
+      EXPECT_TRUE(plan_proves_overlap(plan_of(hindexed(lengths, starts, int8))));
+    }
+  }
 }
 
 TEST(Plan, ACallsCountFoldsIntoThePlan) {
