@@ -4,12 +4,33 @@
 
 namespace dtpack {
 
+namespace {
+
+using detail::Node;
 using detail::node_of;
+
+/// Deletes a node, and those that only it held, one after another instead of recursively: the last
+/// holder of a deep type may be a thread with little stack.
+void destroy(const Node* node) noexcept {
+  thread_local const Node* waiting = nullptr;
+  thread_local bool is_destroying = false;
+  // A count that has reached zero is free to link the list, which thus needs no memory.
+  node->references.store(reinterpret_cast<std::intptr_t>(waiting), std::memory_order_relaxed);
+  waiting = node;
+  if (std::exchange(is_destroying, true)) return;
+  while (const Node* next = waiting) {
+    waiting = reinterpret_cast<const Node*>(next->references.load(std::memory_order_relaxed));
+    delete next;
+  }
+  is_destroying = false;
+}
+
+}  // namespace
 
 void Type::retain() const noexcept { node_->references.fetch_add(1, std::memory_order_relaxed); }
 
 void Type::release() const noexcept {
-  if (node_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) delete node_;
+  if (node_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy(node_);
 }
 
 std::int64_t Type::size() const noexcept { return node_of(*this).summary.size; }
