@@ -29,7 +29,8 @@ function(dtpack_add_mpi_test name ranks target)
   set_tests_properties(${name} PROPERTIES LABELS mpi TIMEOUT 600 PROCESSORS ${ranks})
 endfunction()
 
-foreach(part model support type plan inspect move external32 explain comm ranks faults pmpi cli python)
+foreach(part model support type plan inspect move external32 explain limits fuzz threads
+    comm ranks faults pmpi cli python)
   add_subdirectory(${part})
 endforeach()
 # These take the settings for Python from tests/python.

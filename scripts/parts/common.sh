@@ -65,6 +65,10 @@ missing_packages() {
       has_library boost_context || echo libboost-context-dev
       ;;
     bench) has_header benchmark/benchmark.h || echo libbenchmark-dev ;;
+    fuzz)
+      has_command clang++-19 || echo clang-19
+      [[ -d $(clang++-19 -print-resource-dir 2>/dev/null)/lib ]] || echo libclang-rt-19-dev
+      ;;
     lint)
       clang_format >/dev/null || echo clang-format-19
       clang_tidy >/dev/null || echo clang-tidy-22

@@ -18,7 +18,7 @@ target_link_libraries(move_test PRIVATE move_test_bodies ${libraries} dtpack)
 add_test(NAME move_test COMMAND move_test)
 
 add_executable(allocation_test allocation_test.cpp)
-target_link_libraries(allocation_test PRIVATE ${libraries} dtpack)
+target_link_libraries(allocation_test PRIVATE dtpack_test_allocations ${libraries} dtpack)
 add_test(NAME allocation_test COMMAND allocation_test)
 
 if(DTPACK_HAS_CUDA)

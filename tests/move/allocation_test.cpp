@@ -1,38 +1,14 @@
 // What allocates and what does not. It replaces operator new, so it is a program of its own.
 #include <cstdlib>
-#include <new>
 
 #include "device/scratch.hpp"
 #include "dtpack/dtpack.hpp"
+#include "support/allocations.hpp"
 #include "support/buffer.hpp"
 #include "support/expect.hpp"
 
-namespace {
-std::int64_t allocated_bytes = 0;
-}  // namespace
-
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  allocated_bytes += static_cast<std::int64_t>(bytes);
-  if (void* block = std::malloc(bytes)) return block;
-  throw std::bad_alloc();
-}
-[[gnu::noinline]] void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  return std::malloc(bytes);
-}
-[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
-[[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept {
-  std::free(block);
-}
-
 namespace dtpack::test {
 namespace {
-
-template <class Work>
-std::int64_t bytes_allocated_by(const Work& work) {
-  const std::int64_t before = allocated_bytes;
-  work();
-  return allocated_bytes - before;
-}
 
 TEST(Allocation, MakingAndMovingATensorViewAllocatesNothing) {
   Bytes data(1 << 16);

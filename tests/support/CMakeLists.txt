@@ -9,6 +9,9 @@ if(DTPACK_HAS_MPI)
   target_compile_options(dtpack_test_mpi_program PRIVATE ${DTPACK_SANITIZER_OPTIONS})
 endif()
 
+add_library(dtpack_test_allocations OBJECT allocations.cpp)
+target_link_libraries(dtpack_test_allocations PRIVATE dtpack_test_base)
+
 if(DTPACK_HAS_CUDA)
   # The library's own objects, with its kernels compiled as C++ and the emulator for a runtime.
   set_source_files_properties(${DTPACK_KERNEL_SOURCES} PROPERTIES LANGUAGE CXX)
