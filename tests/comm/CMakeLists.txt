@@ -24,10 +24,13 @@ target_link_libraries(comm_test PRIVATE
   comm_test_main comm_message_tests dtpack_test_model dtpack_test_support dtpack::mpi)
 dtpack_add_mpi_test(comm_test 2 comm_test --gtest_filter=-Gpu*)
 
-add_executable(comm_large_test large_test.cpp)
-target_link_libraries(comm_large_test PRIVATE comm_test_main dtpack::mpi)
-dtpack_add_mpi_test(comm_large_test 2 comm_large_test)
+add_executable(comm_large_test large_test.cpp limits_test.cpp)
+target_link_libraries(comm_large_test PRIVATE
+  comm_test_main dtpack_test_stack dtpack_test_support dtpack::mpi)
+dtpack_add_mpi_test(comm_large_test 2 comm_large_test --gtest_filter=-Slow*)
 set_tests_properties(comm_large_test PROPERTIES LABELS "mpi;large" RUN_SERIAL ON)
+dtpack_add_mpi_test(comm_slow_test 2 comm_large_test --gtest_filter=Slow*)
+set_tests_properties(comm_slow_test PROPERTIES LABELS "mpi;large;slow" RUN_SERIAL ON)
 
 if(DTPACK_HAS_CUDA)
   target_link_libraries(comm_test PRIVATE CUDA::cudart_static)

@@ -1,11 +1,14 @@
-// Messages past 2 GiB. The two ranks together need about 7 GiB of memory.
+// Moves and messages past 4 GiB, and past the 2 GiB at which MPI's counts end. Fresh pages cost
+// more than the moves do, so one mapping takes every result, and the source repeats a single
+// megabyte. The two ranks together need 4 GiB of memory, and 8 for the slow tests.
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstring>
-#include <random>
-#include <vector>
+#include <new>
+#include <optional>
+#include <thread>
 
 #include "dtpack/comm.hpp"
 #include "dtpack/dtpack.hpp"
@@ -17,130 +20,214 @@
 namespace dtpack::test {
 namespace {
 
-constexpr std::int64_t rows = 2050;
-constexpr std::int64_t row_bytes = (1 << 20) + 1;
-constexpr std::int64_t message_bytes = rows * row_bytes;
-static_assert(message_bytes > std::int64_t{1} << 31);
+/// Whole pages, and no divisor of 2^32, so that an offset that wraps reads other bytes.
+constexpr std::int64_t period = 17 << 16;
+constexpr std::int64_t row_bytes = period + 1;
+constexpr std::int64_t gap_bytes = 7;
+constexpr std::int64_t rows_past_int = (std::int64_t{1} << 31) / row_bytes + 3;
+constexpr std::int64_t rows_past_4_gib = (std::int64_t{1} << 32) / row_bytes + 3;
+constexpr std::int64_t mapped_bytes = (rows_past_4_gib + 2) * period;
 
-/// Row i of the message is the pattern from byte i on, so the source takes little memory.
-const std::vector<std::uint8_t>& pattern() {
-  static const auto bytes = [] {
-    std::vector<std::uint8_t> values(row_bytes + rows);
-    std::ranges::generate(values,
-                          [random = std::mt19937(1)]() mutable { return 1 + random() % 255; });
-    return values;
+std::byte* map_memory(std::size_t bytes, void* at = nullptr,
+                      int flags = MAP_PRIVATE | MAP_ANONYMOUS, int file = -1) {
+  void* mapping = mmap(at, bytes, PROT_READ | PROT_WRITE, flags, file, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  return static_cast<std::byte*>(mapping);
+}
+
+/// Two threads take the page faults, which are the dearest part of these tests.
+std::byte* touched_memory() {
+  std::byte* const memory = map_memory(mapped_bytes);
+  madvise(memory, mapped_bytes, MADV_HUGEPAGE);
+  const auto touch = [memory](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t at = begin; at < end; at += 4096) memory[at] = {};
+  };
+  const std::jthread helper(touch, 0, mapped_bytes / 2);
+  touch(mapped_bytes / 2, mapped_bytes);
+  return memory;
+}
+
+/// Random bytes that repeat with the period: the same pages, mapped again and again.
+std::byte* periodic_bytes() {
+  static std::byte* const start = [] {
+    const int file = memfd_create("pattern", 0);
+    EXPECT_EQ(write(file, random_bytes(period, 1).data(), period), period);
+    std::byte* range = map_memory(mapped_bytes);
+    for (std::int64_t offset = 0; offset < mapped_bytes; offset += period) {
+      map_memory(period, range + offset, MAP_SHARED | MAP_FIXED | MAP_POPULATE, file);
+    }
+    close(file);
+    return range;
   }();
-  return bytes;
+  return start;
 }
 
-View sliding_rows(std::int64_t count = rows) {
-  return tensor(pattern().data(), uint8, {count, row_bytes}, {1, 1});
-}
+/// Rows of the periodic bytes. Each row starts one byte later in the period than the one before.
+class Message {
+ public:
+  explicit Message(std::int64_t rows) : rows_(rows), start_(periodic_bytes() + ++made) {}
 
-/// Zeroed rows, `gap` bytes apart.
+  [[nodiscard]] std::int64_t rows() const { return rows_; }
+  [[nodiscard]] std::int64_t size() const { return rows_ * row_bytes; }
+  [[nodiscard]] std::byte* row(std::int64_t index) const { return start_ + index; }
+  [[nodiscard]] View dense() const { return {start_, uint8, size()}; }
+  [[nodiscard]] View strided() const { return tensor(start_, uint8, {rows_, row_bytes}, {1, 1}); }
+
+ private:
+  static inline int made = 0;  ///< Each starts at another byte, so that none looks like the last.
+  std::int64_t rows_;
+  std::byte* start_;
+};
+
+/// Room for a message, `gap` bytes between its rows.
 class Matrix {
  public:
-  explicit Matrix(std::int64_t gap) : pitch_(row_bytes + gap), bytes_(rows * pitch_) {}
-
-  std::uint8_t* data() { return bytes_.data(); }
-  View view(std::int64_t count = rows) {
-    return tensor(data(), uint8, {count, row_bytes}, {pitch_, 1});
+  Matrix(const Message& message, std::int64_t gap) : message_(message), gap_(gap) {
+    for (std::int64_t i = 0; i < message.rows(); ++i) std::memset(row(i) + row_bytes, 0, gap);
+    std::memset(row(message.rows()), 0, row_bytes);
   }
 
-  /// Whether the first `count` rows hold the message, and all other bytes are still zero.
-  [[nodiscard]] bool holds(std::int64_t count = rows) const {
-    for (std::int64_t i = 0; i < rows; ++i) {
-      const std::uint8_t* row = &bytes_[i * pitch_];
-      const std::int64_t filled = i < count ? row_bytes : 0;
-      if (std::memcmp(row, &pattern()[i], filled) != 0) return false;
-      if (std::any_of(row + filled, row + pitch_, [](auto value) { return value != 0; })) {
-        return false;
-      }
+  [[nodiscard]] static std::byte* data() {
+    static std::byte* const memory = touched_memory();
+    return memory;
+  }
+  [[nodiscard]] View view(std::int64_t spare_rows = 0) const {
+    return tensor(data(), uint8, {message_.rows() + spare_rows, row_bytes}, {row_bytes + gap_, 1});
+  }
+
+  /// Whether it holds the message or, if `is_cleared`, zeros. Gaps and the next row must be zero.
+  [[nodiscard]] bool holds(bool is_cleared = false) const {
+    for (std::int64_t i = 0; i < message_.rows(); ++i) {
+      const bool is_right = is_cleared ? is_zero(row(i), row_bytes)
+                                       : std::memcmp(row(i), message_.row(i), row_bytes) == 0;
+      if (!is_right || !is_zero(row(i) + row_bytes, gap_)) return false;
     }
-    return true;
+    return is_untouched_beyond();
+  }
+  [[nodiscard]] bool is_untouched_beyond() const {
+    return is_zero(row(message_.rows()), row_bytes);
   }
 
  private:
-  std::int64_t pitch_;
-  std::vector<std::uint8_t> bytes_;
-};
-
-class Large : public testing::Test {
- protected:
-  void TearDown() override {
-    release_cached_memory();
-    MPI_Barrier(MPI_COMM_WORLD);
+  [[nodiscard]] std::byte* row(std::int64_t index) const {
+    return data() + index * (row_bytes + gap_);
+  }
+  static bool is_zero(const std::byte* bytes, std::int64_t size) {
+    static const Bytes zeros(row_bytes);
+    return std::memcmp(bytes, zeros.data(), size) == 0;
   }
 
-  const Comm comm{MPI_COMM_WORLD};
+  Message message_;
+  std::int64_t gap_;
 };
 
-TEST_F(Large, PackedOnBothSidesAndShort) {
-  if (comm.rank() == 0) return comm.send(sliding_rows(rows - 1), 1, {.route = Route::packed});
-  Matrix matrix(7);
-  EXPECT_EQ(comm.recv(matrix.view(), 0, {.route = Route::packed}).bytes, message_bytes - row_bytes);
-  EXPECT_TRUE(matrix.holds(rows - 1));
+/// Rank 0 only ever reads, and rank 1 holds the results.
+class Large : public testing::Test {
+ protected:
+  void TearDown() override { MPI_Barrier(MPI_COMM_WORLD); }
+
+  const Comm comm{MPI_COMM_WORLD};
+  const bool sends = comm.rank() == 0;
+};
+
+TEST_F(Large, PackPastFourGibibytes) {
+  const Message message(rows_past_4_gib);
+  if (sends) return;
+  const Matrix matrix(message, 0);
+  EXPECT_EQ(pack(message.strided(), matrix.view()), message.size());
+  EXPECT_TRUE(matrix.holds());
 }
 
-TEST_F(Large, DatatypeOnBothSides) {
-  if (comm.rank() == 0) return comm.send(sliding_rows(), 1, {.route = Route::datatype});
-  Matrix matrix(7);
-  EXPECT_EQ(comm.recv(matrix.view(), 0, {.route = Route::datatype}).bytes, message_bytes);
+TEST_F(Large, UnpackAndAccumulatePastFourGibibytes) {
+  const Message message(rows_past_4_gib);
+  if (sends) return;
+  const Matrix matrix(message, gap_bytes);
+  EXPECT_EQ(unpack(message.dense(), matrix.view()), message.size());
+  EXPECT_TRUE(matrix.holds());
+  accumulate(message.strided(), matrix.view(), Op::bxor);
+  EXPECT_TRUE(matrix.holds(/*is_cleared=*/true));
+}
+
+TEST_F(Large, SendPastFourGibibytesFromADatatype) {
+  const Message message(rows_past_4_gib);
+  if (sends) return comm.send(message.strided(), 1, {.route = Route::datatype});
+  const Matrix matrix(message, gap_bytes);
+  EXPECT_EQ(comm.recv(matrix.view(), 0, {.route = Route::datatype}).bytes, message.size());
   EXPECT_TRUE(matrix.holds());
 }
 
 TEST_F(Large, DenseAndNonblockingWithAPlainMpiPeer) {
-  Matrix matrix(0);
-  if (comm.rank() == 0) {
-    comm.send(sliding_rows(), 1, {.route = Route::datatype});
-    EXPECT_EQ(comm.irecv(matrix.view(), 1).wait().bytes, message_bytes);
-    EXPECT_EQ(comm.isend(matrix.view(), 1).wait().bytes, message_bytes);
+  const Message to_plain(rows_past_int);
+  const Message from_plain(rows_past_int);
+  MPI_Datatype all = to_mpi(to_plain.dense().type());
+  if (sends) {
+    EXPECT_EQ(comm.isend(to_plain.dense(), 1).wait().bytes, to_plain.size());
+    MPI_Send(from_plain.row(0), 1, all, 1, 0, MPI_COMM_WORLD);
   } else {
-    MPI_Datatype all = to_mpi(contiguous(message_bytes, uint8));
-    MPI_Recv(matrix.data(), 1, all, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    MPI_Send(matrix.data(), 1, all, 0, 0, MPI_COMM_WORLD);
-    std::memset(matrix.data(), 0, message_bytes);
-    MPI_Recv(matrix.data(), 1, all, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    MPI_Type_free(&all);
+    const Matrix first(to_plain, 0);
+    MPI_Recv(Matrix::data(), 1, all, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(first.holds());
+    const Matrix second(from_plain, 0);
+    EXPECT_EQ(comm.irecv(second.view(), 0).wait().bytes, from_plain.size());
+    EXPECT_TRUE(second.holds());
   }
-  EXPECT_TRUE(matrix.holds());
+  MPI_Type_free(&all);
 }
 
-TEST_F(Large, BroadcastAndAnExchangeInPlace) {
-  Matrix matrix(0);
-  if (comm.rank() == 0) copy(sliding_rows(), matrix.view());
+TEST_F(Large, Broadcast) {
+  const Message message(rows_past_int);
+  if (sends) return comm.broadcast(message.dense(), 0);
+  const Matrix matrix(message, 0);
   comm.broadcast(matrix.view(), 0);
   EXPECT_TRUE(matrix.holds());
+}
 
-  const bool sends = comm.rank() == 1;
-  if (!sends) std::memset(matrix.data(), 0, message_bytes);
-  const Type all = matrix.view().type();
-  Exchange exchange(comm, {{sends ? 0 : no_peer, all}}, {{sends ? no_peer : 1, all}},
+TEST_F(Large, AnExchangeInPlace) {
+  const Message message(rows_past_int);
+  const auto matrix = sends ? std::nullopt : std::optional(Matrix(message, 0));
+  const Type all = message.dense().type();
+  Exchange exchange(comm, {{sends ? 1 : no_peer, all}}, {{sends ? no_peer : 0, all}},
                     {.memory = Memory::host});
-  exchange.start({matrix.data()});
+  exchange.start({sends ? message.row(0) : Matrix::data()});
   exchange.wait();
+  EXPECT_TRUE(sends || matrix->holds());
+}
+
+TEST_F(Large, Truncated) {
+  const Message fitting(rows_past_int);
+  const Message longer(rows_past_int + 1);
+  if (sends) return comm.send(longer.dense(), 1);
+  const Matrix matrix(fitting, 0);
+  expect_error([&] { return comm.irecv(matrix.view(), 0).wait(); }, ErrorCode::truncated,
+               {"longer"});
+  EXPECT_TRUE(matrix.is_untouched_beyond());
+}
+
+/// These take fresh memory of their own, for staging or in the page cache.
+using SlowLarge = Large;
+
+TEST_F(SlowLarge, PackedOnBothSidesAndShort) {
+  const Message message(rows_past_int);
+  if (sends) return comm.send(message.strided(), 1, {.route = Route::packed});
+  const Matrix matrix(message, gap_bytes);
+  EXPECT_EQ(comm.recv(matrix.view(1), 0, {.route = Route::packed}).bytes, message.size());
   EXPECT_TRUE(matrix.holds());
 }
 
-TEST_F(Large, AFileOfWhichOneRankHasAll) {
+TEST_F(SlowLarge, AFileOfWhichOneRankHasAll) {
   int process = getpid();
   MPI_Bcast(&process, 1, MPI_INT, 0, MPI_COMM_WORLD);
   const auto path =
       std::filesystem::temp_directory_path() / ("dtpack-test-" + std::to_string(process));
-  const auto share_of = [&](int rank) { return comm.rank() == rank ? rows : 0; };
-  write_all(comm, sliding_rows(share_of(0)), path, contiguous(share_of(0) * row_bytes, uint8));
-  Matrix matrix(7);
-  read_all(comm, path, contiguous(share_of(1) * row_bytes, uint8), matrix.view(share_of(1)));
-  if (comm.rank() == 0) std::filesystem::remove(path);
-  EXPECT_TRUE(matrix.holds(share_of(1)));
-}
-
-TEST_F(Large, Truncated) {
-  if (comm.rank() == 0) return comm.send(sliding_rows(), 1, {.route = Route::packed});
-  Matrix matrix(0);
-  expect_error([&] { return comm.irecv(matrix.view(rows - 1), 0).wait(); }, ErrorCode::truncated,
-               {"longer"});
-  EXPECT_EQ(matrix.data()[message_bytes - row_bytes], 0);
+  const Message message(rows_past_int);
+  const auto matrix = sends ? std::nullopt : std::optional(Matrix(message, gap_bytes));
+  const View nothing(message.row(0), uint8, 0);
+  const View written = sends ? message.strided() : nothing;
+  const View read = sends ? nothing : matrix->view();
+  write_all(comm, written, path, contiguous(written.size(), uint8));
+  read_all(comm, path, contiguous(read.size(), uint8), read);
+  if (sends) std::filesystem::remove(path);
+  EXPECT_TRUE(sends || matrix->holds());
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "comm/mpi/policy.hpp"
 #include "comm/mpi/predefined.hpp"
 #include "dtpack/mpi.hpp"
+#include "plan/compile.hpp"
 #include "type/node.hpp"
 
 namespace dtpack {
@@ -61,9 +62,32 @@ class ComplexSpacing {
   bool is_fractional_ = false;
 };
 
+/// MPI copies a member's description for each block of a list, however much the type shares. So a
+/// small type could take more memory than there is, which MPI does not survive.
+class WrittenOut {
+ public:
+  /// The blocks that MPI would describe. Fails past the limit.
+  std::int64_t blocks(const Node& node) {
+    if (node.is_scalar() || node.summary.size == 0) return 1;
+    if (const auto known = blocks_.find(&node); known != blocks_.end()) return known->second;
+    std::int64_t total = 0;
+    for (std::int64_t i = 0; i < std::max<std::int64_t>(node.displacements.size(), 1); ++i) {
+      if (node.length(i) > 0) total += blocks(node_of(node.member(i)));
+      if (total <= detail::max_table_entries) continue;
+      detail::fail(ErrorCode::limit, "to_mpi: MPI would write the type's lists out to more than ",
+                   detail::max_table_entries, " blocks");
+    }
+    return blocks_[&node] = total;
+  }
+
+ private:
+  std::unordered_map<const Node*, std::int64_t> blocks_;
+};
+
 class Exporter {
  public:
   OwnedDatatype convert(const Type& type) {
+    WrittenOut().blocks(node_of(type));
     splits_complex_ = policy.rounds_complex_strides && ComplexSpacing(type).is_fractional();
     const Node& node = node_of(type);
     MPI_Datatype predefined = named(node);

@@ -174,12 +174,26 @@ class Importer {
     }
     Contents contents = contents_of(datatype);
     for (OwnedDatatype& member : contents.owned) alive_.push_back(std::move(member));
+    require_few_handles(contents.datatypes.size());
     std::vector<Type> members;
     members.reserve(contents.datatypes.size());
     for (MPI_Datatype member : contents.datatypes) members.push_back(convert(member, depth + 1));
     return replay(datatype, contents, std::move(members), measures);
   }
 
+  /// Open MPI hands out a new handle for every use of a datatype. That hides what is shared, so a
+  /// struct of one type twice, nested again and again, would be read without end.
+  void require_few_handles(std::size_t members) {
+    most_handles_ = std::max(most_handles_, max_handles + handles_per_member * members);
+    if (alive_.size() <= most_handles_) return;
+    fail(ErrorCode::limit, "from_mpi: this MPI spells the datatype out in more than ",
+         most_handles_, " derived datatypes");
+  }
+
+  static constexpr std::size_t max_handles = 1 << 17;
+  static constexpr std::size_t handles_per_member = 16;  ///< Of the widest struct, on top of those.
+
+  std::size_t most_handles_ = 0;
   std::unordered_map<MPI_Datatype, Type> converted_;
   std::vector<OwnedDatatype> alive_;  ///< So that MPI reuses none of the keys of `converted_`.
 };
