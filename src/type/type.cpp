@@ -33,6 +33,7 @@ void Type::release() const noexcept {
   if (node_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy(node_);
 }
 
+// NOLINTBEGIN(bugprone-exception-escape): only the one allocation of the basic types could throw.
 std::int64_t Type::size() const noexcept { return node_of(*this).summary.size; }
 std::int64_t Type::lb() const noexcept { return node_of(*this).summary.lb; }
 std::int64_t Type::extent() const noexcept { return node_of(*this).summary.extent(); }
@@ -44,5 +45,6 @@ std::int64_t Type::true_extent() const noexcept {
   const detail::Summary& summary = node_of(*this).summary;
   return summary.true_ub - summary.true_lb;
 }
+// NOLINTEND(bugprone-exception-escape)
 
 }  // namespace dtpack

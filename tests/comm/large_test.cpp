@@ -8,7 +8,6 @@
 #include <cstring>
 #include <new>
 #include <optional>
-#include <thread>
 
 #include "dtpack/comm.hpp"
 #include "dtpack/dtpack.hpp"
@@ -32,19 +31,8 @@ std::byte* map_memory(std::size_t bytes, void* at = nullptr,
                       int flags = MAP_PRIVATE | MAP_ANONYMOUS, int file = -1) {
   void* mapping = mmap(at, bytes, PROT_READ | PROT_WRITE, flags, file, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();
+  madvise(mapping, bytes, MADV_HUGEPAGE);
   return static_cast<std::byte*>(mapping);
-}
-
-/// Two threads take the page faults, which are the dearest part of these tests.
-std::byte* touched_memory() {
-  std::byte* const memory = map_memory(mapped_bytes);
-  madvise(memory, mapped_bytes, MADV_HUGEPAGE);
-  const auto touch = [memory](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t at = begin; at < end; at += 4096) memory[at] = {};
-  };
-  const std::jthread helper(touch, 0, mapped_bytes / 2);
-  touch(mapped_bytes / 2, mapped_bytes);
-  return memory;
 }
 
 /// Random bytes that repeat with the period: the same pages, mapped again and again.
@@ -88,7 +76,7 @@ class Matrix {
   }
 
   [[nodiscard]] static std::byte* data() {
-    static std::byte* const memory = touched_memory();
+    static std::byte* const memory = map_memory(mapped_bytes);
     return memory;
   }
   [[nodiscard]] View view(std::int64_t spare_rows = 0) const {

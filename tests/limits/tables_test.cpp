@@ -122,8 +122,8 @@ TEST(TableLimit, WhatIsCountedFirstCompilesAsAnyOther) {
       expected.push_back({block.offset - (i + 1) * billion, block.length});
     }
   }
-  std::vector<std::int64_t> places;
-  for (std::int64_t i = 0; i < std::ssize(members); ++i) places.push_back(-i * billion);
+  std::vector<std::int64_t> places(members.size());
+  for (std::int64_t i = 0; i < std::ssize(places); ++i) places[i] = -i * billion;
   const Iov iov(structure(std::vector<std::int64_t>(places.size(), 1), places, members));
   std::vector<Iov::Entry> entries(expected.size() + 1);
   std::int64_t position = large.size();

@@ -108,7 +108,8 @@ TEST(Threads, MoveTensorsOfTheirOwn) {
     release_cached_memory();
     accumulate(transposed, matrix, Op::sum, {.convert = true});
     for (std::int64_t i = 0; i < n * n; ++i) {
-      ASSERT_EQ(matrix[i], static_cast<float>(i + i % n * n + i / n + 2 * thread));
+      const std::int64_t mirrored = i % n * n + i / n;
+      ASSERT_EQ(matrix[i], static_cast<float>(i + mirrored + 2 * thread));
     }
   });
 }
