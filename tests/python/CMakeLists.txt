@@ -50,8 +50,7 @@ if(DTPACK_HAS_CUDA)
     LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,dtpack_emulated,dtpack_emulator")
   if(DTPACK_HAS_NCCL AND DTPACK_HAS_MPI)
     # The double of NCCL, under NCCL's name, beside it.
-    add_library(dtpack_python_nccl_double SHARED ../ranks/nccl_double.cpp)
-    target_include_directories(dtpack_python_nccl_double SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+    add_library(dtpack_python_nccl_double SHARED $<TARGET_OBJECTS:nccl_double>)
     target_link_libraries(dtpack_python_nccl_double PRIVATE
       dtpack_test_model dtpack_test_support dtpack_python_emulated MPI::MPI_CXX)
     set_target_properties(dtpack_python_nccl_double PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
