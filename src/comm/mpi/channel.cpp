@@ -81,9 +81,9 @@ class MpiChannel final : public detail::Channel {
   }
 
   void abandon(std::unique_ptr<device::QueuedScratch> scratch) noexcept override {
-    if (!is_running() || stranded_.empty()) return;
     // The caller may free its views as soon as it has the error.
     if (stream_) detail::quietly([&] { device::synchronize(*stream_); });
+    if (!is_running()) return;
     for (int slot = 0; slot < detail::tuning::depth; ++slot) {
       std::vector<MPI_Request>& requests = rounds_[slot].requests;
       const std::size_t receives = std::min(rounds_[slot].expected_bytes.size(), requests.size());
