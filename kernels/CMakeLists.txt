@@ -1,4 +1,4 @@
-set(sources divide.cu index_checks.cu nest.cu pieces.cu runs.cu transpose.cu)
+set(sources divide.cu nest.cu pieces.cu transpose.cu)
 
 add_library(dtpack_kernels OBJECT ${sources})
 target_link_libraries(dtpack_kernels PRIVATE dtpack_internal)

@@ -23,14 +23,30 @@ DTPACK_DEVICE T* pointer_to(Address address) {
 }
 
 template <class T>
-DTPACK_DEVICE T load(Address address) {
-  return ld<T>(pointer_to<T>(address));
+DTPACK_DEVICE T load(Address address, Site site = Site::current()) {
+  return ld<T>(pointer_to<T>(address), site);
 }
 
 template <class T>
-DTPACK_DEVICE void store(Address address, T value) {
-  st<T>(pointer_to<T>(address), value);
+DTPACK_DEVICE void store(Address address, T value, Site site = Site::current()) {
+  st<T>(pointer_to<T>(address), value, site);
 }
+
+/// Gives zeros if the load is not wanted.
+template <class T>
+DTPACK_DEVICE T load_if(bool is_wanted, Address address, Site site = Site::current()) {
+  if (is_wanted) return load<T>(address, site);
+  sit_out(site);
+  return {};
+}
+
+template <class T>
+DTPACK_DEVICE void store_if(bool is_wanted, Address address, T value, Site site = Site::current()) {
+  is_wanted ? store(address, value, site) : sit_out(site);
+}
+
+template <class T>
+inline constexpr std::uint32_t shift_of = std::countr_zero(sizeof(T));
 
 template <class T>
 DTPACK_DEVICE T smaller(T a, T b) {
@@ -43,9 +59,8 @@ DTPACK_DEVICE T larger(T a, T b) {
 }
 
 /// The last of `count` ascending keys that is at most `value`. The first one is.
-template <class KeyAt>
-DTPACK_DEVICE std::uint32_t last_at_most(std::uint32_t count, std::uint64_t value,
-                                         const KeyAt& key_at) {
+template <class Key, class KeyAt>
+DTPACK_DEVICE std::uint32_t last_at_most(std::uint32_t count, Key value, const KeyAt& key_at) {
   std::uint32_t low = 0;
   for (std::uint32_t high = count - 1; low < high;) {
     const std::uint32_t middle = (low + high + 1) / 2;
@@ -65,9 +80,10 @@ DTPACK_DEVICE Index divide(Index& dividend, const Divisor<Index>& divisor) {
   return remainder;
 }
 
-DTPACK_DEVICE std::int64_t entry(const Table& table, std::uint64_t index) {
-  return table.is_wide ? load<std::int64_t>(table.entries + 8 * index)
-                       : load<std::int32_t>(table.entries + 4 * index);
+DTPACK_DEVICE std::int64_t entry(const Table& table, std::uint64_t index,
+                                 Site site = Site::current()) {
+  return table.is_wide ? load<std::int64_t>(table.entries + 8 * index, site)
+                       : load<std::int32_t>(table.entries + 4 * index, site);
 }
 
 template <class Index>

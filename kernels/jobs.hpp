@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <type_traits>
 
 namespace dtpack::kernels {
 
@@ -11,6 +12,9 @@ using Address = std::uintptr_t;
 
 inline constexpr std::uint32_t block_threads = 256;
 inline constexpr std::uint32_t vector_bytes = 16;
+/// The nest kernel takes a leaf of segments that has at most `block_threads` words of up to this
+/// size.
+inline constexpr std::uint32_t max_field_word_bytes = 8;
 
 /// Divides by multiplying (Granlund and Montgomery). Dividends must have their top bit clear.
 template <class Index>
@@ -22,7 +26,8 @@ struct Divisor {
 
 template <class Index>
 Divisor<Index> make_divisor(std::int64_t value) {
-  __extension__ using Wide = unsigned __int128;
+  __extension__ using Wide = std::conditional_t < sizeof(Index) == 4, std::uint64_t,
+                      unsigned __int128 > ;
   const auto divisor = static_cast<std::uint64_t>(value);
   const auto shift = static_cast<std::uint32_t>(std::bit_width(divisor - 1));
   const Wide excess = (Wide{1} << shift) - divisor;
@@ -50,6 +55,7 @@ struct Segments {
   /// neighbours bound a search to a segment or two, however many there are.
   Address directory;
   std::uint32_t directory_shift;
+  Divisor<std::uint32_t> count;
 };
 
 /// One block, unless it has segments.
@@ -72,16 +78,7 @@ struct InlineNest {
 
 /// Keeps the arguments small and the arithmetic 32-bit, for packed sizes under 2 GiB.
 using SmallNest = InlineNest<std::uint32_t, 4>;
-using GeneralNest = InlineNest<std::uint64_t, 64>;
-
-/// A nest whose axes lie in device memory.
-struct StoredNest {
-  using Index = std::uint64_t;
-
-  Leaf<Index> leaf;
-  std::uint32_t rank;
-  Address axes;
-};
+using LargeNest = InlineNest<std::uint64_t, 64>;
 
 /// The two buffers and the window.
 struct Ends {
@@ -89,38 +86,12 @@ struct Ends {
   Address packed;  ///< Where packed byte 0 would lie in the packed buffer.
   std::uint64_t begin;
   std::uint64_t end;
-  Address source_begin;  ///< No load strays outside these.
-  Address source_end;
 };
 
 template <class Nest>
 struct NestJob {
   Ends ends;
   Nest nest;
-};
-
-/// Runs are cut into tiles of this many packed bytes, which the blocks share out.
-inline constexpr std::uint64_t run_tile_bytes = 16384;
-
-struct StoredRun {
-  StoredNest nest;
-  std::int64_t offset;
-  std::uint64_t packed_offset;
-  std::uint64_t bytes;
-  std::uint64_t alignment_bits;
-  std::uint64_t mean_block_bytes;
-};
-
-struct RunsJob {
-  Ends ends;
-  Address runs;         ///< StoredRun entries.
-  Address first_tiles;  ///< For each run, how many tiles come before it; 64 bits each.
-  std::uint32_t run_count;
-  Divisor<std::uint64_t> tiles_per_repetition;
-  std::uint64_t first_tile;
-  std::uint64_t end_tile;
-  std::uint64_t realign_min_block_bytes;
-  GeneralNest repetitions;  ///< Its leaf is a block that stands for all the runs.
 };
 
 inline constexpr std::uint32_t transpose_tile_bytes = 16384;

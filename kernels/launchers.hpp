@@ -15,8 +15,6 @@ struct LaunchOptions {
   bool packs = true;  ///< Or else it unpacks.
   /// The widest access that divides both addresses, every offset and length, and the window.
   std::uint32_t word_bytes = 1;
-  /// Whether to shift misaligned blocks into whole vectors rather than move them word by word.
-  bool realigns = false;
   cudaStream_t stream = nullptr;
 };
 
@@ -24,25 +22,16 @@ struct LaunchOptions {
 inline constexpr std::uint64_t max_grid_blocks = std::uint64_t{1} << 20;
 
 cudaError_t launch_nest(const NestJob<SmallNest>& job, const LaunchOptions& options);
-cudaError_t launch_nest(const NestJob<GeneralNest>& job, const LaunchOptions& options);
-/// Each tile finds its own word size.
-cudaError_t launch_runs(const RunsJob& job, const LaunchOptions& options);
+cudaError_t launch_nest(const NestJob<LargeNest>& job, const LaunchOptions& options);
 /// The word is the element.
 cudaError_t launch_transpose(const TransposeJob& job, const LaunchOptions& options);
 /// `words` must fit in a LargePiecesJob.
 cudaError_t launch_pieces(const PiecesHeader& header, std::span<const std::uint64_t> words,
                           cudaStream_t stream);
 
-/// Sorts `count` indices, at least one, into `sorted` in device memory, and waits for that.
-/// @returns the first position in it that repeats the one before, or `count`.
-/// @throws std::exception if Thrust fails.
-std::int64_t sort_indices(Table indices, std::int64_t count, std::int64_t* sorted,
-                          cudaStream_t stream);
-
 // These load kernels on the current device.
 cudaError_t preload_nest_kernels();
 cudaError_t preload_pieces_kernels();
-cudaError_t preload_runs_kernels();
 cudaError_t preload_transpose_kernels();
 
 }  // namespace dtpack::kernels

@@ -1,8 +1,8 @@
-// One nest, strided, gathered or ragged, split among the blocks by packed bytes.
+// One nest of whole words, over a block or a small struct, split among the blocks by packed bytes.
 #include <array>
 
+#include "kernels/fields.cuh"
 #include "kernels/launchers.hpp"
-#include "kernels/realign.cuh"
 #include "kernels/words.cuh"
 
 namespace dtpack::kernels {
@@ -34,21 +34,26 @@ Variant<Nest> variant() {
           Mover::shared_bytes};
 }
 
-/// By word size, and then the realigning one.
+constexpr std::size_t first_fields_variant = 5;
+
+/// For blocks and then for structs, each by word size.
 template <class Nest>
-std::array<Variant<Nest>, 6> variants() {
+std::array<Variant<Nest>, 9> variants() {
   return {variant<StagedMover<std::uint8_t>, Nest>(),
           variant<StagedMover<std::uint16_t>, Nest>(),
           variant<StagedMover<std::uint32_t>, Nest>(),
           variant<StagedMover<std::uint64_t>, Nest>(),
           variant<VectorMover, Nest>(),
-          variant<RealigningMover, Nest>()};
+          variant<FieldsMover<std::uint8_t>, Nest>(),
+          variant<FieldsMover<std::uint16_t>, Nest>(),
+          variant<FieldsMover<std::uint32_t>, Nest>(),
+          variant<FieldsMover<std::uint64_t>, Nest>()};
 }
 
 template <class Nest>
 cudaError_t launch_variant(const NestJob<Nest>& job, const LaunchOptions& options) {
-  const auto all = variants<Nest>();
-  const Variant<Nest>& chosen = options.realigns ? all.back() : all[word_index(options.word_bytes)];
+  const std::size_t first = job.nest.leaf.segments.directory != 0 ? first_fields_variant : 0;
+  const Variant<Nest> chosen = variants<Nest>()[first + word_index(options.word_bytes)];
   const std::uint64_t tiles = (job.ends.end - job.ends.begin - 1) / chosen.tile_bytes + 1;
   return launch(options.packs ? chosen.pack : chosen.unpack, shape_for(tiles, chosen.shared_bytes),
                 options.stream, job);
@@ -70,13 +75,13 @@ cudaError_t launch_nest(const NestJob<SmallNest>& job, const LaunchOptions& opti
   return launch_variant(job, options);
 }
 
-cudaError_t launch_nest(const NestJob<GeneralNest>& job, const LaunchOptions& options) {
+cudaError_t launch_nest(const NestJob<LargeNest>& job, const LaunchOptions& options) {
   return launch_variant(job, options);
 }
 
 cudaError_t preload_nest_kernels() {
   const cudaError_t status = preload_variants<SmallNest>();
-  return status != cudaSuccess ? status : preload_variants<GeneralNest>();
+  return status != cudaSuccess ? status : preload_variants<LargeNest>();
 }
 
 }  // namespace dtpack::kernels

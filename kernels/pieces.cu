@@ -1,141 +1,102 @@
-// The general kernel: lists of layouts, layout to layout, run-time indices, ops and conversions.
-// Each element goes straight from its source to its destination.
+// The general kernel: ragged and misaligned layouts, runs, lists of layouts, layout to layout,
+// run-time indices, ops and conversions.
 #include <algorithm>
 #include <array>
 
+#include "kernels/atomics.cuh"
+#include "kernels/compute.cuh"
 #include "kernels/launchers.hpp"
-#include "kernels/side.cuh"
-#include "kernels/units.cuh"
+#include "kernels/planning.cuh"
 
 namespace dtpack::kernels {
 namespace {
 
-constexpr std::uint32_t per_thread = piece_tile_bytes / vector_bytes / block_threads;
+/// This holds the kernel to 64 registers.
+constexpr int resident_blocks = 4;
 
-/// One side of one tile.
-struct Stretch {
-  Side side;
-  std::uint64_t begin;  ///< In this side's packed bytes.
-  Basic type;
-  UnitShape unit;
-
-  /// Locates the calling thread's units from `first` on; those from `end` on are absent.
-  DTPACK_DEVICE void locate(std::uint32_t first, std::uint32_t end,
-                            Registers<Slot, per_thread>& slots) const {
-    Registers<std::uint64_t, per_thread> positions;
-    DTPACK_UNROLL
-    for (std::uint32_t k = 0; k < per_thread; ++k) {
-      positions[k] = begin + std::uint64_t{smaller(first + word_start<1>(k), end - 1)} * unit.bytes;
-    }
-    side.locate(positions, slots);
-    DTPACK_UNROLL
-    for (std::uint32_t k = 0; k < per_thread; ++k) {
-      if (first + word_start<1>(k) >= end) slots[k].presence = Presence::absent;
-    }
+/// Returns whether any of the source is left out.
+DTPACK_DEVICE bool list_sides(Op op) {
+  bool source_has_gaps = false;
+  DTPACK_NO_UNROLL
+  for (std::uint32_t side = 0; side < 2; ++side) {
+    // Only a replacement can use the zeros that a bad index reads as.
+    const bool has_gaps = list_blocks(side, side == source && op == Op::replace);
+    if (side == source) source_has_gaps = has_gaps;
   }
-};
-
-DTPACK_DEVICE void move_units(const Stretch& source, const Stretch& destination,
-                              std::uint32_t first, std::uint32_t end,
-                              arithmetic::Operation operation) {
-  Registers<Slot, per_thread> from;
-  Registers<Slot, per_thread> to;
-  source.locate(first, end, from);
-  destination.locate(first, end, to);
-  const bool replaces = operation.op == Op::replace;
-  const bool reads_target = !replaces && !operation.atomic;
-  Registers<bool, per_thread> writes;
-  Registers<Unit, per_thread> origins{};
-  Registers<Unit, per_thread> targets{};
-  DTPACK_UNROLL
-  for (std::uint32_t k = 0; k < per_thread; ++k) {
-    // A bad index reads as zeros, which only a replacement can use.
-    writes[k] = to[k].presence == Presence::present &&
-                from[k].presence <= (replaces ? Presence::bad_index : Presence::present);
-    if (writes[k] && from[k].presence == Presence::present)
-      origins[k] = source.unit.read(from[k].address);
-    if (writes[k] && reads_target) targets[k] = destination.unit.read(to[k].address);
+  source_has_gaps = barrier_any(source_has_gaps);
+  const auto& stretches = workspace().stretches;
+  if (!stretches[source].is_uniform || !stretches[destination].is_uniform) {
+    DTPACK_NO_UNROLL
+    for (std::uint32_t side = 0; side < 2; ++side) Blocks(side).make_directory();
+    barrier();
   }
-  DTPACK_UNROLL
-  for (std::uint32_t k = 0; k < per_thread; ++k) {
-    if (!writes[k]) continue;
-    Unit unit = origins[k];
-    if (source.type != destination.type) unit = convert_unit(source.type, destination.type, unit);
-    if (reads_target) unit = combine_units(destination.type, operation.op, targets[k], unit);
-    if (operation.atomic) {
-      combine_atomically(to[k].address, destination.type, destination.unit.bytes, operation.op,
-                         unit);
-    } else {
-      destination.unit.write(to[k].address, unit);
-    }
+  return source_has_gaps;
+}
+
+/// Stores word by word, each of which lies in one block of the source too.
+DTPACK_DEVICE void store_around_gaps(std::uint8_t* buffer, bool converts) {
+  const Workspace& shared = workspace();
+  const std::uint32_t shift = smaller(shared.stretches[destination].word_shift,
+                                      converts ? trailing_zeros(shared.sizes[destination].bytes)
+                                               : shared.stretches[source].word_shift);
+  write_each(buffer, shift, true, [&](bool is_wanted, Address address, Unit unit) {
+    store_unit(is_wanted, address, 1U << shift, unit);
+  });
+}
+
+DTPACK_DEVICE void store_atomically(std::uint8_t* buffer, Op op, bool source_has_gaps) {
+  const Basic type = workspace().types[destination];
+  const std::uint32_t bytes = workspace().sizes[destination].bytes;
+  write_each(buffer, trailing_zeros(bytes), source_has_gaps,
+             [&](bool is_wanted, Address address, Unit unit) {
+               if (is_wanted) combine_atomically(address, type, bytes, op, unit);
+             });
+}
+
+template <bool is_typed>
+DTPACK_DEVICE void move_step(arithmetic::Operation operation) {
+  auto& buffers = workspace().buffers;
+  const bool source_has_gaps = list_sides(operation.op);
+  const bool is_atomic = is_typed && operation.atomic;
+  const bool converts = is_typed && operation.converts;
+  const bool reads_target = is_typed && operation.op != Op::replace && !is_atomic;
+  DTPACK_NO_UNROLL
+  for (std::uint32_t side = 0; side < (reads_target ? 2U : 1U); ++side)
+    move_side<true>(side, buffers[side]);
+  barrier();
+
+  std::uint8_t* result = buffers[source];
+  if (converts || reads_target) {
+    compute(reads_target ? operation.op : Op::replace);
+    result = buffers[destination];
+    barrier();
+  }
+  if (is_atomic) {
+    store_atomically(result, operation.op, source_has_gaps);
+  } else if (source_has_gaps) {
+    store_around_gaps(result, converts);
+  } else {
+    move_side<false>(destination, result);
   }
 }
 
-/// Elements in a unit: as many as are contiguous and aligned, within one vector.
-DTPACK_DEVICE std::uint32_t lanes_for(ElementSize size, std::uint32_t alignment_bits) {
-  return size.value_bytes != 0 ? 1
-                               : larger(lowest_bit(alignment_bits | vector_bytes) / size.bytes, 1U);
-}
-
-DTPACK_DEVICE UnitShape unit_shape(ElementSize size, std::uint32_t lanes,
-                                   std::uint32_t alignment_bits, bool is_packed) {
-  const std::uint32_t bytes = size.bytes * lanes;
-  return {bytes, size.value_bytes == 0 && (alignment_bits & (bytes - 1)) == 0, size.value_bytes,
-          is_packed ? size.value_bytes : size.index_offset};
-}
-
-DTPACK_DEVICE void move_tile(const PiecesHeader& job, Reader words, std::uint64_t tile) {
-  const Reader table =
-      job.stored_table != 0 ? Reader(pointer_to<std::uint64_t>(job.stored_table)) : words;
-  const Reader pieces = table.after<std::uint64_t>(job.pieces_word);
-  const std::uint32_t index = last_at_most(
-      job.piece_count, tile, [&](std::uint32_t i) { return pieces.at<PieceRecord>(i).first_tile; });
-  const auto piece = pieces.at<PieceRecord>(index);
-  const std::uint64_t tile_start =
-      piece.bytes_before + (tile - piece.first_tile) * piece_tile_bytes;
-  const std::uint64_t piece_end = smaller(pieces.at<PieceRecord>(index + 1).bytes_before, job.end);
-  const std::uint64_t begin = larger(tile_start, job.begin) - piece.bytes_before;
-  const auto bytes = static_cast<std::uint32_t>(smaller(tile_start + piece_tile_bytes, piece_end) -
-                                                piece.bytes_before - begin);
-
-  const arithmetic::Operation operation = job.operation;
-  const bool is_typed = operation.op != Op::replace || operation.converts || operation.atomic;
-  const Basic other_type = operation.converts ? operation.other_type : piece.type;
-  const ElementSize size = is_typed ? size_of(piece.type) : ElementSize{1, 0, 0};
-  const ElementSize other_size = operation.converts ? size_of(other_type) : size;
-  const std::uint32_t elements = bytes / size.bytes;
-  const std::uint64_t other_begin =
-      operation.converts ? (piece.elements_before + begin / size.bytes) * other_size.bytes
-                         : piece.bytes_before + begin;
-
-  const Side side(table.after<std::uint64_t>(piece.side_word),
-                  job.pointers_word != 0 ? words.at<Address>(job.pointers_word + index) : 0);
-  const Side other(words, 0);
-  const std::uint32_t bits = side.alignment_bits(begin, begin + bytes);
-  const std::uint32_t other_bits =
-      other.alignment_bits(other_begin, other_begin + std::uint64_t{elements} * other_size.bytes);
-  const std::uint32_t lanes =
-      operation.atomic ? 1 : smaller(lanes_for(size, bits), lanes_for(other_size, other_bits));
-
-  const Stretch own{side, begin, piece.type, unit_shape(size, lanes, bits, false)};
-  const Stretch opposite{other, other_begin, other_type,
-                         unit_shape(other_size, lanes, other_bits, job.other_is_packed)};
-  const Stretch source = job.pieces_are_source ? own : opposite;
-  const Stretch destination = job.pieces_are_source ? opposite : own;
-  const std::uint32_t units = elements / lanes;
-  for (std::uint32_t first = 0; first + thread_index() < units;
-       first += per_thread * block_threads) {
-    move_units(source, destination, first, units, operation);
+/// Without types it only moves bytes, and needs neither the arithmetic nor the second buffer.
+template <class Job, bool is_typed>
+DTPACK_KERNEL(block_threads, resident_blocks)
+move_pieces(DTPACK_GRID_CONSTANT(Job) job) {
+  if (thread_index() == 0) start_cursor(job.header);
+  for (bool is_done = false; !is_done;) {
+    if (thread_index() == 0) plan_step(job.header, Reader{job.words}, is_typed);
+    barrier();
+    is_done = workspace().is_last_step;
+    if (workspace().rows > 0) move_step<is_typed>(job.header.operation);
+    barrier();
   }
 }
 
 template <class Job>
-DTPACK_KERNEL(block_threads)
-move_pieces(DTPACK_GRID_CONSTANT(Job) job) {
-  for (std::uint64_t tile = job.header.first_tile + block_index(); tile < job.header.end_tile;
-       tile += grid_blocks()) {
-    move_tile(job.header, Reader(job.words), tile);
-  }
+std::array<Kernel<Job>, 2> plain_and_typed() {
+  return {move_pieces<Job, false>, move_pieces<Job, true>};
 }
 
 template <class Job>
@@ -143,7 +104,10 @@ cudaError_t launch_as(const PiecesHeader& header, std::span<const std::uint64_t>
                       cudaStream_t stream) {
   Job job{.header = header, .words = {}};
   std::ranges::copy(words, job.words);
-  return launch(move_pieces<Job>, shape_for(header.end_tile - header.first_tile, 0), stream, job);
+  const bool is_plain = header.operation.is_plain();
+  const std::uint32_t shared_bytes = sizeof(Workspace) - (is_plain ? buffer_bytes : 0);
+  return launch(plain_and_typed<Job>()[is_plain ? 0 : 1],
+                shape_for(header.end_tile - header.first_tile, shared_bytes), stream, job);
 }
 
 }  // namespace
@@ -152,15 +116,12 @@ cudaError_t launch_pieces(const PiecesHeader& header, std::span<const std::uint6
                           cudaStream_t stream) {
   if (words.size() <= SmallPiecesJob::capacity)
     return launch_as<SmallPiecesJob>(header, words, stream);
-  if (words.size() <= MediumPiecesJob::capacity)
-    return launch_as<MediumPiecesJob>(header, words, stream);
   return launch_as<LargePiecesJob>(header, words, stream);
 }
 
 cudaError_t preload_pieces_kernels() {
-  cudaError_t status = preload(move_pieces<SmallPiecesJob>);
-  if (status == cudaSuccess) status = preload(move_pieces<MediumPiecesJob>);
-  return status != cudaSuccess ? status : preload(move_pieces<LargePiecesJob>);
+  const cudaError_t status = preload_all(plain_and_typed<SmallPiecesJob>());
+  return status != cudaSuccess ? status : preload_all(plain_and_typed<LargePiecesJob>());
 }
 
 }  // namespace dtpack::kernels

@@ -26,7 +26,8 @@ struct LaunchShape {
 #define DTPACK_DEVICE __device__ __forceinline__
 /// For long or rarely run code, which is then compiled once however many places call it.
 #define DTPACK_OUTLINED inline __device__ __noinline__
-#define DTPACK_KERNEL(max_threads) __global__ __launch_bounds__(max_threads) void
+/// Takes the most threads of a block, and perhaps how many blocks must fit on a multiprocessor.
+#define DTPACK_KERNEL(...) __global__ __launch_bounds__(__VA_ARGS__) void
 /// The type of a kernel parameter that is read in place, never copied for each thread.
 #define DTPACK_GRID_CONSTANT(Args) __grid_constant__ const Args
 #define DTPACK_UNROLL _Pragma("unroll")
@@ -41,17 +42,27 @@ DTPACK_DEVICE std::uint32_t thread_index() { return threadIdx.x; }
 DTPACK_DEVICE std::uint32_t block_index() { return blockIdx.x; }
 DTPACK_DEVICE std::uint32_t grid_blocks() { return gridDim.x; }
 DTPACK_DEVICE void barrier() { __syncthreads(); }
+/// A barrier that says whether any thread of the block came to it with `condition`.
+DTPACK_DEVICE bool barrier_any(bool condition) { return __syncthreads_or(condition) != 0; }
+
+/// Where an access is in the source, by which the emulator tells instructions apart.
+struct Site {
+  static DTPACK_DEVICE Site current() { return {}; }
+};
+
+/// Says that this thread sits out an access which others of its warp may make.
+DTPACK_DEVICE void sit_out(Site /*site*/) {}
 
 /// Loads from global memory; `address` is a multiple of alignof(T).
 template <class T>
-DTPACK_DEVICE T ld(const void* address) {
+DTPACK_DEVICE T ld(const void* address, Site /*site*/ = {}) {
   __builtin_assume(__isGlobal(address));
   return *static_cast<const T*>(address);
 }
 
 /// Stores to global memory; `address` is a multiple of alignof(T).
 template <class T>
-DTPACK_DEVICE void st(void* address, T value) {
+DTPACK_DEVICE void st(void* address, T value, Site /*site*/ = {}) {
   __builtin_assume(__isGlobal(address));
   *static_cast<T*>(address) = value;
 }
@@ -92,6 +103,9 @@ DTPACK_DEVICE T* dyn_shared() {
 
 DTPACK_DEVICE std::uint32_t mul_high(std::uint32_t a, std::uint32_t b) { return __umulhi(a, b); }
 DTPACK_DEVICE std::uint64_t mul_high(std::uint64_t a, std::uint64_t b) { return __umul64hi(a, b); }
+
+/// For a value other than 0.
+DTPACK_DEVICE std::uint32_t trailing_zeros(std::uint32_t value) { return __clz(__brev(value)); }
 
 /// The low half of high:low shifted right by `bits`, which is under 32.
 DTPACK_DEVICE std::uint32_t funnel_shift_right(std::uint32_t low, std::uint32_t high,

@@ -1,4 +1,4 @@
-// Locating packed positions in one layout of the general kernel.
+// One layout of the general kernel, read from its records.
 #pragma once
 
 #include "kernels/locate.cuh"
@@ -15,131 +15,158 @@ struct Slot {
 };
 
 /// Reads consecutive records from the kernel's arguments or from device memory.
-class Reader {
- public:
-  DTPACK_DEVICE explicit Reader(const std::uint64_t* words) : words_(words) {}
+struct Reader {
+  const std::uint64_t* words;
 
   template <class Record>
   [[nodiscard]] DTPACK_DEVICE Record at(std::uint32_t index = 0) const {
-    return ld_anywhere<Record>(after<Record>(index).words_);
+    return ld_anywhere<Record>(after<Record>(index).words);
   }
   template <class Record>
   [[nodiscard]] DTPACK_DEVICE Reader after(std::uint32_t count = 1) const {
     static_assert(sizeof(Record) % sizeof(std::uint64_t) == 0);
-    return Reader(words_ + count * (sizeof(Record) / sizeof(std::uint64_t)));
+    return {words + count * (sizeof(Record) / sizeof(std::uint64_t))};
   }
-
- private:
-  const std::uint64_t* words_;
+  template <class Record>
+  DTPACK_DEVICE Record take() {
+    const auto record = at<Record>();
+    *this = after<Record>();
+    return record;
+  }
 };
 
-DTPACK_OUTLINED std::int64_t offset_in_runs(RunList list, std::uint64_t position) {
-  const auto run_at = [&](std::uint32_t index) { return list.runs + index * sizeof(StoredRun); };
-  const std::uint32_t index =
-      last_at_most(static_cast<std::uint32_t>(list.count), position, [&](std::uint32_t run) {
-        return load<std::uint64_t>(run_at(run) + offsetof(StoredRun, packed_offset));
-      });
-  const auto run = load<StoredRun>(run_at(index));
-  return run.offset + locate(run.nest, position - run.packed_offset).offset;
-}
-
+/// Axes over a block or segments: a whole layout, or the run that a step lies in. One thread reads
+/// it into shared memory for all.
 class Side {
  public:
-  DTPACK_DEVICE Side(Reader reader, Address base)
-      : record_(reader.at<SideRecord>()), axes_(reader.after<SideRecord>()) {
-    record_.start += base;
+  /// Reads the layout whose records are at `reader`, for a step from packed byte `position` on.
+  /// @returns how many bytes that step may take.
+  DTPACK_DEVICE std::uint64_t read(Reader reader, Address base, std::uint64_t position) {
+    const auto record = reader.take<SideRecord>();
+    first_ = {record.start + base, Presence::present};
+    position_ = position;
+    alignment_bits_ = record.alignment_bits;
+    set_axes(reader, record.rank);
+    reader = reader.after<Axis<std::uint64_t>>(record.rank);
+    leaf_ = {record.leaf_bytes, record.has_segments ? reader.take<Segments>() : Segments{}};
+    const RunList runs = record.has_runs ? reader.take<RunList>() : RunList{};
+    if (record.has_indices) set_indices(reader.take<IndexList>());
+    const std::uint64_t reach = record.has_runs ? enter_run(runs) : endless.value;
+    if (!has_segments()) leaf_.segments.count = {1, 1, 0};
+    if (rank_ == 0 && !has_segments()) {
+      first_.address += position_;
+      position_ = alignment_bits_ = 0;
+    }
+    return reach;
   }
 
-  /// Its lowest set bit is the widest unit that is contiguous and aligned in all of [begin, end).
-  [[nodiscard]] DTPACK_DEVICE std::uint32_t alignment_bits(std::uint64_t begin,
-                                                           std::uint64_t end) const {
-    return static_cast<std::uint32_t>(is_dense()
-                                          ? (record_.start + begin) | (end - begin)
-                                          : record_.alignment_bits | record_.start | begin | end);
+  /// Where the step starts, in these axes' packed bytes.
+  [[nodiscard]] DTPACK_DEVICE std::uint64_t position() const { return position_; }
+  [[nodiscard]] DTPACK_DEVICE const Leaf<std::uint64_t>& leaf() const { return leaf_; }
+  [[nodiscard]] DTPACK_DEVICE bool has_segments() const { return leaf_.segments.directory != 0; }
+  /// Its lowest set bit divides the address and the length of every block from the step's start on.
+  [[nodiscard]] DTPACK_DEVICE std::uint32_t alignment_bits() const {
+    return alignment_bits_ | static_cast<std::uint32_t>(first_.address | position_);
   }
 
-  /// The positions are used up.
+  /// Locates repetitions of the leaf. Their numbers are used up.
   template <std::uint32_t count>
-  DTPACK_DEVICE void locate(Registers<std::uint64_t, count>& positions,
+  DTPACK_DEVICE void locate(Registers<std::uint64_t, count>& leaves,
                             Registers<Slot, count>& slots) const {
-    if (is_dense()) {
+    DTPACK_UNROLL
+    for (std::uint32_t k = 0; k < count; ++k) slots[k] = first_;
+    DTPACK_NO_UNROLL
+    for (std::uint32_t d = rank_; d-- > 0;) {
+      const auto axis = d < near_rank ? near_axes_[d] : axes_.at<Axis<std::uint64_t>>(d);
+      Registers<std::uint64_t, count> turns;
       DTPACK_UNROLL
       for (std::uint32_t k = 0; k < count; ++k)
-        slots[k] = {record_.start + positions[k], Presence::present};
-      return;
-    }
-    const Reader after_leaf = locate_in_leaf(positions, slots);
-    const IndexList indices = record_.has_indices ? after_leaf.at<IndexList>() : IndexList{};
-    DTPACK_NO_UNROLL
-    for (std::uint32_t d = record_.rank; d-- > 0;) {
-      const auto axis = axes_.at<Axis<std::uint64_t>>(d);
-      if (record_.has_indices && d == indices.axis) {
-        select(axis, indices, positions, slots);
+        turns[k] = d > 0 ? divide(leaves[k], axis.count) : leaves[k];
+      if (d == selected_axis_) {
+        select(axis, turns, slots);
         continue;
       }
       DTPACK_UNROLL
-      for (std::uint32_t k = 0; k < count; ++k)
-        slots[k].address += offset_along(axis, divide(positions[k], axis.count));
+      for (std::uint32_t k = 0; k < count; ++k) slots[k].address += offset_along(axis, turns[k]);
     }
   }
 
  private:
-  [[nodiscard]] DTPACK_DEVICE bool is_dense() const {
-    return record_.rank == 0 && !record_.has_segments && !record_.has_runs;
+  /// So many axes are kept in shared memory; any more are read where they lie.
+  static constexpr std::uint32_t near_rank = 4;
+  static constexpr std::uint32_t no_axis = ~0U;
+
+  DTPACK_DEVICE void set_axes(Reader axes, std::uint32_t rank) {
+    axes_ = axes;
+    rank_ = rank;
+    selected_axis_ = no_axis;
+    DTPACK_NO_UNROLL
+    for (std::uint32_t d = 0; d < smaller(rank, near_rank); ++d)
+      near_axes_[d] = axes.at<Axis<std::uint64_t>>(d);
   }
 
-  /// Returns where the records after the leaf's are.
-  template <std::uint32_t count>
-  DTPACK_DEVICE Reader locate_in_leaf(Registers<std::uint64_t, count>& positions,
-                                      Registers<Slot, count>& slots) const {
-    Reader next = axes_.after<Axis<std::uint64_t>>(record_.rank);
-    Registers<Place<std::uint64_t>, count> places;
-    DTPACK_UNROLL
-    for (std::uint32_t k = 0; k < count; ++k) {
-      const std::uint64_t in_leaf = divide(positions[k], record_.leaf_bytes);
-      places[k] = {static_cast<std::int64_t>(in_leaf), in_leaf, 0};
-    }
-    if (record_.has_segments) {
-      find_segments(next.at<Segments>(), places);
-      next = next.after<Segments>();
-    }
-    if (record_.has_runs) {
-      DTPACK_UNROLL
-      for (std::uint32_t k = 0; k < count; ++k)
-        places[k].offset = offset_in_runs(next.at<RunList>(), places[k].before);
-      next = next.after<RunList>();
-    }
-    DTPACK_UNROLL
-    for (std::uint32_t k = 0; k < count; ++k)
-      slots[k] = {record_.start + places[k].offset, Presence::present};
-    return next;
-  }
-
-  template <std::uint32_t count>
-  static DTPACK_DEVICE void select(const Axis<std::uint64_t>& axis, const IndexList& indices,
-                                   Registers<std::uint64_t, count>& positions,
-                                   Registers<Slot, count>& slots) {
-    const auto capacity = static_cast<std::int64_t>(axis.count.value);
+  DTPACK_DEVICE void set_indices(const IndexList& indices) {
+    selected_axis_ = static_cast<std::uint32_t>(indices.axis);
+    bound_ = indices.bound;
+    status_ = indices.status;
+    const auto capacity =
+        static_cast<std::int64_t>(axes_.at<Axis<std::uint64_t>>(selected_axis_).count.value);
     const std::int64_t in_use = indices.count.entries != 0 ? entry(indices.count, 0) : capacity;
-    bool is_faulty = in_use < 0 || in_use > capacity;
-    DTPACK_UNROLL
-    for (std::uint32_t k = 0; k < count; ++k) {
-      const std::uint64_t turn = divide(positions[k], axis.count);
-      if (static_cast<std::int64_t>(turn) >= in_use) {
-        slots[k].presence = Presence::absent;
-        continue;
-      }
-      const auto index = static_cast<std::uint64_t>(entry(axis.table, turn));
-      slots[k].address += index * static_cast<std::uint64_t>(axis.stride);
-      if (index < indices.bound) continue;
-      slots[k].presence = Presence::bad_index;
-      is_faulty = true;
-    }
-    if (is_faulty && indices.status != 0) store(indices.status, std::int32_t{1});
+    if (in_use < 0 || in_use > capacity) report_fault();
+    in_use_ = static_cast<std::uint64_t>(larger<std::int64_t>(in_use, 0));
   }
 
-  SideRecord record_;
+  DTPACK_DEVICE void report_fault() const {
+    if (status_ != 0) store(status_, std::int32_t{1});
+  }
+
+  /// Becomes the run that the position lies in, and returns how much of that is left.
+  DTPACK_DEVICE std::uint64_t enter_run(RunList list) {
+    Registers<std::uint64_t, 1> repetition{position_};
+    const std::uint64_t in_runs = divide(repetition[0], leaf_.bytes);
+    Registers<Slot, 1> slot;
+    locate(repetition, slot);
+    const auto run_at = [&](std::uint32_t index) { return list.runs + index * sizeof(StoredRun); };
+    const auto run = load<StoredRun>(
+        run_at(last_at_most(static_cast<std::uint32_t>(list.count), in_runs, [&](std::uint32_t i) {
+          return load<std::uint64_t>(run_at(i) + offsetof(StoredRun, packed_offset));
+        })));
+    first_ = {slot[0].address + run.offset, slot[0].presence};
+    position_ = in_runs - run.packed_offset;
+    alignment_bits_ = run.alignment_bits;
+    leaf_ = run.leaf;
+    set_axes({pointer_to<std::uint64_t>(run.axes)}, run.rank);
+    return run.bytes - position_;
+  }
+
+  template <std::uint32_t count>
+  DTPACK_DEVICE void select(const Axis<std::uint64_t>& axis,
+                            const Registers<std::uint64_t, count>& turns,
+                            Registers<Slot, count>& slots) const {
+    bool is_faulty = false;
+    DTPACK_UNROLL
+    for (std::uint32_t k = 0; k < count; ++k) {
+      const auto index = static_cast<std::uint64_t>(entry(axis.table, turns[k]));
+      slots[k].address += index * static_cast<std::uint64_t>(axis.stride);
+      slots[k].presence = turns[k] >= in_use_ ? Presence::absent
+                          : index >= bound_   ? Presence::bad_index
+                                              : Presence::present;
+      is_faulty = is_faulty || slots[k].presence == Presence::bad_index;
+    }
+    if (is_faulty) report_fault();
+  }
+
+  Slot first_;  ///< Packed byte 0.
+  std::uint64_t position_;
+  Leaf<std::uint64_t> leaf_;  ///< A block counts as one segment.
   Reader axes_;
+  Registers<Axis<std::uint64_t>, near_rank> near_axes_;
+  std::uint32_t rank_;
+  std::uint32_t alignment_bits_;
+  std::uint32_t selected_axis_;
+  std::uint64_t in_use_;
+  std::uint64_t bound_;
+  Address status_;
 };
 
 }  // namespace dtpack::kernels

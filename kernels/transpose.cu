@@ -86,28 +86,27 @@ DTPACK_DEVICE void move_lines(const Lines<in_memory>& lines) {
   for (std::uint32_t first = thread_index() * words; first < total;
        first += in_flight * block_threads * words) {
     Registers<Access, in_flight> values{};
-    DTPACK_UNROLL
-    for (std::uint32_t k = 0; k < in_flight; ++k) {
-      const auto element = lines.element(first + k * block_threads * words);
-      if (loads && element.is_wanted) values[k] = load<Access>(element.address);
+    if constexpr (loads) {
+      DTPACK_UNROLL
+      for (std::uint32_t k = 0; k < in_flight; ++k) {
+        const auto element = lines.element(first + k * block_threads * words);
+        values[k] = load_if<Access>(element.is_wanted, element.address);
+      }
     }
     DTPACK_UNROLL
     for (std::uint32_t k = 0; k < in_flight; ++k) {
       const auto element = lines.element(first + k * block_threads * words);
-      if (!element.is_wanted) continue;
       Registers<Word, words> parts;
-      if constexpr (loads) {
-        memcpy(parts, &values[k], sizeof parts);
+      memcpy(parts, &values[k], sizeof parts);
+      if (element.is_wanted) {
         DTPACK_UNROLL
-        for (std::uint32_t i = 0; i < words; ++i)
-          shared[element.shared_index + i * pitch] = parts[i];
-      } else {
-        DTPACK_UNROLL
-        for (std::uint32_t i = 0; i < words; ++i)
-          parts[i] = shared[element.shared_index + i * pitch];
-        memcpy(&values[k], parts, sizeof parts);
-        store(element.address, values[k]);
+        for (std::uint32_t i = 0; i < words; ++i) {
+          Word& cell = shared[element.shared_index + i * pitch];
+          (loads ? cell : parts[i]) = loads ? parts[i] : cell;
+        }
       }
+      memcpy(&values[k], parts, sizeof parts);
+      if constexpr (!loads) store_if(element.is_wanted, element.address, values[k]);
     }
   }
 }

@@ -13,11 +13,13 @@ target_sources(dtpack_core PRIVATE
   divide.cpp
   indices.cpp
   pieces.cpp
+  record_writer.cpp
   table_memory.cpp
   runtime.cpp
   streams.cpp
   table_cache.cpp
   table_readers.cpp
+  tiles.cpp
   transfer.cpp
 )
 target_include_directories(dtpack_core SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

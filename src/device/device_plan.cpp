@@ -3,6 +3,8 @@
 #include <bit>
 #include <span>
 
+#include "kernels/pieces_job.hpp"
+
 namespace dtpack::device {
 namespace {
 
@@ -48,9 +50,8 @@ std::size_t device_bytes(const detail::Plan& plan) {
   if (const detail::Runs* runs = plan.root.leaf.runs) {
     std::size_t axes = 0;
     for (const detail::Run& run : runs->items) axes += run.axes.size();
-    bytes += padded(axes * sizeof(StoredAxis)) +
-             padded(runs->items.size() * sizeof(kernels::StoredRun)) +
-             padded((runs->items.size() + 1) * sizeof(std::uint64_t));
+    bytes +=
+        padded(axes * sizeof(StoredAxis)) + padded(runs->items.size() * sizeof(kernels::StoredRun));
   }
   return bytes;
 }
@@ -100,24 +101,19 @@ void DevicePlan::upload(const detail::Runs& runs, Uploader& uploader) {
   std::vector<StoredAxis> axes;
   std::vector<kernels::StoredRun> stored;
   std::uint64_t packed_offset = 0;
-  first_tiles_ = {0};
   for (const detail::Run& run : runs.items) {
-    const auto bytes = static_cast<std::uint64_t>(run.bytes);
-    stored.push_back(
-        {.nest = {translate<std::uint64_t>(run.leaf), static_cast<std::uint32_t>(run.axes.size()),
-                  uploader.next() + axes.size() * sizeof(StoredAxis)},
-         .offset = run.offset,
-         .packed_offset = packed_offset,
-         .bytes = bytes,
-         .alignment_bits = alignment_bits(run.nest()),
-         .mean_block_bytes = bytes / block_count(run.nest())});
+    stored.push_back({.leaf = translate<std::uint64_t>(run.leaf),
+                      .axes = uploader.next() + axes.size() * sizeof(StoredAxis),
+                      .rank = static_cast<std::uint32_t>(run.axes.size()),
+                      .alignment_bits = static_cast<std::uint32_t>(alignment_bits(run.nest())),
+                      .offset = run.offset,
+                      .packed_offset = packed_offset,
+                      .bytes = static_cast<std::uint64_t>(run.bytes)});
     for (const detail::Axis& axis : run.axes) axes.push_back(translate<std::uint64_t>(axis));
-    packed_offset += bytes;
-    first_tiles_.push_back(first_tiles_.back() + (bytes - 1) / kernels::run_tile_bytes + 1);
+    packed_offset += run.bytes;
   }
   uploader.add(axes);
   runs_address_ = uploader.add(stored);
-  first_tiles_address_ = uploader.add(first_tiles_);
 }
 
 kernels::Table DevicePlan::translate(const detail::Table& table) const {
@@ -126,24 +122,7 @@ kernels::Table DevicePlan::translate(const detail::Table& table) const {
 
 kernels::Segments DevicePlan::translate(const detail::Segments& segments) const {
   return {translate(segments.offsets), translate(segments.starts), directories_.at(&segments),
-          directory_shift(segments)};
-}
-
-void DevicePlan::translate(const detail::Runs& runs, kernels::RunsJob& job) const {
-  const auto tile_of = [&](std::uint64_t position) {
-    const auto repetition_bytes = static_cast<std::uint64_t>(runs.starts.back());
-    const auto in_runs = static_cast<std::int64_t>(position % repetition_bytes);
-    const std::int64_t run = runs.starts.floor_index(in_runs);
-    return position / repetition_bytes * first_tiles_.back() + first_tiles_[run] +
-           (in_runs - runs.starts[run]) / kernels::run_tile_bytes;
-  };
-  job.runs = runs_address_;
-  job.first_tiles = first_tiles_address_;
-  job.run_count = static_cast<std::uint32_t>(runs.items.size());
-  job.tiles_per_repetition =
-      kernels::make_divisor<std::uint64_t>(static_cast<std::int64_t>(first_tiles_.back()));
-  job.first_tile = tile_of(job.ends.begin);
-  job.end_tile = tile_of(job.ends.end - 1) + 1;
+          directory_shift(segments), kernels::make_divisor<std::uint32_t>(segments.count())};
 }
 
 }  // namespace dtpack::device

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <unordered_map>
-#include <vector>
 
 #include "device/table_memory.hpp"
 #include "kernels/jobs.hpp"
@@ -38,8 +37,6 @@ class DevicePlan {
     for (std::uint32_t d = 0; d < result.rank; ++d) result.axes[d] = translate<Index>(nest.axes[d]);
   }
 
-  /// Fills in the job's runs, and its tiles for the window that it holds.
-  void translate(const detail::Runs& runs, kernels::RunsJob& job) const;
   [[nodiscard]] kernels::Address runs_address() const { return runs_address_; }
   [[nodiscard]] kernels::Segments translate(const detail::Segments& segments) const;
 
@@ -55,8 +52,6 @@ class DevicePlan {
   std::unordered_map<const detail::Segments*, kernels::Address> directories_;
   // A plan has at most one list of runs.
   kernels::Address runs_address_ = 0;
-  kernels::Address first_tiles_address_ = 0;
-  std::vector<std::uint64_t> first_tiles_;  ///< With the total as one more entry.
 };
 
 }  // namespace dtpack::device

@@ -1,16 +1,18 @@
-// Writes the general kernel's records, and launches it.
+// Shares a move's pieces out among launches of the general kernel.
 #include "device/pieces.hpp"
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "device/record_writer.hpp"
 #include "device/runtime.hpp"
 #include "device/table_cache.hpp"
 #include "kernels/launchers.hpp"
+#include "type/basic_info.hpp"
 
 namespace dtpack::device {
 
@@ -23,137 +25,74 @@ struct StoredPieces {
 
 namespace {
 
+using arithmetic::Operation;
+using detail::Nest;
 using detail::Operand;
 using detail::Piece;
 using detail::PiecesMove;
 using kernels::Address;
-using kernels::PieceRecord;
-using Word = std::uint64_t;
-
-template <class Record>
-constexpr std::size_t words_of = sizeof(Record) / sizeof(Word);
+using Word = RecordWriter::Word;
 
 constexpr std::size_t job_capacity = kernels::LargePiecesJob::capacity;
+/// Up to so many runs may become pieces, so that those which are transposes get their tiles.
+constexpr std::size_t max_split_runs = 32;
 
-kernels::Table borrowed(const detail::Table& table) {
-  return {reinterpret_cast<Address>(table.storage().data()), table.is_wide()};
-}
-
-std::uint64_t tiles_in(std::int64_t bytes) {
-  return detail::divide_up(bytes, kernels::piece_tile_bytes);
-}
-
-/// Room enough for a piece's records.
-std::size_t words_for(const Piece& piece) {
-  const Operand& side = piece.operand;
-  return words_of<PieceRecord> + words_of<kernels::SideRecord> +
-         side.nest.axes.size() * words_of<kernels::Axis<Word>> +
-         (side.nest.leaf.is_block() ? 0 : words_of<kernels::Segments>)+(
-             side.selection != nullptr ? words_of<kernels::IndexList> : 0);
-}
-
-/// Fills a buffer with records. The pieces' own wait at its far end until their sides are written.
-class Writer {
+class OnePiece final : public detail::PieceList {  // NOLINT(*-virtual-class-destructor)
  public:
-  explicit Writer(std::span<Word> words) : words_(words) {}
-
-  [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(size_); }
-  [[nodiscard]] std::span<const Word> written() const { return words_.first(size_); }
-  [[nodiscard]] std::uint32_t piece_count() const { return piece_count_; }
-  [[nodiscard]] bool has_room_for(const Piece& piece) const {
-    return size_ + (piece_count_ + 1) * words_of<PieceRecord> + words_for(piece) <= words_.size();
-  }
-
-  template <class Record>
-  void add(const Record& record) {
-    std::memcpy(&words_[size_], &record, sizeof record);
-    size_ += words_of<Record>;
-  }
-
-  /// A dense side, which needs no plan.
-  void add_dense_side(const Operand& side) {
-    add(kernels::SideRecord{side.base + side.nest.offset, {}, 0, 0, false, false, false});
-  }
-
-  void add_side(const Operand& side, const DevicePlan& plan) {
-    const detail::Nest& nest = side.nest;
-    if (nest.is_dense()) return add_dense_side(side);
-    add(kernels::SideRecord{side.base + nest.offset, kernels::make_divisor<Word>(nest.leaf.bytes),
-                            static_cast<std::uint32_t>(alignment_bits(nest)),
-                            static_cast<std::uint8_t>(nest.axes.size()),
-                            nest.leaf.segments != nullptr, nest.leaf.runs != nullptr,
-                            side.selection != nullptr});
-    const std::size_t selected_axis = add_axes(side, plan);
-    if (nest.leaf.segments != nullptr) add(plan.translate(*nest.leaf.segments));
-    if (nest.leaf.runs != nullptr)
-      add(kernels::RunList{plan.runs_address(), nest.leaf.runs->items.size()});
-    if (const detail::Selection* selection = side.selection) {
-      add(kernels::IndexList{selected_axis, static_cast<Word>(selection->bound),
-                             selection->count ? borrowed(*selection->count) : kernels::Table{},
-                             reinterpret_cast<Address>(selection->status)});
-    }
-  }
-
-  void add_piece(const Piece& piece, const DevicePlan& plan) {
-    const PieceRecord record{end_.first_tile, static_cast<Word>(piece.bytes_before),
-                             static_cast<Word>(piece.elements_before), size(), piece.type};
-    std::memcpy(waiting(piece_count_++), &record, sizeof record);
-    add_side(piece.operand, plan);
-    end_.first_tile += tiles_in(piece.operand.nest.bytes);
-    end_.bytes_before = record.bytes_before + piece.operand.nest.bytes;
-  }
-
-  /// Appends the list of pieces, and returns where it starts.
-  std::uint32_t finish_pieces() {
-    constexpr std::size_t words = words_of<PieceRecord>;
-    for (std::size_t i = 0; i < piece_count_ / 2; ++i) {
-      std::swap_ranges(waiting(i), waiting(i) + words, waiting(piece_count_ - 1 - i));
-    }
-    const std::uint32_t start = size();
-    std::memmove(&words_[size_], waiting(piece_count_ - 1), piece_count_ * sizeof(PieceRecord));
-    size_ += piece_count_ * words;
-    add(end_);
-    return start;
-  }
+  explicit OnePiece(const Piece& piece) : piece_(piece) {}
+  void for_each(const Visit& visit) const override { visit(piece_); }
 
  private:
-  [[nodiscard]] Word* waiting(std::size_t piece) const {
-    return &words_[words_.size() - (piece + 1) * words_of<PieceRecord>];
-  }
-
-  /// Returns which of them goes through run-time indices.
-  std::size_t add_axes(const Operand& side, const DevicePlan& plan) {
-    std::size_t selected = 0;
-    for (std::size_t d = 0; d < side.nest.axes.size(); ++d) {
-      const detail::Axis& axis = side.nest.axes[d];
-      if (side.selection == nullptr || axis.table != &side.selection->indices) {
-        add(plan.translate<Word>(axis));
-        continue;
-      }
-      selected = d;
-      add(kernels::Axis<Word>{kernels::make_divisor<Word>(axis.count), axis.table->scale(),
-                              borrowed(*axis.table)});
-    }
-    return selected;
-  }
-
-  std::span<Word> words_;
-  std::size_t size_ = 0;
-  std::uint32_t piece_count_ = 0;
-  PieceRecord end_{};
+  Piece piece_;
 };
+
+/// Turns a number of the piece's bytes into as many elements' bytes on the other side.
+std::int64_t in_other_bytes(std::int64_t bytes, const Piece& piece, const Operation& operation) {
+  if (!operation.converts) return bytes;
+  return bytes / detail::info(piece.type).size * detail::info(operation.other_type).size;
+}
+
+/// For a move to or from dense memory.
+Tiles tiles_of(const Operand& piece, const Tuning& tuning) {
+  return {piece.nest.bytes,
+          piece.selection == nullptr ? tiling_of(piece.nest, tuning) : std::nullopt};
+}
+
+/// A transpose keeps its tiles only if each of its rows lies in one block of the other side.
+Tiles tiles_of(const Piece& piece, const PiecesMove& move, const Tuning& tuning) {
+  Tiles tiles = tiles_of(piece.operand, tuning);
+  const Nest& other = move.other.nest;
+  if (!tiles.tiling || other.is_dense()) return tiles;
+  const auto row_bytes = static_cast<std::int64_t>(tiles.tiling->row_bytes);
+  if (move.other.selection != nullptr || !other.leaf.is_block() ||
+      piece.bytes_before % row_bytes != 0 ||
+      other.leaf.bytes % in_other_bytes(row_bytes, piece, move.operation) != 0) {
+    tiles.tiling.reset();
+  }
+  return tiles;
+}
+
+bool has_transposed_run(const Nest& nest, const Tuning& tuning) {
+  const detail::Runs* runs = nest.leaf.runs;
+  return runs != nullptr && nest.axes.empty() && runs->items.size() <= max_split_runs &&
+         std::ranges::any_of(runs->items, [&](const detail::Run& run) {
+           return tiling_of(run.nest(), tuning).has_value();
+         });
+}
 
 /// One launch, as its pieces are added.
 class Launch {
  public:
   // NOLINTNEXTLINE(*-member-init): the words are written before they are read
-  Launch(const PiecesMove& move, Stream stream) : move_(move), stream_(stream), tables_(stream) {
+  Launch(const PiecesMove& move, Stream stream, const Tuning& tuning)
+      : move_(move), stream_(stream), tables_(stream), tuning_(tuning) {
     header_.operation = move.operation;
     header_.pieces_are_source = move.pieces_are_source;
-    header_.other_is_packed = move.other.type == nullptr;
+    header_.realign_min_block_words = static_cast<std::uint16_t>(std::min<std::int64_t>(
+        tuning.realign_min_block_words, std::numeric_limits<std::uint16_t>::max()));
     header_.begin = static_cast<Word>(move.begin);
     header_.end = static_cast<Word>(move.end);
-    if (header_.other_is_packed) {
+    if (move.other.type == nullptr) {
       writer_.add_dense_side(move.other);
     } else {
       writer_.add_side(move.other, tables_.plan_for(*move.other.type));
@@ -163,8 +102,9 @@ class Launch {
   [[nodiscard]] bool has_room_for(const Piece& piece) const { return writer_.has_room_for(piece); }
 
   void add(const Piece& piece) {
-    count_tiles(piece);
-    writer_.add_piece(piece, tables_.plan_for(*piece.operand.type));
+    const Tiles tiles = tiles_of(piece, move_, tuning_);
+    count_tiles(piece, tiles);
+    writer_.add_piece(piece, tiles, tables_.plan_for(*piece.operand.type));
   }
 
   void run() {
@@ -183,7 +123,7 @@ class Launch {
     header_.stored_table = stored->memory->address();
     header_.pointers_word = writer_.size();
     move_.pieces.for_each([this](const Piece& piece) {
-      count_tiles(piece);
+      count_tiles(piece, tiles_of(piece.operand, default_tuning));
       writer_.add(Address{piece.operand.base});
     });
     tables_.add(stored);
@@ -193,14 +133,12 @@ class Launch {
 
  private:
   /// Extends the range of tiles by those of `piece` that the window touches.
-  void count_tiles(const Piece& piece) {
-    const std::int64_t bytes = piece.operand.nest.bytes;
+  void count_tiles(const Piece& piece, const Tiles& tiles) {
     const std::int64_t begin = move_.begin - piece.bytes_before;
     const std::int64_t end = move_.end - piece.bytes_before;
-    if (begin >= 0 && begin < bytes)
-      header_.first_tile = tiles_ + begin / kernels::piece_tile_bytes;
-    if (end > 0) header_.end_tile = tiles_ + tiles_in(std::min(end, bytes));
-    tiles_ += tiles_in(bytes);
+    if (begin >= 0 && begin < tiles.bytes) header_.first_tile = tiles_ + tiles.first_from(begin);
+    if (end > 0) header_.end_tile = tiles_ + tiles.end_before(std::min(end, tiles.bytes));
+    tiles_ += tiles.count();
   }
 
   void launch() const {
@@ -210,24 +148,86 @@ class Launch {
   const PiecesMove& move_;
   Stream stream_;
   LaunchTables tables_;
+  const Tuning& tuning_;
   kernels::PiecesHeader header_{};
   std::uint64_t tiles_ = 0;
   std::array<Word, job_capacity> words_;
-  Writer writer_{words_};
+  RecordWriter writer_{words_};
 };
+
+/// As many launches as the pieces need.
+class Launches {
+ public:
+  Launches(const PiecesMove& move, Stream stream, const Tuning& tuning)
+      : move_(move),
+        stream_(stream),
+        tuning_(tuning),
+        launch_(std::in_place, move, stream, tuning) {}
+
+  void run(const SharedPieces& stored) {
+    if (launch_->try_stored(stored)) return;
+    move_.pieces.for_each([this](const Piece& piece) {
+      has_transposed_run(piece.operand.nest, tuning_) ? add_runs(piece) : add(piece);
+    });
+    launch_->run();
+  }
+
+ private:
+  void add(const Piece& piece) {
+    const std::int64_t bytes = piece.operand.nest.bytes;
+    if (bytes == 0 || piece.bytes_before >= move_.end || piece.bytes_before + bytes <= move_.begin)
+      return;
+    if (!launch_->has_room_for(piece)) {
+      launch_->run();
+      launch_.emplace(move_, stream_, tuning_);
+    }
+    launch_->add(piece);
+  }
+
+  void add_runs(Piece piece) {
+    const Nest whole = piece.operand.nest;
+    piece.operand.base += whole.offset;
+    for (const detail::Run& run : whole.leaf.runs->items) {
+      piece.operand.nest = run.nest();
+      add(piece);
+      piece.bytes_before += run.bytes;
+      if (move_.operation.converts)
+        piece.elements_before += run.bytes / detail::info(piece.type).size;
+    }
+  }
+
+  const PiecesMove& move_;
+  Stream stream_;
+  const Tuning& tuning_;
+  std::optional<Launch> launch_;
+};
+
+/// Only a piece gets tiles, so the two sides of a move between layouts may have to change places.
+void enqueue_swapped(const PiecesMove& move, const Piece& piece, Stream stream) {
+  Operation operation = move.operation;
+  const OnePiece other({move.other, operation.converts ? operation.other_type : piece.type, 0, 0});
+  operation.other_type = piece.type;
+  const PiecesMove swapped{other,
+                           piece.operand,
+                           !move.pieces_are_source,
+                           operation,
+                           in_other_bytes(move.begin, piece, move.operation),
+                           in_other_bytes(move.end, piece, move.operation)};
+  Launches(swapped, stream, default_tuning).run({});
+}
 
 }  // namespace
 
 SharedPieces store_pieces(const detail::PieceList& pieces) {
-  std::size_t capacity = words_of<PieceRecord>;
-  pieces.for_each([&](const Piece& piece) { capacity += words_for(piece); });
+  std::size_t capacity = RecordWriter::words_of<kernels::PieceRecord>;
+  pieces.for_each([&](const Piece& piece) { capacity += RecordWriter::words_for(piece); });
   std::vector<Word> words(capacity);
-  Writer writer(words);
+  RecordWriter writer(words);
   auto stored = std::make_shared<StoredPieces>();
   pieces.for_each([&](Piece piece) {
     piece.operand.base = 0;
     stored->plans.push_back(uploaded_plan(*piece.operand.type));
-    writer.add_piece(piece, *stored->plans.back());
+    writer.add_piece(piece, tiles_of(piece.operand, default_tuning), *stored->plans.back());
   });
   stored->count = writer.piece_count();
   stored->pieces_word = writer.finish_pieces();
@@ -236,25 +236,26 @@ SharedPieces store_pieces(const detail::PieceList& pieces) {
 }
 
 void enqueue(const PiecesMove& move, const SharedPieces& stored, Stream stream) {
-  struct {
-    const PiecesMove& move;
-    Stream stream;
-    std::optional<Launch> launch;
+  if (move.other.type != nullptr && tiles_of(move.other, default_tuning).tiling) {
+    // A move between layouts has one piece.
+    return move.pieces.for_each([&](const Piece& piece) { enqueue_swapped(move, piece, stream); });
+  }
+  Launches(move, stream, default_tuning).run(stored);
+}
 
-    void operator()(const Piece& piece) {
-      const std::int64_t bytes = piece.operand.nest.bytes;
-      if (bytes == 0 || piece.bytes_before >= move.end || piece.bytes_before + bytes <= move.begin)
-        return;
-      if (!launch->has_room_for(piece)) {
-        launch->run();
-        launch.emplace(move, stream);
-      }
-      launch->add(piece);
-    }
-  } add{move, stream, std::optional<Launch>(std::in_place, move, stream)};
-  if (add.launch->try_stored(stored)) return;
-  move.pieces.for_each(std::ref(add));
-  add.launch->run();
+void enqueue_as_piece(const detail::Transfer& transfer, const detail::Node& type, Stream stream,
+                      const Tuning& tuning) {
+  const Nest& nest = transfer.nest;
+  const OnePiece piece(
+      {{reinterpret_cast<Address>(transfer.memory) - nest.offset, nest, &type, nullptr},
+       Basic::byte,
+       0,
+       0});
+  const Operand packed{
+      reinterpret_cast<Address>(transfer.packed) - transfer.begin, {}, nullptr, nullptr};
+  const PiecesMove move{piece, packed,         transfer.direction == detail::Direction::pack,
+                        {},    transfer.begin, transfer.end};
+  Launches(move, stream, tuning).run({});
 }
 
 }  // namespace dtpack::device

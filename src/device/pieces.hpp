@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
+#include "device/tuning.hpp"
 #include "dtpack/memory.hpp"
 #include "plan/pieces.hpp"
+#include "plan/transfer.hpp"
 
 namespace dtpack::device {
 
@@ -19,12 +22,12 @@ using SharedPieces = std::shared_ptr<const StoredPieces>;
 /// arguments; without, it takes as many launches as it needs to pass all their records.
 void enqueue(const detail::PiecesMove& move, const SharedPieces& stored, Stream stream);
 
-// For checked mode. These read run-time indices in the stream's order, and wait.
+/// Queues a pack or unpack of a nest that is folded from the plan of `type`.
+void enqueue_as_piece(const detail::Transfer& transfer, const detail::Node& type, Stream stream,
+                      const Tuning& tuning);
 
-[[nodiscard]] std::int64_t read_entry(const detail::Table& table, std::int64_t index,
-                                      Stream stream);
-/// Of the first `count`, at least one.
-[[nodiscard]] detail::IndexSummary summarize_indices(const detail::Table& indices,
-                                                     std::int64_t count, Stream stream);
+/// For checked mode: reads the first `count` run-time indices in the stream's order, and waits.
+[[nodiscard]] std::vector<std::int64_t> read_entries(const detail::Table& table, std::int64_t count,
+                                                     Stream stream);
 
 }  // namespace dtpack::device

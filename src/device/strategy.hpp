@@ -10,13 +10,13 @@
 
 namespace dtpack::device {
 
-enum class Strategy : std::uint8_t { small_nest, general_nest, transpose, runs };
+enum class Strategy : std::uint8_t { small_nest, large_nest, transpose, general };
 
 struct Choice {
   /// Whether a transpose gains from tiles shows only once its job is laid out, so that is kept.
   std::optional<kernels::TransposeJob> transpose;
-  Strategy strategy = Strategy::runs;
-  std::uint32_t word_bytes = 1;  ///< Runs leave this and `realigns` to each tile.
+  Strategy strategy = Strategy::general;
+  std::uint32_t word_bytes = 1;  ///< The general kernel finds this and `realigns` for each tile.
   bool realigns = false;
 };
 

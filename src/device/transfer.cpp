@@ -5,6 +5,7 @@
 #include <set>
 
 #include "device/cuda_check.hpp"
+#include "device/pieces.hpp"
 #include "device/runtime.hpp"
 #include "device/strategy.hpp"
 #include "device/table_cache.hpp"
@@ -19,27 +20,11 @@ using kernels::Address;
 using kernels::Ends;
 using kernels::LaunchOptions;
 
-Ends ends_of(const detail::Transfer& transfer, detail::AddressRange bounds) {
-  const auto packed = reinterpret_cast<Address>(transfer.packed);
+Ends ends_of(const detail::Transfer& transfer) {
   const auto begin = static_cast<std::uint64_t>(transfer.begin);
-  const auto end = static_cast<std::uint64_t>(transfer.end);
-  if (transfer.direction == detail::Direction::unpack) bounds = {packed, packed + (end - begin)};
   return {reinterpret_cast<Address>(transfer.memory),
-          packed - begin,
-          begin,
-          end,
-          bounds.begin,
-          bounds.end};
-}
-
-cudaError_t launch_runs(const Nest& nest, const Ends& ends, const DevicePlan& plan,
-                        const LaunchOptions& options, const Tuning& tuning) {
-  kernels::RunsJob job{};
-  job.ends = ends;
-  job.realign_min_block_bytes = static_cast<std::uint64_t>(tuning.realign_min_block_bytes);
-  plan.translate(nest, job.repetitions);
-  plan.translate(*nest.leaf.runs, job);
-  return kernels::launch_runs(job, options);
+          reinterpret_cast<Address>(transfer.packed) - begin, begin,
+          static_cast<std::uint64_t>(transfer.end)};
 }
 
 template <class KernelNest>
@@ -59,22 +44,12 @@ cudaError_t launch_transpose(const Nest& nest, kernels::TransposeJob& job, const
   return kernels::launch_transpose(job, options);
 }
 
-cudaError_t launch(const Nest& nest, const Ends& ends, const DevicePlan& plan,
-                   LaunchOptions options, const Tuning& tuning) {
-  Choice choice = choose_strategy(nest, ends, tuning);
-  options.word_bytes = choice.word_bytes;
-  options.realigns = choice.realigns;
-  switch (choice.strategy) {
-    case Strategy::small_nest:
-      return launch_nest<kernels::SmallNest>(nest, ends, plan, options);
-    case Strategy::general_nest:
-      return launch_nest<kernels::GeneralNest>(nest, ends, plan, options);
-    case Strategy::transpose:
-      return launch_transpose(nest, *choice.transpose, plan, options);
-    case Strategy::runs:
-      break;
-  }
-  return launch_runs(nest, ends, plan, options, tuning);
+cudaError_t launch(const Nest& nest, const Ends& ends, Choice& choice, const DevicePlan& plan,
+                   const LaunchOptions& options) {
+  if (choice.transpose) return launch_transpose(nest, *choice.transpose, plan, options);
+  return choice.strategy == Strategy::small_nest
+             ? launch_nest<kernels::SmallNest>(nest, ends, plan, options)
+             : launch_nest<kernels::LargeNest>(nest, ends, plan, options);
 }
 
 void load_kernels() {
@@ -84,8 +59,7 @@ void load_kernels() {
   const std::lock_guard lock(mutex);
   if (loaded_devices->contains(device)) return;
   for (const auto preload : {kernels::preload_divide_kernels, kernels::preload_nest_kernels,
-                             kernels::preload_pieces_kernels, kernels::preload_runs_kernels,
-                             kernels::preload_transpose_kernels}) {
+                             kernels::preload_pieces_kernels, kernels::preload_transpose_kernels}) {
     check(preload(), "loading dtpack's kernels");
   }
   loaded_devices->insert(device);
@@ -93,13 +67,15 @@ void load_kernels() {
 
 }  // namespace
 
-void enqueue(const detail::Transfer& transfer, const detail::Node& type,
-             detail::AddressRange bounds, Stream stream, const Tuning& tuning) {
-  const LaunchOptions options{.packs = transfer.direction == detail::Direction::pack,
-                              .stream = stream.handle()};
+void enqueue(const detail::Transfer& transfer, const detail::Node& type, Stream stream,
+             const Tuning& tuning) {
+  const Ends ends = ends_of(transfer);
+  Choice choice = choose_strategy(transfer.nest, ends, tuning);
+  if (choice.strategy == Strategy::general) return enqueue_as_piece(transfer, type, stream, tuning);
+  const LaunchOptions options{transfer.direction == detail::Direction::pack, choice.word_bytes,
+                              stream.handle()};
   LaunchTables tables(stream);
-  tables.launched(
-      launch(transfer.nest, ends_of(transfer, bounds), tables.plan_for(type), options, tuning));
+  tables.launched(launch(transfer.nest, ends, choice, tables.plan_for(type), options));
 }
 
 void prepare(const detail::Node& type) {

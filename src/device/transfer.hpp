@@ -8,9 +8,9 @@
 namespace dtpack::device {
 
 /// Queues a pack or unpack on the current device, in one launch. The nest is folded from the plan
-/// of `type`, and `bounds` are its true bounds.
-void enqueue(const detail::Transfer& transfer, const detail::Node& type,
-             detail::AddressRange bounds, Stream stream, const Tuning& tuning = default_tuning);
+/// of `type`.
+void enqueue(const detail::Transfer& transfer, const detail::Node& type, Stream stream,
+             const Tuning& tuning = default_tuning);
 
 /// Uploads the tables of the type's plan to the current device, and loads the kernels there.
 void prepare(const detail::Node& type);

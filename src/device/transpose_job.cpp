@@ -94,17 +94,21 @@ TileSide side_along(const Nest& nest, std::size_t d) {
 
 }  // namespace
 
+std::optional<std::size_t> transposed_axis(const Nest& nest) {
+  const auto word = static_cast<std::uint64_t>(nest.leaf.bytes);
+  if (!nest.leaf.is_block() || word > kernels::vector_bytes || !std::has_single_bit(word))
+    return std::nullopt;
+  return fastest_outer_loop(nest, sector_bytes);
+}
+
 std::optional<TransposeJob> transpose_job(const Nest& nest, const kernels::Ends& ends,
                                           const Tuning& tuning) {
+  const std::optional<std::size_t> fast_axis = transposed_axis(nest);
+  if (!fast_axis || nest.axes.size() > kernels::transpose_max_rank) return std::nullopt;
   const auto word = static_cast<std::uint64_t>(nest.leaf.bytes);
-  if (!nest.leaf.is_block() || word > kernels::vector_bytes || !std::has_single_bit(word) ||
-      nest.axes.size() > kernels::transpose_max_rank) {
-    return std::nullopt;
-  }
-  const std::optional<std::size_t> fast_axis = fastest_outer_loop(nest, sector_bytes);
   const std::uint64_t bits =
       alignment_bits(nest) | ends.memory | ends.packed | ends.begin | ends.end;
-  if (!fast_axis || bits % word != 0) return std::nullopt;
+  if ((bits & (word - 1)) != 0) return std::nullopt;
 
   TransposeJob job{};
   job.ends = ends;

@@ -46,8 +46,8 @@ void give_to_graph(Stream /*stream*/,
 void divide(std::span<float> /*values*/, int /*divisor*/, Stream /*stream*/) { refuse(); }
 void divide(std::span<double> /*values*/, int /*divisor*/, Stream /*stream*/) { refuse(); }
 
-void enqueue(const detail::Transfer& /*transfer*/, const detail::Node& /*type*/,
-             detail::AddressRange /*bounds*/, Stream /*stream*/, const Tuning& /*tuning*/) {
+void enqueue(const detail::Transfer& /*transfer*/, const detail::Node& /*type*/, Stream /*stream*/,
+             const Tuning& /*tuning*/) {
   refuse();
 }
 void prepare(const detail::Node& /*type*/) { refuse(); }
@@ -58,10 +58,7 @@ void enqueue(const detail::PiecesMove& /*move*/, const SharedPieces& /*stored*/,
              Stream /*stream*/) {
   refuse();
 }
-std::int64_t read_entry(const detail::Table& /*table*/, std::int64_t /*index*/, Stream /*stream*/) {
-  refuse();
-}
-detail::IndexSummary summarize_indices(const detail::Table& /*indices*/, std::int64_t /*count*/,
+std::vector<std::int64_t> read_entries(const detail::Table& /*table*/, std::int64_t /*count*/,
                                        Stream /*stream*/) {
   refuse();
 }

@@ -53,7 +53,7 @@ std::string host_strategy(const Nest& nest) {
 }
 
 std::string device_strategy(const Nest& nest, const View& view) {
-  if (ViewAccess::selection(view) != nullptr)
+  if (ViewAccess::selection(view) != nullptr || nest.leaf.runs != nullptr)
     return "general kernel, with a word size for each tile";
   kernels::Ends ends{};
   ends.memory = ViewAccess::address(view, nest.offset);
@@ -64,14 +64,14 @@ std::string device_strategy(const Nest& nest, const View& view) {
   switch (choice.strategy) {
     case device::Strategy::small_nest:
       return "nest kernel, 32-bit indices, " + words;
-    case device::Strategy::general_nest:
+    case device::Strategy::large_nest:
       return "nest kernel, 64-bit indices, " + words;
     case device::Strategy::transpose:
       return "transpose kernel, shared-memory tiles of " + words;
-    case device::Strategy::runs:
+    case device::Strategy::general:
       break;
   }
-  return "runs kernel, with a word size for each tile";
+  return "general kernel, " + words;
 }
 
 std::int64_t table_bytes(const detail::Plan& plan) {

@@ -75,8 +75,7 @@ bool try_as_packed(const Call& call, const View& source, const View& destination
     return call.threads.parts_for(window.length) == 1 &&
            host::try_run(transfer, operation, element.summary.basic.value_or(Basic::byte));
   }
-  if (operation.is_plain())
-    device::enqueue(transfer, element, ViewAccess::bounds(view), call.stream);
+  if (operation.is_plain()) device::enqueue(transfer, element, call.stream);
   return operation.is_plain();
 }
 

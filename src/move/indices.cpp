@@ -63,9 +63,15 @@ bool all_under(const Entry* entries, std::int64_t count, std::int64_t bound) {
   return static_cast<Entry>(signs) >= 0;
 }
 
-IndexSummary summarize_on_host(const Table& indices, std::int64_t count) {
-  std::vector<std::int64_t> sorted(count);
-  for (std::int64_t i = 0; i < count; ++i) sorted[i] = indices.entry(i);
+std::vector<std::int64_t> read_entries(const Table& table, std::int64_t count,
+                                       const IndexChecks& checks) {
+  if (checks.on_device) return device::read_entries(table, count, checks.stream);
+  std::vector<std::int64_t> entries(count);
+  for (std::int64_t i = 0; i < count; ++i) entries[i] = table.entry(i);
+  return entries;
+}
+
+IndexSummary summarize(std::vector<std::int64_t> sorted) {
   std::ranges::sort(sorted);
   IndexSummary summary{sorted.front(), sorted.back()};
   if (const auto repeat = std::ranges::adjacent_find(sorted); repeat != sorted.end())
@@ -76,9 +82,8 @@ IndexSummary summarize_on_host(const Table& indices, std::int64_t count) {
 std::int64_t count_in_use(std::string_view call, const Selection& selection,
                           const IndexChecks& checks) {
   if (!selection.count) return selection.indices.size();
-  const std::int64_t count = checks.on_device
-                                 ? device::read_entry(*selection.count, 0, checks.stream)
-                                 : selection.count->entry(0);
+  const std::int64_t count =
+      checks.on_device ? read_entries(*selection.count, 1, checks)[0] : selection.count->entry(0);
   if (count >= 0 && count <= selection.indices.size()) return count;
   fail(ErrorCode::out_of_range, call, ": the count of indices is ", count,
        ", but there is room for ", selection.indices.size());
@@ -97,9 +102,7 @@ void require_valid_indices(std::string_view call, const View& view, const IndexC
                          : all_under(indices.entries<std::int32_t>(), count, selection->bound))) {
     return;
   }
-  const IndexSummary summary = checks.on_device
-                                   ? device::summarize_indices(indices, count, checks.stream)
-                                   : summarize_on_host(indices, count);
+  const IndexSummary summary = summarize(read_entries(indices, count, checks));
   if (summary.lowest < 0 || summary.highest >= selection->bound) {
     fail(ErrorCode::out_of_range, call, ": index ",
          summary.lowest < 0 ? summary.lowest : summary.highest, " is outside dimension ",

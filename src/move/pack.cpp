@@ -46,8 +46,7 @@ template <Direction direction>
   if (gpu) {
     const device::DeviceGuard guard(*gpu);
     if (checked) require_no_capture(call, options.stream);
-    device::enqueue(transfer, node_of(ViewAccess::element(view)), ViewAccess::bounds(view),
-                    options.stream);
+    device::enqueue(transfer, node_of(ViewAccess::element(view)), options.stream);
   } else {
     threads.run(transfer);
   }

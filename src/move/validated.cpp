@@ -46,7 +46,7 @@ void move_one(Direction direction, const View& view, ByteRange window, std::byte
   const Transfer transfer{direction, nest,          ViewAccess::pointer(view, nest.offset),
                           packed,    window.offset, end};
   if (!stream) return host::run(transfer);
-  device::enqueue(transfer, node_of(ViewAccess::element(view)), ViewAccess::bounds(view), *stream);
+  device::enqueue(transfer, node_of(ViewAccess::element(view)), *stream);
 }
 
 template <class Real>

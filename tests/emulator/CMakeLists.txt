@@ -19,6 +19,7 @@ add_library(dtpack_emulator STATIC
   grid.cpp
   launch.cpp
   runtime.cpp
+  sectors.cpp
   stream.cpp)
 cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH tests_dir)
 cmake_path(GET tests_dir PARENT_PATH root_dir)

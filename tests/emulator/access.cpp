@@ -7,6 +7,7 @@
 #include "emulator/fatal.hpp"
 #include "emulator/grid.hpp"
 #include "emulator/runtime.hpp"
+#include "emulator/sectors.hpp"
 
 namespace dtpack::emulator {
 namespace {
@@ -69,11 +70,13 @@ void check(const Access& access, CountByWidth& counts) {
 void check_load(const void* address, std::size_t bytes, std::size_t alignment,
                 std::source_location where) {
   check({"load", address, bytes, alignment, where}, totals.loads);
+  request(&Sectors::loads, address, bytes, alignment, where);
 }
 
 void check_store(const void* address, std::size_t bytes, std::size_t alignment,
                  std::source_location where) {
   check({"store", address, bytes, alignment, where}, totals.stores);
+  request(&Sectors::stores, address, bytes, alignment, where);
 }
 
 void forget_checked_ranges() {

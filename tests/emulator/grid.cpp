@@ -2,11 +2,13 @@
 
 #include <cstring>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "emulator/fatal.hpp"
 #include "emulator/fiber.hpp"
 #include "emulator/runtime.hpp"
+#include "emulator/sectors.hpp"
 
 namespace dtpack::emulator {
 namespace {
@@ -48,12 +50,16 @@ class Block {
     threads_started_ = 0;
     std::memset(shared_.get(), shared_junk, grid_.shape.shared_bytes);
     while (threads_started_ < grid_.shape.threads) resume(take_idle_fiber());
+    end_warp();
     while (!parked_.empty()) pass_barrier();
   }
 
-  void park(std::source_location barrier) {
+  /// Returns whether any thread voted.
+  bool park(std::source_location barrier, bool vote) {
+    has_vote_ = has_vote_ || vote;
     parked_.push_back({fiber_, thread_index_, barrier});
     fiber_->suspend();
+    return had_vote_;
   }
 
  private:
@@ -82,12 +88,14 @@ class Block {
 
   void pass_barrier() {
     check_convergence();
+    had_vote_ = std::exchange(has_vote_, false);
     released_.swap(parked_);
     parked_.clear();
     for (const ParkedThread& thread : released_) {
       thread_index_ = thread.index;
       resume(thread.fiber);
     }
+    end_warp();
   }
 
   void check_convergence() const {
@@ -108,6 +116,8 @@ class Block {
   std::uint32_t index_ = 0;
   std::uint32_t threads_started_ = 0;
   std::uint32_t thread_index_ = 0;
+  bool has_vote_ = false;  ///< At the barrier that threads are coming to.
+  bool had_vote_ = false;  ///< At the one that they are leaving.
   Fiber* fiber_ = nullptr;
   std::vector<ParkedThread> parked_;
   std::vector<ParkedThread> released_;
@@ -136,6 +146,8 @@ namespace dtpack::kernels {
 std::uint32_t thread_index() { return emulator::current_block().thread_index(); }
 std::uint32_t block_index() { return emulator::current_block().index(); }
 std::uint32_t grid_blocks() { return emulator::running_grid().shape.blocks; }
-void barrier(std::source_location where) { emulator::current_block().park(where); }
+bool barrier_any(bool condition, Site where) {
+  return emulator::current_block().park(where, condition);
+}
 
 }  // namespace dtpack::kernels

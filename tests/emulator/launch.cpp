@@ -1,5 +1,6 @@
 // Kernel launches: CUDA's limits, and the controls that change how a grid runs.
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "emulator/access.hpp"
@@ -13,6 +14,12 @@ constexpr std::size_t max_argument_bytes = 32'764;
 
 Order launch_order = Order::forward;
 std::uint32_t grid_limit = 0;
+std::int64_t late_load_count = 0;
+
+/// Returns whether the current device lacked it.
+bool make_resident(const void* kernel) {
+  return global<std::set<std::pair<int, const void*>>>().emplace(current_device(), kernel).second;
+}
 
 void check_limits(const kernels::LaunchShape& shape, std::size_t argument_bytes) {
   require(shape.blocks >= 1 && shape.blocks <= max_grid_blocks, cudaErrorInvalidConfiguration);
@@ -23,8 +30,9 @@ void check_limits(const kernels::LaunchShape& shape, std::size_t argument_bytes)
 
 }  // namespace
 
-cudaError_t queue_kernel(std::function<void()> thread_body, std::size_t argument_bytes,
-                         const kernels::LaunchShape& shape, cudaStream_t handle) {
+cudaError_t queue_kernel(const void* kernel, std::function<void()> thread_body,
+                         std::size_t argument_bytes, const kernels::LaunchShape& shape,
+                         cudaStream_t handle) {
   return runtime_call([&] {
     check_limits(shape, argument_bytes);
     const StreamPtr stream = find_stream(handle);
@@ -38,7 +46,17 @@ cudaError_t queue_kernel(std::function<void()> thread_body, std::size_t argument
     };
     submit(stream, {.run = std::move(run)});
     ++global<Counts>().launches;
+    if (make_resident(kernel)) ++late_load_count;
   });
+}
+
+cudaError_t load_kernel(const void* kernel) {
+  return runtime_call([&] { make_resident(kernel); });
+}
+
+std::int64_t late_loads() {
+  const auto lock = lock_runtime();
+  return late_load_count;
 }
 
 void set_order(Order order) {

@@ -6,6 +6,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -16,7 +17,7 @@
 
 #define DTPACK_DEVICE inline
 #define DTPACK_OUTLINED [[gnu::noinline]] inline
-#define DTPACK_KERNEL(max_threads) void
+#define DTPACK_KERNEL(...) void
 #define DTPACK_GRID_CONSTANT(Args) const Args&
 #define DTPACK_UNROLL
 #define DTPACK_NO_UNROLL
@@ -38,8 +39,13 @@ void* shared_memory();
 /// The running kernel's arguments. Kernels run one at a time, under the emulator's lock.
 inline std::span<const std::byte> running_arguments;
 
-cudaError_t queue_kernel(std::function<void()> thread_body, std::size_t argument_bytes,
-                         const kernels::LaunchShape& shape, cudaStream_t stream);
+cudaError_t queue_kernel(const void* kernel, std::function<void()> thread_body,
+                         std::size_t argument_bytes, const kernels::LaunchShape& shape,
+                         cudaStream_t stream);
+cudaError_t load_kernel(const void* kernel);
+
+/// The launches so far that had to load their kernel, at which CUDA may wait for the device.
+std::int64_t late_loads();
 
 }  // namespace dtpack::emulator
 
@@ -51,10 +57,15 @@ using Kernel = void (*)(DTPACK_GRID_CONSTANT(Args));
 std::uint32_t thread_index();
 std::uint32_t block_index();
 std::uint32_t grid_blocks();
-void barrier(std::source_location where = std::source_location::current());
+
+using Site = std::source_location;
+
+bool barrier_any(bool condition, Site where = Site::current());
+inline void barrier(Site where = Site::current()) { barrier_any(false, where); }
+void sit_out(Site where);
 
 template <class T>
-T ld(const void* address, std::source_location where = std::source_location::current()) {
+T ld(const void* address, Site where = Site::current()) {
   emulator::check_load(address, sizeof(T), alignof(T), where);
   std::remove_const_t<T> value;
   std::memcpy(static_cast<void*>(&value), address, sizeof(T));
@@ -62,13 +73,13 @@ T ld(const void* address, std::source_location where = std::source_location::cur
 }
 
 template <class T>
-void st(void* address, T value, std::source_location where = std::source_location::current()) {
+void st(void* address, T value, Site where = Site::current()) {
   emulator::check_store(address, sizeof(T), alignof(T), where);
   std::memcpy(address, &value, sizeof(T));
 }
 
 template <class T>
-T ld_anywhere(const void* address, std::source_location where = std::source_location::current()) {
+T ld_anywhere(const void* address, Site where = Site::current()) {
   const std::uintptr_t offset =
       reinterpret_cast<std::uintptr_t>(address) -
       reinterpret_cast<std::uintptr_t>(emulator::running_arguments.data());
@@ -107,6 +118,8 @@ inline std::uint64_t mul_high(std::uint64_t a, std::uint64_t b) {
   return static_cast<std::uint64_t>(__uint128_t{a} * b >> 64);
 }
 
+inline std::uint32_t trailing_zeros(std::uint32_t value) { return std::countr_zero(value); }
+
 inline std::uint32_t funnel_shift_right(std::uint32_t low, std::uint32_t high, std::uint32_t bits) {
   // The instruction reads only five bits of the count.
   return static_cast<std::uint32_t>((std::uint64_t{high} << 32 | low) >> (bits & 31));
@@ -121,13 +134,13 @@ cudaError_t launch(void (*kernel)(Parameter), const LaunchShape& shape, cudaStre
     emulator::running_arguments = std::as_bytes(std::span(&args, 1));
     kernel(args);
   };
-  return emulator::queue_kernel(thread_body, sizeof(Args), shape, stream);
+  return emulator::queue_kernel(reinterpret_cast<const void*>(kernel), thread_body, sizeof(Args),
+                                shape, stream);
 }
 
-/// Emulated kernels are part of the program, so there is nothing to load.
 template <class Args>
-cudaError_t preload(void (*)(Args)) {
-  return cudaSuccess;
+cudaError_t preload(void (*kernel)(Args)) {
+  return emulator::load_kernel(reinterpret_cast<const void*>(kernel));
 }
 
 }  // namespace dtpack::kernels

@@ -80,7 +80,7 @@ TEST(Explain, LongListsOfRunsAreCut) {
                                HasSubstr("\n  at 10000: loop of 100, stride 12\n"),
                                EndsWith("\n  ... 14 more runs")));
   EXPECT_EQ(runs.host_strategy, "run by run: lines along the innermost axis");
-  EXPECT_THAT(runs.device_strategy, StartsWith("runs kernel"));
+  EXPECT_THAT(runs.device_strategy, StartsWith("general kernel"));
   EXPECT_GT(runs.table_bytes, 0);
 }
 

@@ -52,11 +52,13 @@ std::vector<Path> kernel_paths() {
   return {
       on_device("chosen", std::nullopt, false),
       on_device("eager",
-                device::Tuning{.realign_min_block_bytes = 1, .transpose_min_tile_bytes = 0}, true),
+                device::Tuning{.realign_min_block_words = 1, .transpose_min_tile_bytes = 0}, true),
       on_device("words",
-                device::Tuning{.realign_min_block_bytes = never, .transpose_min_tile_bytes = never},
+                device::Tuning{.realign_min_block_words = never, .transpose_min_tile_bytes = never},
                 true),
-      on_device("general", device::Tuning{.always_general = true}, false)};
+      on_device("wide", device::Tuning{.always_wide = true}, false),
+      on_device("general", device::Tuning{.transpose_min_tile_bytes = 0, .always_general = true},
+                true)};
 }
 
 std::vector<Path> memory_paths() {
@@ -91,8 +93,8 @@ void move_on(const Path& path, Direction direction, const View& view, const View
                                   window.offset,
                                   window.offset + window.length};
   if (path.host_tuning) return host::run(transfer, *path.host_tuning);
-  device::enqueue(transfer, detail::node_of(ViewAccess::element(view)), ViewAccess::bounds(view),
-                  {}, path.device_tuning.value());
+  device::enqueue(transfer, detail::node_of(ViewAccess::element(view)), {},
+                  path.device_tuning.value());
 }
 
 }  // namespace

@@ -9,10 +9,6 @@
 #include "model/model.hpp"
 #include "support/expect.hpp"
 
-#if DTPACK_HAS_CUDA
-#include "support/cuda.hpp"
-#endif
-
 namespace dtpack::test {
 namespace {
 
@@ -52,30 +48,6 @@ TEST(Sparse, HostMovesTouchOnlyThePagesThatHoldData) {
     munmap(mapping, span);
   }
 }
-
-#if DTPACK_HAS_CUDA
-
-TEST(Sparse, DeviceOffsetsPassThirtyTwoBits) {
-  DTPACK_SKIP_WITHOUT_GPU();
-  const DeviceBytes memory(far + 65536);
-  for (const Sample& sample : far_layouts()) {
-    const Bytes data = random_bytes(sample.model.size(), sample.model.size());
-    const Buffer source(data, Memory::device);
-    const View view(memory.data(), sample.type);
-    unpack(bytes(source.data(), source.size()), view);
-    Bytes landed;
-    for (const auto [offset, length] : sample.model.iov()) {
-      const Bytes block = memory.read(offset, length);
-      landed.insert(landed.end(), block.begin(), block.end());
-    }
-    EXPECT_EQ(landed, data) << sample.type;
-    const Buffer packed(Bytes(data.size()), Memory::device);
-    pack(view, bytes(packed.data(), packed.size()));
-    EXPECT_EQ(packed.read(), data) << sample.type;
-  }
-}
-
-#endif
 
 class FarWindow : public ::testing::TestWithParam<Memory> {};
 

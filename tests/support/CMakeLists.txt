@@ -15,12 +15,7 @@ target_link_libraries(dtpack_test_allocations PRIVATE dtpack_test_base)
 if(DTPACK_HAS_CUDA)
   # The library's own objects, with its kernels compiled as C++ and the emulator for a runtime.
   set_source_files_properties(${DTPACK_KERNEL_SOURCES} PROPERTIES LANGUAGE CXX)
-  # Thrust binds references to null execution policies on purpose.
-  set_source_files_properties(${PROJECT_SOURCE_DIR}/kernels/index_checks.cu PROPERTIES
-    COMPILE_OPTIONS -fno-sanitize=null)
   add_library(dtpack_emulated STATIC $<TARGET_OBJECTS:dtpack_core> ${DTPACK_KERNEL_SOURCES})
-  list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE thrust_dirs)
-  target_include_directories(dtpack_emulated SYSTEM PRIVATE ${thrust_dirs})
   target_compile_options(dtpack_emulated PRIVATE -fno-strict-aliasing ${DTPACK_SANITIZER_OPTIONS})
   target_link_libraries(dtpack_emulated PUBLIC dtpack_internal dtpack_emulator ${DTPACK_CORE_LIBRARIES})
 endif()
