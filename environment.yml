@@ -2,7 +2,8 @@
 #
 #   conda env create -f environment.yml && conda activate dtpack && scripts/run
 #
-# A CUDA toolkit on the PATH is used. For conda's own, add cuda-nvcc, cuda-cudart-static and nccl.
+# A CUDA toolkit on the PATH is used. For conda's own, add cuda-nvcc, cuda-cudart-static,
+# cuda-cuobjdump and nccl.
 name: dtpack
 channels:
   - conda-forge

@@ -29,7 +29,7 @@ function(dtpack_add_mpi_test name ranks target)
   set_tests_properties(${name} PROPERTIES LABELS mpi TIMEOUT 600 PROCESSORS ${ranks})
 endfunction()
 
-foreach(part model support type plan inspect move external32 explain limits fuzz threads
+foreach(part model support type plan inspect move kernels external32 explain limits fuzz threads
     comm ranks faults pmpi cli python)
   add_subdirectory(${part})
 endforeach()

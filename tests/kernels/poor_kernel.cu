@@ -1,0 +1,7 @@
+// All that check_code.sh must refuse.
+__global__ void poor_kernel(unsigned* values, unsigned divisor) {
+  constexpr unsigned count = 64;
+  unsigned table[count];
+  for (unsigned i = 0; i < count; ++i) table[i] = values[i] / divisor;
+  values[threadIdx.x] = table[values[threadIdx.x] % count];
+}
