@@ -37,10 +37,7 @@ else()
 endif()
 
 if(DTPACK_HAS_CUDA)
-  add_executable(gpu_bench gpu_bench.cpp gpu_setup.cpp gpu_variants.cpp)
-  target_link_libraries(gpu_bench PRIVATE dtpack_race dtpack_workloads dtpack_runtime)
-  add_test(NAME gpu_bench COMMAND gpu_bench --benchmark_filter=/as_is)
-  set_tests_properties(gpu_bench PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "no GPU")
+  include(gpu_bench.cmake)
 endif()
 
 if(DTPACK_BUILD_PYTHON)

@@ -1,64 +1,43 @@
-// Each workload on the GPU, beside a device-to-device copy of the same payload: at its own size,
-// which shows the cost of a launch, and grown, which shows bandwidth.
+// Each workload on the GPU, beside a device-to-device copy of the same payload, its floor and its
+// peers: at its own size, which shows the cost of a launch, and grown, which shows bandwidth.
 #include <algorithm>
-#include <cstdio>
 #include <memory>
 
 #include "cli/gpu.hpp"
-#include "cli/workloads.hpp"
 #include "device/cuda_check.hpp"
-#include "gpu_setup.hpp"
+#include "device/transpose_job.hpp"
+#include "gpu_peer_kernels.hpp"
+#include "gpu_peers.hpp"
 #include "gpu_variants.hpp"
-#include "race.hpp"
+#include "plan/compile.hpp"
+
+#ifndef DTPACK_GROWN_BYTES
+#define DTPACK_GROWN_BYTES (256 << 20)
+#endif
 
 namespace dtpack::bench {
 namespace {
 
-using device::check;
+constexpr std::int64_t grown_payload_bytes = DTPACK_GROWN_BYTES;
+constexpr std::int64_t grown_span_bytes = 64 * grown_payload_bytes;
+constexpr std::int64_t small_pack_bytes = 1024;
 
-constexpr std::int64_t grown_payload_bytes = std::int64_t{256} << 20;
-constexpr std::int64_t grown_span_bytes = std::int64_t{16} << 30;
-
-using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
-
-Event make_event() {
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreate(&event), "cudaEventCreate");
-  return {event, cudaEventDestroy};
-}
-
-/// `job` queues its work on the default stream.
-Contender on_gpu(const char* name, const std::function<void()>& job) {
-  return {name, [job](std::int64_t calls) {
-            const Event start = make_event();
-            const Event stop = make_event();
-            check(cudaEventRecord(start.get()), "cudaEventRecord");
-            for (std::int64_t call = 0; call < calls; ++call) job();
-            check(cudaEventRecord(stop.get()), "cudaEventRecord");
-            check(cudaEventSynchronize(stop.get()), "cudaEventSynchronize");
-            float milliseconds = 0;
-            check(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()),
-                  "cudaEventElapsedTime");
-            return milliseconds / 1e3;
-          }};
-}
-
-void measure(Races& races, benchmark::State& state, const GpuSetup& setup,
-             void (GpuSetup::*operation)() const) {
-  races.run(state, setup.payload_bytes(),
-            {on_gpu("dtpack", [&] { (setup.*operation)(); }),
-             on_gpu("copy", [&] { setup.copy_payload(); })});
+Target target_of(const Type& type) {
+  const detail::Nest nest = plan_of(detail::node_of(type)).root.nest();
+  if (device::transposed_axis(nest)) return targets::transposes;
+  return nest.bytes / block_count(nest) >= targets::long_block_bytes ? targets::long_blocks
+                                                                     : targets::short_blocks;
 }
 
 /// Keeps the latest setup, since a grown one takes seconds to make and serves two races.
 class SetupCache {
  public:
-  const GpuSetup& get(const cli::Workload& workload, bool grown) {
+  GpuSetup& get(const cli::Workload& workload, bool grown) {
     if (!setup_ || key_ != std::pair{workload.name, grown}) {
       setup_.reset();
       const std::int64_t span_bytes = std::min(grown_span_bytes, cli::gpu::free_bytes() / 2);
-      setup_ = std::make_unique<GpuSetup>(grown ? workload.grown(grown_payload_bytes, span_bytes)
-                                                : workload.type());
+      setup_ = std::make_unique<GpuSetup>(
+          workload, grown ? workload.grown(grown_payload_bytes, span_bytes) : workload.type());
       key_ = {workload.name, grown};
     }
     return *setup_;
@@ -71,41 +50,45 @@ class SetupCache {
   std::unique_ptr<GpuSetup> setup_;
 };
 
-bool run_benchmarks(Races& races) {
-  SetupCache setups;
+GpuRace race_of(GpuSetup& setup, Direction direction, bool grown) {
+  GpuRace race = setup.race(direction);
+  race.others = peers_of(setup, direction);
+  if (grown) race.targets.push_back(target_of(setup.type()));
+  for (const Contender& peer : race.others) race.targets.push_back({peer.name, 1});
+  if (race.payload_bytes <= small_pack_bytes) {
+    race.others.push_back(on_gpu("launch", [] {
+      device::check(launch_empty_kernel(race_stream()), "launching an empty kernel");
+    }));
+    race.targets.push_back(targets::small_pack);
+  }
+  return race;
+}
+
+void add_races(GpuRaces& races, SetupCache& setups) {
   for (const bool grown : {false, true}) {
     for (const cli::Workload& workload : cli::workloads()) {
-      const std::string name = std::string(workload.name) + (grown ? "/grown" : "/as_is");
-      for (const auto& operation :
-           {std::pair{"/pack", &GpuSetup::pack}, std::pair{"/unpack", &GpuSetup::unpack}}) {
-        races.add(name + operation.first, [&races, &setups, workload, grown,
-                                           move = operation.second](benchmark::State& state) {
-          measure(races, state, setups.get(workload, grown), move);
+      const std::string name = (grown ? "grown/" : "as_is/") + std::string(workload.name) + '/';
+      for (const Direction direction : {Direction::pack, Direction::unpack}) {
+        races.add(name + name_of(direction), [&setups, &workload, grown, direction] {
+          return race_of(setups.get(workload, grown), direction, grown);
         });
       }
     }
   }
   for (const Variant& variant : variants()) {
-    races.add(variant.name + "/variant", [&races, &setups, variant](benchmark::State& state) {
+    races.add("variant/" + variant.name, [&setups, variant] {
       setups.clear();
-      const VariantSetup setup = variant.make(grown_payload_bytes);
-      races.run(state, setup.payload_bytes,
-                {on_gpu("dtpack", setup.move), on_gpu("copy", setup.copy_payload)});
+      return variant.make(grown_payload_bytes);
     });
   }
-  benchmark::AddCustomContext("GPU", cli::gpu::name());
-  return races.run_all({.tables = {"/as_is", "/grown", "/variant"}});
 }
 
 }  // namespace
 }  // namespace dtpack::bench
 
 int main(int argc, char** argv) {
-  dtpack::bench::Races races;
-  if (!races.read_options(argc, argv)) return 2;
-  if (dtpack::device_count() == 0) {
-    std::puts("gpu_bench: skipped, because there is no GPU");
-    return 0;
-  }
-  return dtpack::bench::run_benchmarks(races) ? 0 : 1;
+  dtpack::bench::GpuRaces races;
+  dtpack::bench::SetupCache setups;
+  add_races(races, setups);
+  return races.run(argc, argv);
 }

@@ -6,19 +6,14 @@
 #include <string>
 #include <vector>
 
-namespace dtpack::bench {
+#include "gpu_races.hpp"
 
-/// Its functions own the buffers, and queue their work on the default stream.
-struct VariantSetup {
-  std::int64_t payload_bytes;
-  std::function<void()> move;
-  std::function<void()> copy_payload;
-};
+namespace dtpack::bench {
 
 struct Variant {
   std::string name;
   /// Takes about how large the payload should be. Throws unless the device gives the host's result.
-  std::function<VariantSetup(std::int64_t payload_bytes)> make;
+  std::function<GpuRace(std::int64_t payload_bytes)> make;
 };
 
 [[nodiscard]] std::vector<Variant> variants();

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # The `run` command in the GPU bundle. It runs the device tests, compute-sanitizer, two ranks over
-# CUDA-aware Open MPI 5, NCCL and the GPU benchmark, and writes one report. The steps' time limits add up
-# to less than 8 minutes. It exits 1 if a step fails, and reports skips where there is no GPU.
+# CUDA-aware Open MPI 5, NCCL and the GPU benchmarks, and writes one report. The steps' time limits
+# add up to less than 8 minutes. It exits 1 if a step fails, and reports skips where there is no GPU.
+# A missed speed target is counted, and is no failure.
 #
 #   run [REPORT]     default: dtpack-gpu-report.txt
 set -uo pipefail
@@ -72,7 +73,14 @@ judge_ping_pong() {
   fi
 }
 
-judge_benchmark() { if grep -q '^geometric mean' "$log"; then echo passed; else without_gpu; fi; }
+judge_benchmark() {
+  local met
+  if met=$(grep -Eo '^[0-9]+ of [0-9]+ targets met' "$log"); then
+    echo "passed ($met)"
+  else
+    without_gpu
+  fi
+}
 
 judge_python() {
   local counts
@@ -102,9 +110,9 @@ sanitize() {
   fi
   [[ $card ]] || { record "compute-sanitizer $1" "skipped: no GPU" && return; }
   # The paths that force each kernel, without the sweeps that a sanitizer would slow to minutes.
-  DTPACK_TEST_RANDOM_TYPES=20 step "compute-sanitizer $1" 45 judge_tests compute-sanitizer --tool "$1" --error-exitcode 1 \
+  DTPACK_TEST_RANDOM_TYPES=20 step "compute-sanitizer $1" 35 judge_tests compute-sanitizer --tool "$1" --error-exitcode 1 \
     "$here/bin/move_test" \
-    --gtest_filter='DeviceKernels/*/eager:DeviceKernels/*/words:DeviceKernels/ElementTest.*-*.Every*'
+    --gtest_filter='DeviceKernels/*/eager:DeviceKernels/*/words:DeviceKernels/*/general:DeviceKernels/ElementTest.*-*.Every*'
 }
 
 python_tests() {
@@ -116,8 +124,9 @@ assert sys.version_info[:2] == (3, 12) and has("numpy") and has("torch")' 2>/dev
     return
   fi
   local pytest=("${python[@]}" -m pytest -q --color=no -m gpu) tests=$here/tests/python
-  step "Python" 35 judge_python "${pytest[@]}" "$tests" --ignore "$tests/ranks"
-  step "two ranks: Python" 45 judge_python "${two_ranks[@]}" "${pytest[@]}" "$tests/ranks"
+  step "Python" 30 judge_python "${pytest[@]}" "$tests" --ignore "$tests/ranks"
+  step "two ranks: Python" 35 judge_python "${two_ranks[@]}" "${pytest[@]}" "$tests/ranks"
+  step "benchmark: PyTorch" 25 judge_benchmark "${python[@]}" "$here/bench/python/gpu_torch_bench.py"
 }
 
 # NCCL is too large to carry, so it is the node's own or the one that PyTorch brings.
@@ -145,14 +154,17 @@ Date:                 $(date -u '+%F %T UTC')
 "
 echo "$heading"
 
-step "device tests" 70 judge_tests move_test --gtest_filter='*Device*'
+step "device tests" 50 judge_tests move_test --gtest_filter='*Device*'
 sanitize memcheck
 sanitize racecheck
-step "two ranks: tests" 35 judge_tests "${two_ranks[@]}" comm_test --gtest_filter='Gpu*'
+step "two ranks: tests" 30 judge_tests "${two_ranks[@]}" comm_test --gtest_filter='Gpu*'
+step "two ranks: interposer" 15 judge_tests "${two_ranks[@]}" env DTPACK_STATS=1 \
+  "LD_PRELOAD=$here/lib/libdtpack_pmpi.so" pmpi_test --gtest_filter='Gpu*'
 step "two ranks: dtpack bench" 20 judge_ping_pong "${two_ranks[@]}" dtpack bench
 collective_tests
 python_tests
-step "GPU benchmark" 115 judge_benchmark gpu_bench
+step "benchmark: Open MPI" 15 judge_benchmark "${mpirun[@]}" -n 1 gpu_mpi_bench
+step "benchmark" 120 judge_benchmark gpu_bench
 
 # The logs went into the report as they came, in case the run is cut short; the summary goes on top.
 cp "$report" "$log"
