@@ -184,5 +184,14 @@ TEST_F(DeviceFar, PackedPositionsPassThirtyTwoBitsInEachKernel) {
   }
 }
 
+TEST_F(DeviceFar, ConvertedPositionsPassThirtyTwoBits) {
+  const Array<float> data({0, 1, 2}, Memory::device);
+  const View view = tensor(data.data(), float32, {std::int64_t{1} << 40, 3}, {0, 1});
+  const Array<double> packed({-1, -1, -1, -1}, Memory::device);
+  const std::int64_t first = (std::int64_t{3} << 32) + 1;
+  pack(view, packed.view(), {.window = {8 * first, 32}, .wire_type = float64});
+  EXPECT_THAT(packed.read(), ::testing::ElementsAre(1, 2, 0, 1));
+}
+
 }  // namespace
 }  // namespace dtpack::test
