@@ -37,7 +37,7 @@ constexpr std::size_t job_capacity = kernels::LargePiecesJob::capacity;
 /// Up to so many runs may become pieces, so that those which are transposes get their tiles.
 constexpr std::size_t max_split_runs = 32;
 
-class OnePiece final : public detail::PieceList {  // NOLINT(*-virtual-class-destructor)
+class OnePiece final : public detail::PieceList {
  public:
   explicit OnePiece(const Piece& piece) : piece_(piece) {}
   void for_each(const Visit& visit) const override { visit(piece_); }
