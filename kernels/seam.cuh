@@ -53,18 +53,23 @@ struct Site {
 /// Says that this thread sits out an access which others of its warp may make.
 DTPACK_DEVICE void sit_out(Site /*site*/) {}
 
+/// Addresses arrive as integers. Without this, nvcc emits the generic accesses, which must first
+/// find the address space. `__builtin_assume(__isGlobal(...))` works for bytes only.
+template <class T>
+DTPACK_DEVICE T* in_global_memory(const void* address) {
+  return static_cast<T*>(__cvta_global_to_generic(reinterpret_cast<std::size_t>(address)));
+}
+
 /// Loads from global memory; `address` is a multiple of alignof(T).
 template <class T>
 DTPACK_DEVICE T ld(const void* address, Site /*site*/ = {}) {
-  __builtin_assume(__isGlobal(address));
-  return *static_cast<const T*>(address);
+  return *in_global_memory<T>(address);
 }
 
 /// Stores to global memory; `address` is a multiple of alignof(T).
 template <class T>
 DTPACK_DEVICE void st(void* address, T value, Site /*site*/ = {}) {
-  __builtin_assume(__isGlobal(address));
-  *static_cast<T*>(address) = value;
+  *in_global_memory<T>(address) = value;
 }
 
 /// Loads from global memory or from the kernel's own arguments.

@@ -23,9 +23,9 @@ function short_name(text) {
 /\.(entry|func) / { name = short_name($0) }
 /\.entry / { kernels[name] }
 # ptxas turns these into long sequences or calls. Wider ones are calls in the PTX already.
-/[ \t](div|rem)\.[su](16|32|64)/ || /__u?(div|mod)[dt]i3/ { refuse(name, "divides integers") }
-/[ \t]ld\.global[.a-z]*\.(v4\.[bsuf]32|v2\.[bsuf]64)/ { loads[name] = 1 }
-/[ \t]st\.global[.a-z]*\.(v4\.[bsuf]32|v2\.[bsuf]64)/ { stores[name] = 1 }
+/(^|[ \t])(div|rem)\.[su](16|32|64)/ || /__u?(div|mod)[dt]i3/ { refuse(name, "divides integers") }
+/(^|[ \t])ld\.global[.a-z]*\.(v4\.[bsuf]32|v2\.[bsuf]64)/ { loads[name] = 1 }
+/(^|[ \t])st\.global[.a-z]*\.(v4\.[bsuf]32|v2\.[bsuf]64)/ { stores[name] = 1 }
 
 END {
   for (name in has_machine_code) if (!(name in kernels)) refuse(name, "has no PTX to read")
