@@ -160,7 +160,7 @@ TEST_P(MoveTest, RaggedLists) {
 TEST_P(MoveTest, ArraysOfStructs) {
   const Sample particle = twin::resized(
       twin::structure({1, 1, 1}, {0, 48, 56}, {block(24), block(4), block(1)}), 0, 64);
-  for (const std::int64_t count : {1, 7, 8, 500}) {
+  for (const std::int64_t count : {1, 7, 8, 1200}) {
     check_variously(particle, count);
     check_variously(twin::basic(Basic::short_int), count);
     check_variously(twin::basic(Basic::double_int), count);
