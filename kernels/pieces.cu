@@ -11,9 +11,6 @@
 namespace dtpack::kernels {
 namespace {
 
-/// This holds the kernel to 64 registers.
-constexpr int resident_blocks = 4;
-
 /// Returns whether any of the source is left out.
 DTPACK_DEVICE bool list_sides(Op op) {
   bool source_has_gaps = false;
@@ -81,8 +78,9 @@ DTPACK_DEVICE void move_step(arithmetic::Operation operation) {
 }
 
 /// Without types it only moves bytes, and needs neither the arithmetic nor the second buffer.
+/// It then fits in 64 registers, and so four blocks on a multiprocessor; with types, three.
 template <class Job, bool is_typed>
-DTPACK_KERNEL(block_threads, resident_blocks)
+DTPACK_KERNEL(block_threads, is_typed ? 3 : 4)
 move_pieces(DTPACK_GRID_CONSTANT(Job) job) {
   if (thread_index() == 0) start_cursor(job.header);
   for (bool is_done = false; !is_done;) {

@@ -53,23 +53,23 @@ struct Site {
 /// Says that this thread sits out an access which others of its warp may make.
 DTPACK_DEVICE void sit_out(Site /*site*/) {}
 
-/// Addresses arrive as integers. Without this, nvcc emits the generic accesses, which must first
-/// find the address space. `__builtin_assume(__isGlobal(...))` works for bytes only.
-template <class T>
-DTPACK_DEVICE T* in_global_memory(const void* address) {
-  return static_cast<T*>(__cvta_global_to_generic(reinterpret_cast<std::size_t>(address)));
-}
+// Addresses arrive as integers, so a plain access would be a generic one, which must first find its
+// address space. These intrinsics name global memory, with the default caching.
 
 /// Loads from global memory; `address` is a multiple of alignof(T).
 template <class T>
 DTPACK_DEVICE T ld(const void* address, Site /*site*/ = {}) {
-  return *in_global_memory<T>(address);
+  if constexpr (sizeof(T) == alignof(T)) {
+    return __ldca(static_cast<const T*>(address));
+  } else {
+    return *static_cast<const T*>(address);  // A record.
+  }
 }
 
 /// Stores to global memory; `address` is a multiple of alignof(T).
 template <class T>
 DTPACK_DEVICE void st(void* address, T value, Site /*site*/ = {}) {
-  *in_global_memory<T>(address) = value;
+  __stwb(static_cast<T*>(address), value);
 }
 
 /// Loads from global memory or from the kernel's own arguments.
