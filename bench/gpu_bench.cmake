@@ -3,15 +3,18 @@ add_library(dtpack_gpu_races STATIC
   gpu_floor.cpp gpu_peers.cpp gpu_races.cpp gpu_setup.cpp gpu_variants.cpp)
 target_link_libraries(dtpack_gpu_races PUBLIC dtpack_race dtpack_workloads)
 
-add_executable(gpu_bench gpu_bench.cpp gpu_peer_kernels.cu)
-target_link_libraries(gpu_bench PRIVATE dtpack_gpu_races dtpack_runtime)
+add_library(dtpack_gpu_peer_kernels OBJECT gpu_peer_kernels.cu)
+target_link_libraries(dtpack_gpu_peer_kernels PRIVATE dtpack_internal)
+
+add_executable(gpu_bench gpu_bench.cpp)
+target_link_libraries(gpu_bench PRIVATE dtpack_gpu_races dtpack_gpu_peer_kernels dtpack_runtime)
 add_test(NAME gpu_bench COMMAND gpu_bench --verify_only --benchmark_filter=^as_is)
 set_tests_properties(gpu_bench PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "no GPU")
 
 if(DTPACK_HAS_MPI)
   add_executable(gpu_mpi_bench gpu_mpi_bench.cpp)
   target_link_libraries(gpu_mpi_bench PRIVATE
-    dtpack_gpu_races dtpack_native_datatype dtpack_mpi dtpack_runtime)
+    dtpack_gpu_races dtpack_gpu_peer_kernels dtpack_native_datatype dtpack_mpi dtpack_runtime)
 endif()
 
 if(NOT DTPACK_BUILD_TESTS OR NOT DTPACK_HAS_MPI)
