@@ -31,18 +31,9 @@ void require_within(const View& view, std::span<const std::byte> range) {
 
 }  // namespace
 
-View::View(Pointer data, Type type, std::int64_t count, const ViewOptions& options)
-    : data_(data), element_(std::move(type)) {
-  set_layout(std::array{repetitions(count, element_)}, options);
-}
-
-View::View(Pointer data, Type element, std::span<const Dimension> dimensions,
-           const ViewOptions& options)
-    : data_(data), element_(std::move(element)) {
-  set_layout(dimensions, options);
-}
-
-void View::set_layout(std::span<const Dimension> dimensions, const ViewOptions& options) {
+// Inlined, since for a type and count its loops vanish.
+[[gnu::always_inline]] inline void View::set_layout(std::span<const Dimension> dimensions,
+                                                    const ViewOptions& options) {
   rank_ = dimensions.size();
   if (rank_ <= inline_rank) {
     std::ranges::copy(dimensions, dimensions_.begin());
@@ -81,6 +72,17 @@ void View::set_layout(std::span<const Dimension> dimensions, const ViewOptions& 
     memory_ = location.memory;
     device_ = location.device;
   }
+}
+
+View::View(Pointer data, Type type, std::int64_t count, const ViewOptions& options)
+    : data_(data), element_(std::move(type)) {
+  set_layout(std::array{repetitions(count, element_)}, options);
+}
+
+View::View(Pointer data, Type element, std::span<const Dimension> dimensions,
+           const ViewOptions& options)
+    : data_(data), element_(std::move(element)) {
+  set_layout(dimensions, options);
 }
 
 Type View::type() const {
