@@ -33,7 +33,7 @@ void copy_words(std::byte* to, const std::byte* from, std::int64_t count, std::i
                 std::int64_t from_stride, const Field* words) {
   [&]<std::size_t... w>(std::index_sequence<w...>) {
     const std::array own{words[w]...};
-    for (; count > 0; --count, to += to_stride, from += from_stride) {
+    for (; count > 0; --count, advance(to, to_stride), advance(from, from_stride)) {
       make_opaque(to, from, count);
       (std::memcpy(to + own[w].to, from + own[w].from, widths), ...);
     }

@@ -25,7 +25,7 @@ struct Patch {
     const std::int64_t lower_half = columns * from_stride;
     std::array<hn::Vec<Tag>, columns> vectors;
 #pragma GCC unroll 16
-    for (std::int64_t i = 0; i < columns; ++i, from += from_stride) {
+    for (std::int64_t i = 0; i < columns; ++i, advance(from, from_stride)) {
       if constexpr (columns > 4) make_opaque(from);
       vectors[i] = load_halves(reinterpret_cast<const std::uint8_t*>(from), lower_half);
     }
@@ -35,7 +35,7 @@ struct Patch {
       for (std::int64_t round = 1; round < columns; round *= 2) vectors = interleaved(vectors);
     }
 #pragma GCC unroll 16
-    for (std::int64_t i = 0; i < columns; ++i, to += to_stride) {
+    for (std::int64_t i = 0; i < columns; ++i, advance(to, to_stride)) {
       if constexpr (columns > 4) make_opaque(to);
       hn::StoreU(vectors[i], Tag(), reinterpret_cast<std::uint8_t*>(to));
     }

@@ -11,7 +11,7 @@ namespace dtpack::host {
 enum class Strategy : std::uint8_t {
   lines,     ///< The innermost axis by one kernel: wide copies, fixed-width moves or shuffles.
   tiles,     ///< The innermost axis together with the one that is fastest in memory.
-  fields,    ///< An element of a few short blocks: each block in turn, for a batch of elements.
+  fields,    ///< An element of a few short blocks: several words of each in a pass.
   segments,  ///< Each repetition of a table of segments.
 };
 

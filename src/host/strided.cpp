@@ -17,10 +17,10 @@ HWY_INLINE void for_each_short(std::byte* to, const std::byte* from, std::int64_
                                std::int64_t to_stride, std::int64_t from_stride, const Body& body) {
   for (; count >= 4; count -= 4) {
 #pragma GCC unroll 4
-    for (int k = 0; k < 4; ++k, to += to_stride, from += from_stride) body(to, from);
+    for (int k = 0; k < 4; ++k, advance(to, to_stride), advance(from, from_stride)) body(to, from);
     make_opaque(to, from, count);
   }
-  for (; count > 0; --count, to += to_stride, from += from_stride) {
+  for (; count > 0; --count, advance(to, to_stride), advance(from, from_stride)) {
     body(to, from);
     make_opaque(to, from, count);
   }
