@@ -17,6 +17,10 @@ if(DTPACK_WERROR)
     $<$<COMPILE_LANGUAGE:C,CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
 
+# SSSE3 would be the SSE4 code again. The other two have vectors of a fixed width but no size, which
+# cannot go in an array.
+set(unwanted_targets HWY_SSSE3|HWY_SVE_256|HWY_SVE2_128)
+
 # Each folder that is to be sanitised adds these.
 set(DTPACK_SANITIZER_OPTIONS "")
 if(DTPACK_SANITIZE)
@@ -24,7 +28,7 @@ if(DTPACK_SANITIZE)
   # Sanitised code is slow to compile, so it is optimised less and leaves out the SSE4 kernels.
   set(DTPACK_SANITIZER_OPTIONS -fsanitize=${DTPACK_SANITIZE} -fno-sanitize-recover=all
     -fno-omit-frame-pointer -O1 -g1 -UNDEBUG
-    -UHWY_DISABLED_TARGETS "-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
+    -UHWY_DISABLED_TARGETS "-DHWY_DISABLED_TARGETS=(${unwanted_targets}|HWY_SSE4)")
   if(DTPACK_SANITIZE STREQUAL "thread")
     # It looks at what threads share, for which one SIMD target is enough.
     list(APPEND DTPACK_SANITIZER_OPTIONS -O0 -DHWY_COMPILE_ONLY_STATIC)
@@ -41,6 +45,5 @@ target_compile_options(dtpack_internal INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>
   # Without fused multiply-add, every CPU and the GPU round alike.
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
-# SSSE3 would be the SSE4 code again.
-target_compile_definitions(dtpack_internal INTERFACE "HWY_DISABLED_TARGETS=(HWY_SSSE3)")
+target_compile_definitions(dtpack_internal INTERFACE "HWY_DISABLED_TARGETS=(${unwanted_targets})")
 target_link_libraries(dtpack_internal INTERFACE dtpack_warnings)

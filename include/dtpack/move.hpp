@@ -69,7 +69,8 @@ void accumulate(const View& origin, const View& target, Op op, const MoveOptions
 
 /// Does the work of a first use now: compiles the plan and, unless the view is in pageable memory,
 /// uploads its tables and loads the kernels. Later moves of views of that type on that device
-/// allocate nothing, never synchronise, and can be captured in a CUDA graph.
+/// allocate nothing unless they are split over threads, never synchronise, and can be captured in a
+/// CUDA graph.
 void prepare(const View& view);
 
 }  // namespace dtpack

@@ -2,8 +2,10 @@
 // ThreadSanitizer must find no race.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <barrier>
 #include <functional>
+#include <numeric>
 #include <string>
 #include <thread>
 #include <vector>
@@ -129,6 +131,30 @@ TEST(Threads, UnpackIntoOneAnothersGaps) {
       ASSERT_EQ(matrix[i], 2 * (i / width % thread_count)) << "width " << width;
     }
   }
+}
+
+TEST(Threads, SplitOneMoveWithoutSharingAByte) {
+  struct Team : Executor {
+    void run(int parts, const std::function<void(int)>& part) override {
+      most_parts = std::max(most_parts, parts);
+      at_once([&](int thread) {
+        if (thread < parts) part(thread);
+      });
+    }
+    int most_parts = 0;
+  } team;
+  const MoveOptions split{.threads = 3, .executor = &team};
+  constexpr std::int64_t rows = 301;
+  constexpr std::int64_t columns = 353;
+  std::vector<std::int32_t> packed(rows * columns);
+  std::iota(packed.begin(), packed.end(), 0);
+  std::vector<std::int32_t> matrix(packed.size());
+  const View transposed = tensor(matrix.data(), int32, {columns, rows}, {1, columns});
+  unpack(packed, transposed, split);
+  dtpack::accumulate(packed, transposed, Op::sum, split);
+  pack(transposed, packed, split);
+  EXPECT_EQ(team.most_parts, 3);
+  for (std::int64_t i = 0; i < rows * columns; ++i) ASSERT_EQ(packed[i], 2 * i);
 }
 
 TEST(Threads, AccumulateAtomicallyIntoOneTarget) {
