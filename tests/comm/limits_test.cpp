@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "comm/mpi/datatype.hpp"
+#include "dtpack/comm.hpp"
 #include "dtpack/mpi.hpp"
 #include "inspect/shapes.hpp"
 #include "limits/small_stack.hpp"
@@ -47,6 +48,16 @@ TEST(MpiLimits, TheDeepestTypeConvertsEachWayOnTheStatedStack) {
 TEST(MpiLimits, ADoubledTypeIsNotHandedToMpiToWriteOut) {
   expect_error([] { return to_mpi(doubled(short_int, 40)); }, ErrorCode::limit,
                {"to_mpi", "268435456 blocks"});
+}
+
+TEST(MpiLimits, AListThatMpiWouldWriteOutIsPacked) {
+  std::vector<std::int64_t> places(17'000);
+  for (std::int64_t i = 0; i < std::ssize(places); ++i) places[i] = 3 * i + i * i % 7 % 2;
+  places.back() += 5;
+  const Type row = indexed_block(1, places, contiguous(512, byte));
+  char anchor = 0;
+  const View view(&anchor, indexed_block(1, places, row), 1, {.memory = Memory::host});
+  EXPECT_EQ(Comm(MPI_COMM_WORLD).explain(view).staging_bytes, view.size());
 }
 
 #ifdef OPEN_MPI

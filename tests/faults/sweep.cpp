@@ -193,8 +193,9 @@ void Trial::attempt(const std::function<void()>& work, Aftermath aftermath) {
   } catch (...) {
     const emulator::Backstage backstage;
     const auto [code, message] = current_error();
-    EXPECT_TRUE((aftermath == Aftermath::spoilt || injector.fault == Fault::nccl) &&
-                is_code_for(injector.fault, code))
+    const bool repeats = (aftermath == Aftermath::spoilt || injector.fault == Fault::nccl) &&
+                         is_code_for(injector.fault, code);
+    EXPECT_TRUE(repeats || message.find("an earlier collective") != std::string::npos)
         << "the second try failed: " << message;
     is_spoilt = true;
   }

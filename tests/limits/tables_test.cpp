@@ -1,5 +1,6 @@
 // What compiling costs, counted in allocated bytes: for types that share their parts, for long
 // lists, and at and past the limit on table entries.
+#include <array>
 #include <utility>
 
 #include "dtpack/dtpack.hpp"
@@ -13,6 +14,15 @@ namespace dtpack::test {
 namespace {
 
 using detail::max_table_entries;
+
+TEST(CheckedMode, SortsOnlySoManyBlocks) {
+  const Type interleaved = hvector(1 << 15, 1, 3, hvector(1 << 14, 1, 1 << 16, byte));
+  std::array<std::byte, 2> memory{};
+  const View layout(&memory[1], interleaved, 1, {.memory = Memory::host});
+  expect_error(
+      [&] { return unpack(bytes(&memory[0], 1), layout, {.window = {0, 1}, .checked = true}); },
+      ErrorCode::limit, {"would have to sort 536870912 blocks"});
+}
 
 TEST(Doubled, FortyTimesAnswersEveryQueryInAFewKilobytes) {
   Type type = in_a_row({int8, int16});

@@ -260,10 +260,17 @@ TEST_P(CollectivesOverMpi, AShardOfAnotherSizeIsAnErrorWhereItArrives) {
   const Tensor source = make(counted, {4});
   const Tensor destination = make(counted, {rank == 0 ? 5 : 3});
   const Shards concat{.sizes = rank == 0 ? Shape{2, 3} : Shape{1, 2}};
-  expect_error(
-      [&] { comm.all_to_all(source.view(), destination.view(), {}, concat, {.stream = stream}); },
-      rank == 0 ? ErrorCode::mismatch : ErrorCode::mpi,
-      {rank == 0 ? "sent 8 bytes where 12" : "runcat"});
+  MPI_Comm own = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &own);
+  const auto shuffle = [&] {
+    Comm(own, {.cuda_aware = false})
+        .all_to_all(source.view(), destination.view(), {}, concat, {.stream = stream});
+  };
+  expect_error(shuffle, rank == 0 ? ErrorCode::mismatch : ErrorCode::mpi,
+               {rank == 0 ? "sent 8 bytes where 12" : "runcat"});
+  // It could otherwise take what is left of those messages for its own.
+  expect_error(shuffle, ErrorCode::mpi, {"an earlier collective", "a new communicator"});
+  MPI_Comm_free(&own);
 }
 
 TEST_P(CollectivesOverMpi, TheyWorkOnASubcommunicator) {

@@ -28,24 +28,30 @@ Wire wire_of(const Parcel& parcel) {
 
 class MpiChannel final : public detail::Channel {
  public:
-  MpiChannel(std::string_view call, MPI_Comm communicator, bool duplicates)
-      : call_(call), communicator_(communicator), is_owner_(duplicates) {
-    if (duplicates) DTPACK_MPI_CALL(MPI_Comm_dup, communicator, &communicator_);
+  MpiChannel(std::string_view call, PrivateCommunicator& shared, bool duplicates)
+      : call_(call), communicator_(shared.handle), shared_(duplicates ? nullptr : &shared) {
+    if (duplicates) DTPACK_MPI_CALL(MPI_Comm_dup, shared.handle, &communicator_);
   }
   MpiChannel(const MpiChannel&) = delete;
   MpiChannel& operator=(const MpiChannel&) = delete;
   ~MpiChannel() override {
-    if (is_owner_ && is_running()) MPI_Comm_free(&communicator_);
+    if (shared_ == nullptr && is_running()) MPI_Comm_free(&communicator_);
   }
 
   void begin(std::optional<Stream> stream, std::int64_t /*rounds*/) override {
     stream_ = stream;
     require_running(call_);
     free_ended_sends();
+    has_posted_ = false;
+    if (shared_ == nullptr || !shared_->has_strays) return;
+    detail::fail(ErrorCode::mpi, call_,
+                 ": an earlier collective or fence failed halfway, and its messages may still "
+                 "arrive; go on with a new communicator");
   }
 
   void post(int slot, std::span<const Parcel> sends, std::span<const Parcel> receives) override {
     if (stream_) wait_for_kernels();
+    has_posted_ = true;
     Round& round = rounds_[slot];
     round.requests.clear();
     round.completed = 0;
@@ -81,6 +87,7 @@ class MpiChannel final : public detail::Channel {
   }
 
   void abandon(std::unique_ptr<device::QueuedScratch> scratch) noexcept override {
+    if (shared_ != nullptr && has_posted_) shared_->has_strays = true;
     // The caller may free its views as soon as it has the error.
     if (stream_) detail::quietly([&] { device::synchronize(*stream_); });
     if (!is_running()) return;
@@ -125,7 +132,8 @@ class MpiChannel final : public detail::Channel {
 
   std::string_view call_;
   MPI_Comm communicator_;
-  bool is_owner_;
+  PrivateCommunicator* shared_;  ///< Null if the communicator is its own.
+  bool has_posted_ = false;
   std::optional<Stream> stream_;
   std::array<Round, detail::tuning::depth> rounds_;
   std::list<StrandedSends> stranded_{1};  ///< Made now, since the failure may be the heap's.
@@ -133,9 +141,9 @@ class MpiChannel final : public detail::Channel {
 
 }  // namespace
 
-std::unique_ptr<detail::Channel> make_channel(std::string_view call, MPI_Comm communicator,
+std::unique_ptr<detail::Channel> make_channel(std::string_view call, PrivateCommunicator& shared,
                                               bool duplicates) {
-  return std::make_unique<MpiChannel>(call, communicator, duplicates);
+  return std::make_unique<MpiChannel>(call, shared, duplicates);
 }
 
 }  // namespace dtpack::mpi

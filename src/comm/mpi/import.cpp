@@ -185,7 +185,7 @@ class Importer {
   /// struct of one type twice, nested again and again, would be read without end.
   void require_few_handles(std::size_t members) {
     most_handles_ = std::max(most_handles_, max_handles + handles_per_member * members);
-    if (alive_.size() <= most_handles_) return;
+    if (converted_.size() <= most_handles_) return;
     fail(ErrorCode::limit, "from_mpi: this MPI spells the datatype out in more than ",
          most_handles_, " derived datatypes");
   }

@@ -5,6 +5,7 @@
 
 #include "comm/mpi/collectives.hpp"
 #include "comm/mpi/datatype.hpp"
+#include "comm/mpi/policy.hpp"
 #include "comm/mpi/predefined.hpp"
 #include "comm/mpi/wire.hpp"
 #include "device/process_wide.hpp"
@@ -48,7 +49,8 @@ bool NativeAccesses::try_start(const detail::Access& access, const View& remote,
                                std::uintptr_t remote_base) {
   const detail::ViewLayout layout(remote);
   const detail::Nest& nest = layout.nest();
-  if (remote.size() > max_count || has_negative_stride(nest)) return false;
+  if (remote.size() > max_count || has_negative_stride(nest) || has_too_many_listed_blocks(nest))
+    return false;
   const std::uintptr_t first = ViewAccess::address(remote, nest.offset);
   Basic word = Basic::byte;
   MPI_Op op = MPI_OP_NULL;

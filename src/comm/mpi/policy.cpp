@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "host/tuning.hpp"
+#include "plan/compile.hpp"
 
 namespace dtpack::mpi {
 namespace {
@@ -20,7 +21,7 @@ bool is_strided(const Nest& nest) {
 }
 
 bool has_long_blocks(const Nest& nest, const Policy::MinBlockBytes& least) {
-  if (nest.bytes < policy.datatype_min_bytes) return false;
+  if (nest.bytes < policy.datatype_min_bytes || has_too_many_listed_blocks(nest)) return false;
   const std::int64_t block_bytes = nest.bytes / block_count(nest);
   if (!is_strided(nest)) return block_bytes >= least.listed;
   return block_bytes >=
@@ -28,6 +29,10 @@ bool has_long_blocks(const Nest& nest, const Policy::MinBlockBytes& least) {
 }
 
 }  // namespace
+
+bool has_too_many_listed_blocks(const Nest& nest) {
+  return block_count(nest) > detail::max_table_entries && !is_strided(nest);
+}
 
 bool prefers_datatype(const Nest& nest) { return has_long_blocks(nest, policy.beats_packing); }
 

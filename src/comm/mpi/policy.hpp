@@ -71,4 +71,7 @@ inline constexpr Policy policy{
 /// Whether it is as fast as packing in overlapping chunks, too.
 [[nodiscard]] bool prefers_datatype_to_chunks(const detail::Nest& nest);
 
+/// Whether `to_mpi` may refuse the layout for the lists that MPI would write out.
+[[nodiscard]] bool has_too_many_listed_blocks(const detail::Nest& nest);
+
 }  // namespace dtpack::mpi

@@ -178,36 +178,36 @@ class MpiTransport final : public detail::Transport {
   void join(std::string_view call) const override {
     require_running(call);
     if (is_inter_ != 0) fail(ErrorCode::unsupported, call, ": it takes no intercommunicator");
-    if (private_ == MPI_COMM_NULL) private_ = private_communicator(communicator_);
+    if (private_ == nullptr) private_ = &private_communicator(communicator_);
   }
 
   [[nodiscard]] std::unique_ptr<detail::Channel> open_channel(std::string_view call,
                                                               bool is_kept) const override {
-    return make_channel(call, private_, is_kept);
+    return make_channel(call, *private_, is_kept);
   }
   void swap_records(std::span<const std::byte> sent, std::span<std::byte> received) const override {
     const int bytes = static_cast<int>(sent.size() / size());
     DTPACK_MPI_CALL(MPI_Alltoall, sent.data(), bytes, MPI_BYTE, received.data(), bytes, MPI_BYTE,
-                    private_);
+                    private_->handle);
   }
   void broadcast(const detail::Array& array, int root) const override {
-    mpi::broadcast(private_, array, root);
+    mpi::broadcast(private_->handle, array, root);
   }
   void all_gather(const detail::Array& array) const override {
-    mpi::all_gather(private_, array, size());
+    mpi::all_gather(private_->handle, array, size());
   }
   [[nodiscard]] bool reduces(Basic type, Op op, std::int64_t bytes, bool on_gpu) const override {
-    return mpi::reduces(private_, type, op, bytes, on_gpu, size());
+    return mpi::reduces(private_->handle, type, op, bytes, on_gpu, size());
   }
   void all_reduce(const detail::Array& array, Basic type, Op op) const override {
-    mpi::all_reduce(private_, array, type, op);
+    mpi::all_reduce(private_->handle, array, type, op);
   }
   void reduce_scatter(const detail::Array& array, std::byte* shard, Basic type,
                       Op op) const override {
-    mpi::reduce_scatter(private_, array, shard, type, op, rank(), size());
+    mpi::reduce_scatter(private_->handle, array, shard, type, op, rank(), size());
   }
 
-  [[nodiscard]] MPI_Comm own_communicator() const { return private_; }
+  [[nodiscard]] MPI_Comm own_communicator() const { return private_->handle; }
 
  private:
   /// Only host memory can be fenced, and a nonblocking receive cannot measure its message first.
@@ -238,7 +238,8 @@ class MpiTransport final : public detail::Transport {
   bool cuda_aware_;
   int is_inter_ = 0;
   int peers_;  ///< The size of the remote group, for an intercommunicator.
-  mutable MPI_Comm private_ = MPI_COMM_NULL;  ///< Collectives on it never run at the same time.
+  /// Collectives on it never run at the same time.
+  mutable PrivateCommunicator* private_ = nullptr;
 };
 
 std::shared_ptr<const detail::Transport> make_transport(MPI_Comm communicator,
