@@ -39,8 +39,3 @@ endif()
 if(DTPACK_HAS_CUDA)
   include(gpu_bench.cmake)
 endif()
-
-if(DTPACK_BUILD_PYTHON)
-  add_test(NAME report_test COMMAND Python::Interpreter -m pytest ../tests/report
-    -q --color=no -rpsfE -p no:cacheprovider WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-endif()

@@ -79,7 +79,6 @@ void Races::add(const std::string& name, const std::function<void(benchmark::Sta
       state.SkipWithError(error.what());
     }
   };
-  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what it registers.
   benchmark::RegisterBenchmark(name.c_str(), guarded)
       ->Iterations(1)
       ->UseManualTime()

@@ -34,6 +34,6 @@ foreach(part model support type plan inspect move kernels external32 explain lim
   add_subdirectory(${part})
 endforeach()
 # These take the settings for Python from tests/python.
-foreach(part api docs layers)
+foreach(part api docs layers report)
   add_subdirectory(${part})
 endforeach()
