@@ -10,7 +10,7 @@ add_test(NAME kernels_slow_test COMMAND kernels_test --gtest_filter=*Sectors*)
 set_tests_properties(kernels_slow_test PROPERTIES LABELS slow ENVIRONMENT DTPACK_TEST_FULL_SIZES=1)
 
 # Not every toolkit has cuobjdump, so the scripts' Python environment brings it too.
-cmake_path(GET Python_EXECUTABLE PARENT_PATH python_bin)
+get_filename_component(python_bin "${Python_EXECUTABLE}" DIRECTORY)
 file(GLOB from_pip ${python_bin}/../lib/python*/site-packages/nvidia/*/bin)
 find_program(CUOBJDUMP cuobjdump HINTS ${CUDAToolkit_BIN_DIR} ${from_pip})
 if(NOT CUOBJDUMP)

@@ -75,6 +75,7 @@ KeptDatatype::KeptDatatype(const Type& type) {
   handle_ = Handles::instance().add(OwnedDatatype(to_mpi(type)));
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has made the instance
 KeptDatatype::~KeptDatatype() { Handles::instance().drop(handle_); }
 
 DatatypeCache::Value DatatypeCache::find(Key key) const {
