@@ -20,3 +20,9 @@ if(DTPACK_HAS_OPENMP)
 else()
   dtpack_add_apart("" without_openmp.cpp)
 endif()
+
+if(DTPACK_SANITIZE)
+  # Its hundreds of small loops would take a minute to optimise.
+  set_source_files_properties(combiner.cpp TARGET_DIRECTORY dtpack_core PROPERTIES
+    COMPILE_OPTIONS -O0)
+endif()

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "dtpack/move.hpp"
-#include "host/transfer.hpp"
 #include "move/aliasing.hpp"
 #include "move/executor.hpp"
+#include "move/shortcut.hpp"
 #include "pmpi/staging.hpp"
 
 namespace dtpack::pmpi {
@@ -57,18 +57,19 @@ void run_with_gpu(Direction direction, const View& data, const View& packed) {
 template <Direction direction>
 bool try_shortcut(const Buffer& buffer, const Import& import, std::byte* packed,
                   std::int64_t room) {
-  const detail::Summary& summary = detail::node_of(import.type).summary;
+  const detail::Node& node = detail::node_of(import.type);
+  const detail::Summary& summary = node.summary;
   const auto base = reinterpret_cast<std::uintptr_t>(buffer.address);
   const auto start = reinterpret_cast<std::uintptr_t>(packed);
-  if (buffer.count != 1 || base == 0 || summary.size > room || device_count() > 0 ||
-      (direction == Direction::unpack && import.overlaps_itself) ||
+  if (buffer.count != 1 || base == 0 || summary.size == 0 || summary.size > room ||
+      device_count() > 0 ||
       detail::meet({base + summary.true_lb, base + summary.true_ub},
                    {start, start + summary.size})) {
     return false;
   }
-  const detail::Nest& nest = import.nest;
-  host::run(
-      {direction, nest, reinterpret_cast<std::byte*>(base + nest.offset), packed, 0, nest.bytes});
+  const detail::Shortcut& shortcut = detail::Shortcut::of(node);
+  if (!shortcut.is_open<direction>()) return false;
+  shortcut.move<direction>(buffer.address, packed);
   return true;
 }
 
