@@ -39,7 +39,6 @@ Outcome examine(MPI_Datatype datatype, Import& import) {
   // This compiles the plan, which must not fail once a message has been taken.
   import.nest = detail::plan_of(node_of(type)).root.nest();
   import.blocks = block_count(import.nest);
-  import.overlaps_itself = detail::examine_type(node_of(type)) || detail::checked_by_environment();
   const bool is_dense = import.nest.is_dense() && type.extent() == type.size();
   const bool mpi_reaches_all_memory = device_count() == 0 || mpi_takes_device_memory();
   return is_dense && mpi_reaches_all_memory && !settings().force ? Outcome::dense

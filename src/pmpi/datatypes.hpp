@@ -22,7 +22,6 @@ struct Import {
   // Of one repetition, for the calls that are too short to work these out.
   detail::Nest nest{};
   std::int64_t blocks = 0;
-  bool overlaps_itself = false;  ///< Or may, in checked mode.
 };
 
 /// Imports a committed, derived datatype at its first use. MPI is not asked about any other handle,
