@@ -36,8 +36,8 @@ struct Pair {
   Index index;
 };
 
-/// MPI's groups of types, which decide the ops.
-enum class Group : std::uint8_t { integer, real, complex, logical, byte, pair };
+/// The groups of types, which decide the ops. They are MPI's, except that `bool` has its own.
+enum class Group : std::uint8_t { integer, real, complex, boolean, logical, byte, pair };
 
 template <class T, Group group_value>
 struct Element {
@@ -66,7 +66,12 @@ DTPACK_PORTABLE bool visit_op(Op op, const Visit& visit) {
     if (op == Op::min) return visit(OpTag<Op::min>()), true;
     if (op == Op::max) return visit(OpTag<Op::max>()), true;
   }
-  if constexpr (is_integer || group == Group::logical) {
+  if constexpr (group == Group::boolean) {
+    // As in NumPy and PyTorch.
+    if (op == Op::sum || op == Op::max) op = Op::lor;
+    if (op == Op::prod || op == Op::min) op = Op::land;
+  }
+  if constexpr (is_integer || group == Group::boolean || group == Group::logical) {
     if (op == Op::land) return visit(OpTag<Op::land>()), true;
     if (op == Op::lor) return visit(OpTag<Op::lor>()), true;
     if (op == Op::lxor) return visit(OpTag<Op::lxor>()), true;
@@ -113,7 +118,7 @@ DTPACK_PORTABLE bool visit_portable(Basic basic, const Visit& visit) {
     case Basic::uint32:     visit(Element<std::uint32_t, Group::integer>()); return true;
     case Basic::c_ulong:
     case Basic::uint64:     visit(Element<std::uint64_t, Group::integer>()); return true;
-    case Basic::boolean:    visit(Element<std::uint8_t, Group::logical>()); return true;
+    case Basic::boolean:    visit(Element<std::uint8_t, Group::boolean>()); return true;
     case Basic::logical16:  visit(Element<std::uint16_t, Group::logical>()); return true;
     case Basic::logical32:  visit(Element<std::uint32_t, Group::logical>()); return true;
     case Basic::logical64:  visit(Element<std::uint64_t, Group::logical>()); return true;

@@ -206,6 +206,8 @@ void combine_parts(Op op, Parts parts, std::byte* target, const std::byte* origi
 
 void combine_one(Op op, Basic type, std::byte* target, const std::byte* origin) {
   if (const auto parts = parts_of(type)) return combine_parts(op, *parts, target, origin);
+  if (type == Basic::boolean && op <= Op::max)
+    op = op == Op::sum || op == Op::max ? Op::lor : Op::land;
   if (kind_of(type) != Kind::real) {
     const Bits result =
         combine_integers(op, read_integer(type, target), read_integer(type, origin));
@@ -237,7 +239,7 @@ bool is_defined(Op op, Basic type) {
     case Kind::real:
       return op <= Op::max;
     case Kind::logical:
-      return op >= Op::land && op <= Op::lxor;
+      return (op >= Op::land || type == Basic::boolean) && op <= Op::lxor;
     case Kind::byte:
       return op >= Op::band && op <= Op::bxor;
     case Kind::none:

@@ -31,6 +31,23 @@ std::vector<Sample> layouts_of(Basic type) {
                           {twin::vector(160, 1, 2, element), twin::vector(40, 2, 3, element)})};
 }
 
+TEST_P(ElementTest, BoolSumsAsOrBesideIntegersAndIntoRepeatedIndices) {
+  const Array<std::uint8_t> arriving({0, 1, 0, 1, 0, 1, 0, 1}, memory());
+  const std::vector<std::uint8_t> either{0, 1, 1, 1};
+  const std::vector<std::uint8_t> both{0, 0, 0, 1};
+  for (const Op op : {Op::sum, Op::max, Op::prod, Op::min}) {
+    const Array<std::uint8_t> flags({0, 0, 1, 1}, memory());
+    const Array<std::uint8_t> numbers({0, 0, 1, 1}, memory());
+    unpack(arriving.view(), {View(flags.data(), boolean, 4), numbers.view()}, {.op = op});
+    EXPECT_EQ(flags.read(), op == Op::sum || op == Op::max ? either : both) << name(op);
+    EXPECT_EQ(numbers.read().back(), op == Op::sum ? 2 : 1) << name(op);
+  }
+  const Array<std::uint8_t> flags({0, 0, 0, 1}, memory());
+  const Array<std::int32_t> slots({0, 1, 1, 1, 0, 3, 2, 3}, memory());
+  unpack(arriving.view(), indexed(View(flags.data(), boolean, 4), slots.view()), {.op = Op::sum});
+  EXPECT_THAT(flags.read(), ElementsAre(0, 1, 0, 1));
+}
+
 TEST_P(ElementTest, EveryOpOnEveryType) {
   for (const Basic type : all_basic_types()) {
     const std::vector<Sample> layouts = layouts_of(type);
