@@ -36,8 +36,9 @@ bool must_keep_order(const detail::ItemMove& move) {
   if (move.operation.atomic) return true;
   bool may_repeat = false;
   const auto examine = [&](const detail::Operand& destination) {
+    const std::int64_t bytes = std::min(destination.nest.bytes, move.end - move.begin);
     may_repeat = may_repeat || (destination.selection != nullptr &&
-                                !indices_differ(*destination.selection, move.end - move.begin));
+                                !indices_differ(*destination.selection, bytes));
   };
   if (move.items_are_source) {
     examine(move.other);

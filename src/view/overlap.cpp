@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <memory_resource>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "base/fail.hpp"
@@ -15,6 +17,9 @@ using Dimension = ViewAccess::Dimension;
 
 /// Up to so many views whose bounds meet are compared pair by pair, which allocates nothing.
 constexpr std::size_t max_views_in_pairs = 4;
+/// Arrays that run-time indices select from are compared only while, together, they hold no more
+/// than so many times the bytes that they span.
+constexpr double max_array_cover = 4;
 /// The middle of the address space, where a layout of any size fits.
 constexpr std::uintptr_t anywhere = std::uintptr_t{1} << 62;
 
@@ -98,14 +103,24 @@ bool wholes_share_bytes(const View& a, const View& b) {
 
 bool is_indexed(const View& view) { return ViewAccess::selection(view) != nullptr; }
 
+/// Whether both views, whatever indices they have, are of one array with one layout.
+bool are_of_one_array(const View& a, const View& b) {
+  return ViewAccess::bounds(a) == ViewAccess::bounds(b) &&
+         same_shape(ViewLayout(a, nullptr).nest(), ViewLayout(b, nullptr).nest());
+}
+
 struct Member {
   AddressRange bounds;
   const View* view;
   bool is_written;
 };
 
-/// For members whose bounds form one unbroken range.
-bool group_shares_bytes(std::span<const Member> group, bool among_written) {
+/// For sorted members whose bounds form one unbroken range, which ends at `end`.
+///
+/// A view with run-time indices may move a tiny part of its array, so visiting the array for each
+/// of many such views would take quadratic time. Each array counts once, and arrays that differ but
+/// lie many deep are taken to meet, which only makes an overlap `possible`.
+bool group_shares_bytes(std::span<const Member> group, std::uintptr_t end, bool among_written) {
   const auto written =
       static_cast<std::size_t>(std::ranges::count(group, true, &Member::is_written));
   if (group.size() < 2 || written == 0 || (written == group.size() && !among_written)) return false;
@@ -122,8 +137,20 @@ bool group_shares_bytes(std::span<const Member> group, bool among_written) {
   std::pmr::monotonic_buffer_resource arena;
   std::vector<Footprint> layouts;
   layouts.reserve(group.size());
+  double bytes_left = max_array_cover * static_cast<double>(end - group[0].bounds.begin);
+  const Member* last_indexed = nullptr;
   for (const Member& member : group) {
     const ViewLayout layout(*member.view, nullptr);
+    if (is_indexed(*member.view)) {
+      const Member* const last = std::exchange(last_indexed, &member);
+      if (last != nullptr && last->is_written == member.is_written &&
+          are_of_one_array(*last->view, *member.view)) {
+        if (among_written && member.is_written) return true;
+        continue;
+      }
+      bytes_left -= static_cast<double>(layout.nest().bytes);
+      if (bytes_left < 0) return true;
+    }
     Footprint& footprint = layouts.emplace_back(footprint_of(*member.view, layout));
     const std::span<const Axis> axes = layout.nest().axes;
     Axis* const kept = std::pmr::polymorphic_allocator<Axis>(&arena).allocate(axes.size() + 1);
@@ -134,12 +161,14 @@ bool group_shares_bytes(std::span<const Member> group, bool among_written) {
 }
 
 bool members_share_bytes(std::span<Member> members, bool among_written) {
-  std::ranges::sort(members, {}, [](const Member& member) { return member.bounds.begin; });
+  std::ranges::sort(members, {}, [](const Member& member) {
+    return std::tuple(member.bounds.begin, member.bounds.end, member.is_written);
+  });
   for (std::size_t first = 0, next = 0; first < members.size(); first = next) {
     std::uintptr_t end = members[next++].bounds.end;
     for (; next < members.size() && members[next].bounds.begin < end; ++next)
       end = std::max(end, members[next].bounds.end);
-    if (group_shares_bytes(members.subspan(first, next - first), among_written)) return true;
+    if (group_shares_bytes(members.subspan(first, next - first), end, among_written)) return true;
   }
   return false;
 }

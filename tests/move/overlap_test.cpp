@@ -115,6 +115,28 @@ TEST_F(ExactOverlap, FieldsOfManyRecordsAndColumnsOfOneMatrix) {
   EXPECT_EQ(detail::overlap_among(columns), Overlap::certain);
 }
 
+TEST_F(ExactOverlap, ManyIndexedViewsStandForTheirArrayOnce) {
+  const std::vector<std::int32_t> first{0};
+  const auto selections = [&](int start, int step) {
+    std::vector<View> views;
+    views.reserve(100);
+    for (int i = 0; i < 100; ++i)
+      views.push_back(indexed(tensor(memory_.data() + start + i * step, int8, {999}, {2}), first));
+    return views;
+  };
+  EXPECT_EQ(detail::overlap_between(selections(0, 0), selections(1, 0)), Overlap::none);
+  EXPECT_EQ(detail::overlap_between(selections(0, 0), selections(2, 0)), Overlap::possible);
+  EXPECT_EQ(detail::overlap_between(selections(0, 0), selections(0, 0)), Overlap::possible);
+  EXPECT_EQ(detail::overlap_among(selections(0, 0)), Overlap::possible);
+
+  std::vector<View> sources = selections(0, 2);
+  std::vector<View> destinations = selections(1, 2);
+  EXPECT_EQ(detail::overlap_between(sources, destinations), Overlap::possible);
+  sources.push_back(bytes(memory_.data() + 1000, 8));
+  destinations.push_back(bytes(memory_.data() + 1007, 8));
+  EXPECT_EQ(detail::overlap_between(sources, destinations), Overlap::certain);
+}
+
 TEST_P(ElementTest, SlicesOfOneArrayAreCopiedUnlessTheyShareAnElement) {
   constexpr std::int64_t length = 10'000;
   for (int i = 0; i < 40; ++i) {
