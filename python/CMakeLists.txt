@@ -25,8 +25,9 @@ add_custom_target(dtpack_python)
 function(dtpack_add_to_package target)
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${package}
-    BUILD_RPATH_USE_ORIGIN ON
-    INSTALL_RPATH "$ORIGIN"
+    # CMake would pad a run path of the build's own with empty entries, which name the working folder.
+    BUILD_WITH_INSTALL_RPATH ON
+    INSTALL_RPATH "$ORIGIN;${CMAKE_BUILD_RPATH}"
     INSTALL_RPATH_USE_LINK_PATH ON)
   target_link_options(${target} PRIVATE LINKER:--as-needed LINKER:-Bsymbolic-functions)
   install(TARGETS ${target} LIBRARY DESTINATION dtpack COMPONENT python EXCLUDE_FROM_ALL)
@@ -59,6 +60,11 @@ dtpack_add_python_module(_core
   csrc/borrowed_array.cpp csrc/call_arguments.cpp csrc/cuda_interface.cpp csrc/dlpack.cpp
   csrc/explanation.cpp csrc/in_flight.cpp csrc/inspection.cpp csrc/module.cpp csrc/moves.cpp
   csrc/types.cpp)
+# A RUNPATH hides the interpreter's own RPATH, by which conda's Python finds its libstdc++. The
+# system's would then be loaded, and be too old for a framework that is imported later.
+foreach(target dtpack_python_library dtpack_python_core)
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+endforeach()
 if(DTPACK_HAS_MPI OR DTPACK_HAS_NCCL)
   target_sources(dtpack_python_core PRIVATE
     csrc/collectives.cpp csrc/communicator.cpp csrc/dropped_work.cpp csrc/exchange.cpp

@@ -23,12 +23,15 @@ for source in "$work"/dtpack-*.tar.gz "git+file://$work/dtpack.git"; do
   "$python" -m venv --clear --without-pip "$work/env"
   run_pip --python "$work/env" install --no-cache-dir -Cbuild-dir=build "$source" "$@"
   "$work/env/bin/python" -I - <<'PYTHON'
-import importlib.metadata, importlib.resources, dtpack
+import importlib.metadata, importlib.resources, pathlib, sys, dtpack
 
 assert bytes(dtpack.pack(memoryview(b"abcdef")[::-2])) == b"fdb"
 assert [package.name for package in importlib.metadata.distributions()] == ["dtpack"]
 assert importlib.metadata.version("dtpack") == dtpack.__version__
 assert all((importlib.resources.files(dtpack) / name).is_file() for name in ("py.typed", "_core.pyi"))
+# The interpreter is conda's, whose PyTorch needs the libstdc++ beside it.
+runtime = pathlib.Path(sys.base_prefix, "lib/libstdc++.so.6").resolve()
+assert str(runtime) in pathlib.Path("/proc/self/maps").read_text()
 if not dtpack.features:
     try:
         dtpack.Comm(None)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 from support.frameworks import EMULATED
-from support.memory import PARENT_SHAPE, check_memory_is_flat, slices_of
+from support.memory import PARENT_SHAPE, check_memory_is_flat, loaded, slices_of
 
 import dtpack
 from dtpack import _core
@@ -24,9 +24,21 @@ import sys, dtpack
 assert bytes(dtpack.pack(memoryview(b"abcd")[::2])) == b"ac"
 print(*sys.modules, open("/proc/self/maps").read())
 """
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert "libdtpack_python" in loaded
-    assert not re.search(r"\b(numpy|torch|mpi4py|libmpi|libnccl|libcuda)\b", loaded)
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "libdtpack_python" in output
+    assert not re.search(r"\b(numpy|torch|mpi4py|libmpi|libnccl|libcuda)\b", output)
+
+
+def test_a_framework_that_is_imported_later_gets_its_own_cxx_runtime():
+    """In a conda environment that is not the system's, which is too old for PyTorch."""
+    program = """
+import dtpack, torch
+assert dtpack.pack(torch.arange(4)[::2]).tolist() == [0, 2]
+print(open("/proc/self/maps").read())
+"""
+    maps = subprocess.check_output([sys.executable, "-c", program], text=True)
+    # The tests themselves import PyTorch first.
+    assert set(re.findall(r"/\S*/libstdc\+\+\.so\S*", maps)) == loaded(r"libstdc\+\+")
 
 
 @pytest.mark.skipif("nccl" not in dtpack.features, reason="built without NCCL")
@@ -59,11 +71,11 @@ comm.synchronize(0)
 assert result.tolist() == [0, 2, 4]
 print(*sys.modules, open("/proc/self/maps").read())
 """
-    loaded = subprocess.check_output(
+    output = subprocess.check_output(
         [sys.executable, "-c", program], cwd=Path(__file__).parent, text=True
     )
-    assert "dtpack._nccl" in loaded
-    assert not re.search(r"\b(mpi4py|libmpi|dtpack\._mpi)\b", loaded)
+    assert "dtpack._nccl" in output
+    assert not re.search(r"\b(mpi4py|libmpi|dtpack\._mpi)\b", output)
 
 
 def test_it_says_what_it_was_built_with():
