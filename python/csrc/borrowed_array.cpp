@@ -1,12 +1,16 @@
 // Borrowing through the buffer protocol, and describing what was borrowed.
 #include "python/csrc/borrowed_array.hpp"
 
+#include <nanobind/stl/string.h>
+
 #include <array>
 #include <bit>
 #include <string_view>
 
 #include "base/fail.hpp"
+#include "python/csrc/opaque_dtypes.hpp"
 #include "python/csrc/package.hpp"
+#include "python/csrc/torch_tensor.hpp"
 #include "view/view_access.hpp"
 
 namespace dtpack::python {
@@ -84,6 +88,16 @@ View view_of(const Py_buffer& buffer, Type element) {
                           {.memory = Memory::host});
 }
 
+bool is_ndarray_class(const PyTypeObject* type) {
+  return std::string_view(type->tp_name) == "numpy.ndarray";
+}
+
+bool is_numpy_array(nb::handle object) {
+  const PyTypeObject* type = Py_TYPE(object.ptr());
+  while (type != nullptr && !is_ndarray_class(type)) type = type->tp_base;
+  return type != nullptr;
+}
+
 template <class Integer>
 std::string tuple_text(const Integer* values, int count) {
   if (values == nullptr && count > 0) return "None";
@@ -93,6 +107,13 @@ std::string tuple_text(const Integer* values, int count) {
 }
 
 }  // namespace
+
+Type to_element(nb::handle element) {
+  if (nb::isinstance<Type>(element)) return nb::cast<Type>(element);
+  return intern_opaque({nb::cast<Type>(element.attr("element")),
+                        nb::cast<std::string>(element.attr("name")),
+                        nb::cast<bool>(element.attr("packs_as_itself"))});
+}
 
 std::string ArgumentName::to_string() const {
   return index < 0 ? text : std::string(text) + '[' + std::to_string(index) + ']';
@@ -108,9 +129,15 @@ BorrowedArray::~BorrowedArray() {
 
 bool BorrowedArray::borrow_buffer() {
   if (PyObject_CheckBuffer(owner_.ptr()) == 0) return false;
-  // CuPy lends memory that the CPU reaches as a buffer too, which would pass over its stream.
-  static PyObject* const cuda_interface = PyUnicode_InternFromString("__cuda_array_interface__");
-  if (PyObject_HasAttr(owner_.ptr(), cuda_interface) != 0) return false;
+  if (!is_ndarray_class(Py_TYPE(owner_.ptr()))) {
+    // CuPy lends memory that the CPU reaches as a buffer too, which would pass over its stream.
+    static PyObject* const cuda_interface = PyUnicode_InternFromString("__cuda_array_interface__");
+    if (PyObject_HasAttr(owner_.ptr(), cuda_interface) != 0) return false;
+    // It asks the class, since a record array may have a field of that name.
+    if (is_numpy_array(owner_) && nb::hasattr(owner_.type(), "mask"))
+      fail(ErrorCode::wrong_memory,
+           "it has a mask, which would be lost; pass its data or its mask");
+  }
   std::optional<Basic> number;
   if (PyObject_GetBuffer(owner_.ptr(), &buffer_, PyBUF_RECORDS_RO) == 0) {
     number = number_type(buffer_.format != nullptr ? buffer_.format : "B", buffer_.itemsize);
@@ -123,17 +150,51 @@ bool BorrowedArray::borrow_buffer() {
       return false;
     }
   }
-  view_ = view_of(buffer_, number ? Type(*number) : nb::cast<Type>(package().element_of(owner_)));
+  view_ = view_of(buffer_, number ? Type(*number) : to_element(package().element_of(owner_)));
   return true;
+}
+
+void BorrowedArray::outlive_call() {
+  if (!storage_.is_valid()) return;
+  storage_address_ = address_of(storage_);
+  // PyTorch lends the tensor's own shape and strides, which change with it.
+  const int rank = tensor_->ndim;
+  shape_and_strides_.assign(tensor_->shape, tensor_->shape + rank);
+  if (tensor_->strides != nullptr)
+    shape_and_strides_.insert(shape_and_strides_.end(), tensor_->strides, tensor_->strides + rank);
+}
+
+void BorrowedArray::lock_memory() {
+  if (storage_.is_valid()) {
+    storage_lock_ = StorageLock::of(owner_, storage_);
+  } else if (is_numpy_array(owner_)) {
+    // A lent buffer does not stop `resize(refcheck=False)`, but a weak reference does.
+    static PyObject* const base = PyUnicode_InternFromString("base");
+    nb::object root = owner_;
+    for (nb::object next = root.attr(base); is_numpy_array(next); next = root.attr(base))
+      root = next;
+    numpy_lock_ = nb::weakref(root);
+  }
+}
+
+bool BorrowedArray::has_lost_memory() const {
+  if (storage_address_ == 0) return false;
+  return address_of(storage_) != storage_address_ ||
+         (access_ == BorrowMode::write &&
+          address_of(owner_) != reinterpret_cast<std::uintptr_t>(view().data()));
 }
 
 std::string BorrowedArray::describe() const {
   std::string text = name_.to_string() + " (";
-  text += view_ ? ViewAccess::element(*view_).to_string() : nb::inst_name(owner_).c_str();
+  text += view_ ? element_name(ViewAccess::element(*view_)) : nb::inst_name(owner_).c_str();
   // Strides are in the unit that the owner itself shows them in.
   if (tensor_ != nullptr) {
-    text += ", shape " + tuple_text(tensor_->shape, tensor_->ndim);
-    text += ", strides " + tuple_text(tensor_->strides, tensor_->ndim);
+    const int rank = tensor_->ndim;
+    const std::int64_t* const kept =
+        shape_and_strides_.empty() ? nullptr : shape_and_strides_.data();
+    const bool has_kept_strides = kept != nullptr && tensor_->strides != nullptr;
+    text += ", shape " + tuple_text(kept != nullptr ? kept : tensor_->shape, rank);
+    text += ", strides " + tuple_text(has_kept_strides ? kept + rank : tensor_->strides, rank);
   } else if (buffer_.obj != nullptr) {
     text += ", shape " + tuple_text(buffer_.shape, buffer_.ndim);
     text += ", strides " + tuple_text(buffer_.strides, buffer_.ndim) + " in bytes";

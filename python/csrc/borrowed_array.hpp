@@ -4,9 +4,11 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "dtpack/view.hpp"
 
@@ -25,7 +27,11 @@ struct ArgumentName {
 
 enum class BorrowMode : std::uint8_t { read, write };
 
+class StorageLock;
 struct VersionedTensor;
+
+/// The Type of what `_dtypes.element_of` returns.
+[[nodiscard]] Type to_element(nb::handle element);
 
 /// A Python object's memory, borrowed for as long as this lives. It must end under the GIL.
 class BorrowedArray {
@@ -37,6 +43,8 @@ class BorrowedArray {
 
   /// Says whether the owner offers the buffer protocol.
   bool borrow_buffer();
+  /// Says whether the owner is a PyTorch tensor of any class. It comes before the two that follow.
+  bool detect_torch();
   /// Says whether the owner is an ordinary PyTorch tensor on the CPU, which needs no Python code.
   bool borrow_plain_tensor();
   /// Consumes the owner's DLPack capsule.
@@ -48,6 +56,9 @@ class BorrowedArray {
   [[nodiscard]] BorrowMode access() const { return access_; }
   [[nodiscard]] nb::handle owner() const { return owner_; }
   [[nodiscard]] const View& view() const { return *view_; }
+  [[nodiscard]] bool is_torch_destination() const {
+    return is_torch_ && access_ == BorrowMode::write;
+  }
   /// -1 for the CPU.
   [[nodiscard]] int gpu() const { return gpu_; }
 
@@ -57,6 +68,13 @@ class BorrowedArray {
 
   /// Keeps the stream's own object, whose end would destroy the stream.
   void keep(nb::object stream) { stream_ = std::move(stream); }
+
+  /// For an array that is kept after its call has returned, when its owner may change.
+  void outlive_call();
+  /// After that, keeps the owner from freeing the memory by a resize, where that can be done.
+  void lock_memory();
+  /// After that, says whether the memory was freed, or is no longer that of a destination's owner.
+  [[nodiscard]] bool has_lost_memory() const;
 
   /// Such as "out (float32, shape (2, 3), strides (1, 2), on GPU 0)".
   [[nodiscard]] std::string describe() const;
@@ -69,6 +87,11 @@ class BorrowedArray {
   BorrowMode access_;
   nb::object owner_;
   nb::object stream_;
+  nb::object storage_;  ///< A PyTorch tensor's, which `.data =` and `set_` would let go of.
+  std::uintptr_t storage_address_ = 0;
+  std::shared_ptr<StorageLock> storage_lock_;
+  nb::object numpy_lock_;
+  std::vector<std::int64_t> shape_and_strides_;
   Py_buffer buffer_{};
   DLManagedTensor* unversioned_ = nullptr;
   VersionedTensor* versioned_ = nullptr;
@@ -76,6 +99,7 @@ class BorrowedArray {
   std::optional<View> view_;
   int gpu_ = -1;
   bool is_wholly_used_ = true;
+  bool is_torch_ = false;
 };
 
 }  // namespace dtpack::python

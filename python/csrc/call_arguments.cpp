@@ -6,7 +6,9 @@
 #include <algorithm>
 
 #include "python/csrc/in_flight.hpp"
+#include "python/csrc/opaque_dtypes.hpp"
 #include "python/csrc/package.hpp"
+#include "python/csrc/torch_tensor.hpp"
 #include "type/basic_info.hpp"
 #include "view/overlap.hpp"
 
@@ -48,20 +50,48 @@ std::string list_arrays(const Arrays& arrays) {
   return text;
 }
 
+/// Whether a destination among the arrays shares bytes with any other of them.
+bool has_overlap(std::span<const BorrowedArray* const> arrays) {
+  std::vector<View> sources;
+  std::vector<View> destinations;
+  for (const BorrowedArray* array : arrays)
+    (array->access() == BorrowMode::write ? destinations : sources).push_back(array->view());
+  return detail::overlap_among(destinations) == detail::Overlap::certain ||
+         detail::overlap_between(sources, destinations) == detail::Overlap::certain;
+}
+
 /// Two arguments that share memory, or else the list.
 std::string name_overlap(const Arrays& arrays) {
-  const auto collide = [](const BorrowedArray& a, const BorrowedArray& b) {
-    return (a.access() == BorrowMode::write || b.access() == BorrowMode::write) &&
-           a.is_wholly_used() && b.is_wholly_used() &&
-           detail::overlap(a.view(), b.view()) == detail::Overlap::certain &&
-           (a.access() == b.access() || !detail::is_same_view(a.view(), b.view()));
-  };
-  for (auto a = arrays.begin(); a != arrays.end(); ++a) {
-    for (auto b = std::next(a); b != arrays.end(); ++b) {
-      if (collide(*a, *b)) return "\n  " + a->describe() + " shares memory with " + b->describe();
-    }
+  std::vector<const BorrowedArray*> suspects;
+  for (const BorrowedArray& array : arrays) {
+    if (array.is_wholly_used() && (array.access() == BorrowMode::read ||
+                                   detail::self_overlap(array.view()) == detail::Overlap::none))
+      suspects.push_back(&array);
   }
-  return list_arrays(arrays);
+  // Bisection finds the first array that meets an earlier one, without a look at every pair.
+  const auto later = std::ranges::partition_point(suspects, [&](const BorrowedArray* const& last) {
+    return !has_overlap({suspects.data(), &last + 1});
+  });
+  if (later == suspects.end()) return list_arrays(arrays);
+  const BorrowedArray& b = **later;
+  const auto earlier = std::find_if(suspects.begin(), later, [&](const BorrowedArray* a) {
+    return (a->access() == BorrowMode::write || b.access() == BorrowMode::write) &&
+           detail::overlap(a->view(), b.view()) == detail::Overlap::certain &&
+           (a->access() == b.access() || !detail::is_same_view(a->view(), b.view()));
+  });
+  if (earlier == later) return list_arrays(arrays);
+  return "\n  " + (*earlier)->describe() + " shares memory with " + b.describe();
+}
+
+bool has_same_layout(const BorrowedArray& a, const BorrowedArray& b) {
+  if (a.view().size() == 0 || b.view().size() == 0) return a.view().size() == b.view().size();
+  const auto is_same = [](const ViewAccess::Dimension& x, const ViewAccess::Dimension& y) {
+    return x.count == y.count && x.stride_bytes == y.stride_bytes;
+  };
+  return a.view().data() == b.view().data() && dtypes_match(a.view(), b.view()) &&
+         element_of(a.view()).size() == element_of(b.view()).size() &&
+         std::ranges::equal(ViewAccess::dimensions(a.view()), ViewAccess::dimensions(b.view()),
+                            is_same);
 }
 
 std::string label_lines(std::string lines, const std::string& label) {
@@ -100,14 +130,33 @@ void fail_with_arrays(const Error& error, const Arrays& arrays) {
               error.what() + (is_overlap ? name_overlap(arrays) : list_arrays(arrays)));
 }
 
+void mark_written(const Arrays& arrays) noexcept {
+  for (const BorrowedArray& array : arrays)
+    if (array.is_torch_destination()) increment_version(array.owner());
+}
+
+void finish_transfer(const char* call, const Arrays& arrays) {
+  mark_written(arrays);
+  const auto lost = std::ranges::find_if(arrays, &BorrowedArray::has_lost_memory);
+  if (lost == arrays.end()) return;
+  const std::string text = call + (": " + lost->describe()) +
+                           " was given other memory while the transfer used its old memory";
+  throw nb::buffer_error(text.c_str());
+}
+
 const Type& element_of(const View& view) { return ViewAccess::element(view); }
 
 std::string dtype_name(const View& view) {
   const std::optional<Basic> basic = element_of(view).basic();
-  return basic ? std::string(name(*basic)) : element_of(view).to_string();
+  const bool is_number = basic && opaque_dtype(element_of(view)) == nullptr;
+  return is_number ? std::string(name(*basic)) : element_name(element_of(view));
 }
 
 bool dtypes_match(const View& a, const View& b) {
+  if (const OpaqueDtype* const first = opaque_dtype(element_of(a))) {
+    if (const OpaqueDtype* const second = opaque_dtype(element_of(b)))
+      return first->name == second->name;
+  }
   const std::optional<Basic> from = element_of(a).basic();
   const std::optional<Basic> to = element_of(b).basic();
   if (!from || !to || from == to || detail::matching_type(*from) == detail::matching_type(*to))
@@ -142,7 +191,7 @@ BorrowedArray& CallArguments::borrow_array(ArgumentName name, nb::handle object,
                                            BorrowMode access) {
   BorrowedArray& array = arrays_.emplace_back(name, access, object);
   try {
-    if (!array.borrow_buffer() && !array.borrow_plain_tensor()) borrow_through_dlpack(array);
+    if (!array.borrow_buffer()) borrow_tensor(array);
   } catch (const Error& error) {
     const bool is_type = error.code() == ErrorCode::unsupported;
     refuse(array, is_type ? PyExc_TypeError : PyExc_BufferError,
@@ -165,7 +214,11 @@ BorrowedArray& CallArguments::borrow_array(ArgumentName name, nb::handle object,
   return array;
 }
 
-void CallArguments::borrow_through_dlpack(BorrowedArray& array) {
+void CallArguments::borrow_tensor(BorrowedArray& array) {
+  if (array.detect_torch()) {
+    if (!std::exchange(has_torch_, true)) require_untraced();
+    if (array.borrow_plain_tensor()) return;
+  }
   nb::object capsule = package().export_array(array.owner(), nb::none());
   if (capsule.is_none()) {
     if (!stream_.given()) {
@@ -271,10 +324,37 @@ void CallArguments::require_same_dtype(const View& source, const View& destinati
                              dtype_name(destination) + advice);
 }
 
+void CallArguments::require_same_layouts(const Arrays& earlier) const {
+  const auto [now, before] = std::ranges::mismatch(arrays_, earlier, has_same_layout);
+  if (now == arrays_.end() || before == earlier.end()) return;
+  refuse(*now, PyExc_ValueError,
+         "has been given other memory or another layout since the set-up, when it was " +
+             before->describe());
+}
+
+void CallArguments::mark_tensors() const noexcept {
+  for (const BorrowedArray& array : arrays_) {
+    if (!array.is_torch_destination()) continue;
+    increment_version(array.owner());
+    // Only now is the grad mode that of the call, so the end of a transfer does not do this again.
+    invalidate_history(array.owner());
+  }
+}
+
 void CallArguments::keep_until_stream_passes() {
   if (!is_on_gpu()) return;
   const int device = gpu();
-  keep_in_flight(take_arrays(), device, stream_);
+  keep_in_flight(std::move(arrays_), device, stream_);
+}
+
+Arrays CallArguments::take_arrays() {
+  for (BorrowedArray& array : arrays_) {
+    without_raising(array.owner(), [&] {
+      array.outlive_call();
+      if (!is_set_up_only_) array.lock_memory();
+    });
+  }
+  return std::move(arrays_);
 }
 
 void CallArguments::raise(PyObject* exception, const std::string& message) const {

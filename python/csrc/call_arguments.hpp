@@ -20,6 +20,12 @@ using Arrays = std::list<BorrowedArray>;
 /// Throws `error` again, with the shapes and strides of the arrays that it may be about.
 [[noreturn]] void fail_with_arrays(const Error& error, const Arrays& arrays);
 
+/// Tells PyTorch that the destinations among the arrays have changed, when a transfer that outlived
+/// its call has ended.
+void mark_written(const Arrays& arrays) noexcept;
+/// The same for one that has succeeded. It then raises if an array has lost its memory meanwhile.
+void finish_transfer(const char* call, const Arrays& arrays);
+
 /// One call from Python: it turns the arguments into views, finds their device and stream, runs
 /// the work, and puts the arguments' shapes and strides into any error.
 class CallArguments {
@@ -55,6 +61,16 @@ class CallArguments {
   /// Refuses two views whose one basic type each is not the same.
   void require_same_dtype(const View& source, const View& destination, const char* advice) const;
 
+  /// Refuses arrays that differ in memory, shape, strides or dtype from those of an earlier call.
+  void require_same_layouts(const Arrays& earlier) const;
+
+  /// For a call that only takes note of its arrays. It neither marks nor locks them.
+  void set_up_only() { is_set_up_only_ = true; }
+  /// Tells PyTorch that the call writes its destinations, as an in-place operation would.
+  void mark_written() const noexcept {
+    if (has_torch_ && !is_set_up_only_) mark_tensors();
+  }
+
   /// Runs `work` without the GIL, with the arrays' GPU current.
   template <class Work>
   auto run(const Work& work) const {
@@ -68,14 +84,15 @@ class CallArguments {
   template <class Work>
   void run_move(std::int64_t bytes, const Work& work) {
     constexpr std::int64_t brief_bytes = 4096;
-    if (bytes <= brief_bytes && !is_on_gpu()) return describing_errors(work);
-    run(work);
+    bytes <= brief_bytes && !is_on_gpu() ? describing_errors(work) : run(work);
+    mark_written();
     keep_until_stream_passes();
   }
 
   /// Keeps GPU arrays alive until the work that is now on the stream is done.
   void keep_until_stream_passes();
-  [[nodiscard]] Arrays take_arrays() { return std::move(arrays_); }
+  /// For work that outlives the call. Their memory stays locked for as long as they live.
+  [[nodiscard]] Arrays take_arrays();
 
   /// Raises `exception`, with the call's name before the message and its arrays after it.
   [[noreturn]] void raise(PyObject* exception, const std::string& message) const;
@@ -91,7 +108,8 @@ class CallArguments {
 
  private:
   BorrowedArray& borrow_array(ArgumentName name, nb::handle object, BorrowMode access);
-  void borrow_through_dlpack(BorrowedArray& array);
+  void borrow_tensor(BorrowedArray& array);
+  void mark_tensors() const noexcept;
   View borrow_indexed(ArgumentName name, nb::handle selection, BorrowMode access);
   View borrow_typed(ArgumentName name, nb::handle view, BorrowMode access);
   [[noreturn]] void refuse(const BorrowedArray& array, PyObject* exception,
@@ -104,6 +122,8 @@ class CallArguments {
   std::array<nb::handle, 2> operands_;
   Stream stream_;
   Arrays arrays_;
+  bool has_torch_ = false;
+  bool is_set_up_only_ = false;
 };
 
 [[nodiscard]] inline bool is_list(nb::handle object) {
@@ -137,7 +157,7 @@ class OneOrMany {
 /// The element of a tensor, or the type of a `View`.
 [[nodiscard]] const Type& element_of(const View& view);
 [[nodiscard]] std::string dtype_name(const View& view);
-/// False only if each view has one basic type, and those do not match.
+/// False only if each view has one basic type or an opaque dtype, and those do not match.
 [[nodiscard]] bool dtypes_match(const View& a, const View& b);
 /// Counts a negative dimension from the end, as Python does.
 [[nodiscard]] std::int64_t dimension_of(const View& view, std::int64_t dim);

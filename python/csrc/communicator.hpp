@@ -33,6 +33,7 @@ class Communicator {
   template <class Work>
   void run(CallArguments& call, const Work& work) const {
     const Comm& comm = get();
+    call.mark_written();
     try {
       call.describing_errors([&] {
         run_interruptibly([&] {

@@ -32,7 +32,7 @@ void BorrowedArray::borrow_cuda_interface(nb::handle description, Stream stream)
   const void* const constant = data;
   view_ = detail::ViewAccess::make(
       nb::cast<bool>(description.attr("is_read_only")) ? Pointer(constant) : Pointer(data),
-      nb::cast<Type>(description.attr("element")), dimensions,
+      to_element(description.attr("element")), dimensions,
       {.memory = location.memory, .device = location.memory == Memory::device ? gpu_ : -1});
 
   // Unlike in DLPack, it is the consumer that orders the two streams.

@@ -5,8 +5,11 @@
 
 #include "base/fail.hpp"
 #include "device/runtime.hpp"
+#include "dtpack/constructors.hpp"
 #include "python/csrc/borrowed_array.hpp"
+#include "python/csrc/opaque_dtypes.hpp"
 #include "python/csrc/package.hpp"
+#include "python/csrc/torch_tensor.hpp"
 #include "view/view_access.hpp"
 
 namespace dtpack::python {
@@ -27,6 +30,7 @@ struct VersionedTensor {
 namespace {
 
 using detail::fail;
+using detail::ViewAccess;
 
 /// A tensor whose storage was freed has its offset for an address.
 constexpr std::uintptr_t largest_offset = std::uintptr_t{1} << 40;
@@ -40,16 +44,57 @@ struct ExchangeApi {
   int (*export_tensor)(void* object, VersionedTensor** tensor);
 };
 
-/// The C interface of a plain tensor's class, or else null. It remembers the last class.
-const ExchangeApi* plain_tensor_api(nb::handle type) {
+struct ArrayClass {
+  bool is_torch = false;
+  const ExchangeApi* api = nullptr;  ///< Only for PyTorch's own classes.
+};
+
+/// It remembers the last class.
+ArrayClass classify(nb::handle type) {
   static constinit PyObject* last_type = nullptr;
-  static constinit const ExchangeApi* last_api = nullptr;
-  if (type.ptr() == last_type) return last_api;
-  const nb::object capsule = package().plain_tensor_api(type);
+  static constinit ArrayClass last;
+  if (type.ptr() == last_type) return last;
+  const nb::object answer = package().classify(type);
+  const nb::object capsule = answer[1];
   const auto* const api = static_cast<const ExchangeApi*>(
       capsule.is_none() ? nullptr : nb::cast<nb::capsule>(capsule).data("dlpack_exchange_api"));
   const nb::object previous = nb::steal(std::exchange(last_type, type.inc_ref().ptr()));
-  return last_api = api != nullptr && api->major == 1 ? api : nullptr;
+  return last = {nb::cast<bool>(answer[0]), api != nullptr && api->major == 1 ? api : nullptr};
+}
+
+/// The name of a narrow float that dtpack has no arithmetic for, if its elements are one byte each.
+/// These are DLPack's numbers, since its older headers lack the names.
+const char* opaque_name(DLDataType type) {
+  if (type.bits * type.lanes != 8) return nullptr;
+  switch (type.code) {
+    case 7:
+      return "float8_e3m4";
+    case 8:
+      return "float8_e4m3";
+    case 9:
+      return "float8_e4m3b11fnuz";
+    case 11:
+      return "float8_e4m3fnuz";
+    case 13:
+      return "float8_e5m2fnuz";
+    case 14:
+      return "float8_e8m0fnu";
+    case 17:
+      return type.lanes == 2 ? "float4_e2m1fn_x2" : "float4_e2m1fn";
+    default:
+      return nullptr;
+  }
+}
+
+View view_of(DLTensor described) {
+  const char* const name = opaque_name(described.dtype);
+  if (name == nullptr) return tensor(described);
+  described.dtype = {kDLUInt, 8, 1};
+  const View bytes = tensor(described);
+  return ViewAccess::make(const_cast<void*>(bytes.data()),
+                          intern_opaque({contiguous(1, Basic::byte), name, true}),
+                          ViewAccess::dimensions(bytes),
+                          {.memory = bytes.memory(), .device = ViewAccess::location(bytes).device});
 }
 
 template <class Tensor>
@@ -67,8 +112,10 @@ void call_deleter(Tensor* tensor) {
 
 }  // namespace
 
+bool BorrowedArray::detect_torch() { return is_torch_ = classify(owner_.type()).is_torch; }
+
 bool BorrowedArray::borrow_plain_tensor() {
-  const ExchangeApi* const api = plain_tensor_api(owner_.type());
+  const ExchangeApi* const api = classify(owner_.type()).api;
   if (api == nullptr) return false;
   if (api->export_tensor(owner_.ptr(), &versioned_) != 0) {
     PyErr_Clear();  // The general path words the error.
@@ -108,13 +155,18 @@ void BorrowedArray::view_tensor() {
   // DLPack gives all managed memory the id 0.
   if (device.device_type == kDLCUDAManaged) device.device_id = device::current_device();
   if (device.device_type != kDLCPU) gpu_ = device.device_id;
-  view_ = tensor(described);
+  view_ = view_of(described);
+  if (is_torch_ && view_->size() > 0) {
+    const auto span = ViewAccess::end_address(*view_) - ViewAccess::address(*view_, 0);
+    storage_ = checked_storage(owner_, ViewAccess::element(*view_).size(),
+                               static_cast<std::int64_t>(span));
+  }
 
   if (access_ == BorrowMode::read) return;
   constexpr std::uint64_t unwritable = VersionedTensor::read_only | VersionedTensor::is_a_copy;
   const bool is_writable = versioned_ != nullptr ? (versioned_->flags & unwritable) == 0
                                                  : nb::cast<bool>(package().is_mutable(owner_));
-  if (!is_writable) view_ = detail::ViewAccess::rebase(*view_, view_->data());
+  if (!is_writable) view_ = ViewAccess::rebase(*view_, view_->data());
 }
 
 void BorrowedArray::return_tensor() noexcept {

@@ -108,7 +108,7 @@ Package import_package() {
   return {find("dtpack._dtypes", "as_type"),
           find("dtpack._dtypes", "element_of"),
           find("dtpack._frameworks", "export"),
-          find("dtpack._frameworks", "plain_tensor_api"),
+          find("dtpack._frameworks", "classify"),
           find("dtpack._frameworks", "is_mutable"),
           find("dtpack._frameworks", "choose_stream"),
           find("dtpack._frameworks", "current_stream"),

@@ -12,6 +12,7 @@
 #include "move/check.hpp"
 #include "python/csrc/call_arguments.hpp"
 #include "python/csrc/in_flight.hpp"
+#include "python/csrc/opaque_dtypes.hpp"
 #include "python/csrc/package.hpp"
 #include "type/basic_info.hpp"
 
@@ -32,22 +33,32 @@ ByteRange range_of(const ByteWindow& window) {
 struct Contents {
   Basic type = Basic::uint8;
   std::int64_t bytes = 0;
+  const OpaqueDtype* opaque = nullptr;  ///< With this, `type` is uint8.
 };
+
+const OpaqueDtype* packed_opaque_dtype(const Type& element) {
+  const OpaqueDtype* const opaque = opaque_dtype(element);
+  return opaque != nullptr && opaque->packs_as_itself ? opaque : nullptr;
+}
 
 Contents contents_of(Views views, const std::optional<Type>& wire_type) {
   const detail::Checked checked{"the packed size"};
   const auto type_of = [](const Type& element) { return element.basic().value_or(Basic::uint8); };
   Basic type = views.empty() ? Basic::uint8 : type_of(element_of(views.front()));
+  const OpaqueDtype* opaque =
+      views.empty() ? nullptr : packed_opaque_dtype(element_of(views.front()));
+  if (opaque != nullptr) type = Basic::uint8;
   std::int64_t bytes = 0;
   for (const View& view : views) {
     const Type& element = element_of(view);
     if (type_of(element) != type) type = Basic::uint8;
+    if (opaque != nullptr && opaque_dtype(element) != opaque) opaque = nullptr;
     std::int64_t size = view.size();
     if (wire_type && size > 0)
       size = checked.multiply(size / element.size() * element.elements(), wire_type->size());
     bytes = checked.add(bytes, size);
   }
-  return {wire_type ? type_of(*wire_type) : type, bytes};
+  return wire_type ? Contents{type_of(*wire_type), bytes} : Contents{type, bytes, opaque};
 }
 
 /// The same for a window of them, which is bytes if it splits an element.
@@ -56,16 +67,25 @@ Contents contents_of(const CallArguments& call, Views views, const MoveOptions& 
   if (options.window.offset == 0 && options.window.length == ByteRange::to_end) return whole;
   const auto [offset, length] = call.describing_errors(
       [&] { return detail::resolve_window(call.name(), options.window, whole.bytes); });
-  const std::int64_t element_bytes = Type(whole.type).size();
+  const std::int64_t element_bytes =
+      whole.opaque != nullptr ? whole.opaque->element.size() : Type(whole.type).size();
   const bool splits = offset % element_bytes != 0 || length % element_bytes != 0;
-  return {splits ? Basic::uint8 : whole.type, length};
+  return splits ? Contents{Basic::uint8, length} : Contents{whole.type, length, whole.opaque};
 }
 
 void require_holds(const CallArguments& call, const char* argument, const View& packed,
                    Contents contents) {
   const std::optional<Basic> held = element_of(packed).basic();
+  const OpaqueDtype* const opaque = packed_opaque_dtype(element_of(packed));
   const bool is_bytes = held == Basic::uint8 || held == Basic::byte || held == Basic::character;
-  if (held != contents.type && !is_bytes && held != detail::matching_type(contents.type)) {
+  const bool fits = opaque != nullptr ? opaque == contents.opaque
+                                      : held == contents.type || is_bytes ||
+                                            held == detail::matching_type(contents.type);
+  if (!fits && contents.opaque != nullptr) {
+    call.raise(PyExc_TypeError,
+               std::string(argument) + " must hold " + contents.opaque->name + " or bytes");
+  }
+  if (!fits) {
     call.raise(PyExc_TypeError,
                std::string(argument) + " must hold " + std::string(name(contents.type)) +
                    (contents.type == Basic::uint8 ? "" : " or bytes; wire_dtype converts"));
@@ -74,6 +94,16 @@ void require_holds(const CallArguments& call, const char* argument, const View& 
     call.raise(PyExc_ValueError, std::string(argument) + " has " + std::to_string(packed.size()) +
                                      " bytes, but the packed data has " +
                                      std::to_string(contents.bytes));
+  }
+}
+
+/// The library takes an opaque dtype for bytes, which it would combine bit by bit.
+void require_arithmetic(const CallArguments& call, Views destinations, Op op) {
+  if (op == Op::replace) return;
+  for (const View& view : destinations) {
+    if (packed_opaque_dtype(element_of(view)) == nullptr) continue;
+    call.raise(PyExc_TypeError, "dtpack moves " + dtype_name(view) + ", but has no " +
+                                    std::string(name(op)) + " for it");
   }
 }
 
@@ -107,8 +137,9 @@ nb::object pack_arrays(nb::handle x, nb::handle out, nb::handle wire_dtype,
 
   nb::object result = nb::borrow(out);
   if (result.is_none() && !call.arrays().empty()) {
-    result = package().allocate_beside(call.arrays().front().owner(), name(contents.type),
-                                       contents.bytes);
+    const nb::object dtype =
+        contents.opaque != nullptr ? nb::none() : nb::cast(name(contents.type));
+    result = package().allocate_beside(call.arrays().front().owner(), dtype, contents.bytes);
   }
   const bool is_own = result.is_none();
   if (is_own) result = allocate_own(call, contents.bytes);
@@ -149,6 +180,7 @@ void unpack_arrays(nb::handle buf, nb::handle y, std::string_view op, nb::handle
                             .checked = checked,
                             .threads = threads,
                             .disjoint = disjoint};
+  require_arithmetic(call, destinations.all(), options.op);
   require_holds(call, "buf", packed, contents_of(call, destinations.all(), options));
   call.run_move(packed.size(), [&] {
     destinations.one() ? unpack(packed, *destinations.one(), options)
@@ -162,8 +194,12 @@ void move_between(nb::handle src, nb::handle dst, std::optional<Op> op, nb::hand
   CallArguments call(op ? "accumulate" : "copy", stream, dst, src);
   const View source = call.borrow("src", src, BorrowMode::read);
   const View destination = call.borrow("dst", dst, BorrowMode::write);
-  if (!options.convert)
+  if (opaque_dtype(element_of(source)) != nullptr) {
+    call.require_same_dtype(source, destination, "");
+  } else if (!options.convert) {
     call.require_same_dtype(source, destination, "; convert=True converts floating point");
+  }
+  if (op) require_arithmetic(call, std::span(&destination, 1), *op);
   std::optional<View> factors;
   if (!weights.is_none())
     options.weights = &factors.emplace(call.borrow("weights", weights, BorrowMode::read));

@@ -18,8 +18,8 @@ struct Package {
   // From `_dtypes`.
   nb::handle as_type, element_of;
   // From `_frameworks`.
-  nb::handle export_array, plain_tensor_api, is_mutable, choose_stream, current_stream,
-      stream_owner, allocate_beside;
+  nb::handle export_array, classify, is_mutable, choose_stream, current_stream, stream_owner,
+      allocate_beside;
   // From `_views`.
   nb::handle indexed_class, view_class;
   // From `_unwinding`.
@@ -38,6 +38,21 @@ inline std::optional<Type> to_wire_type(nb::handle dtype) {
 Stream to_stream(nb::handle given, nb::handle array = nb::none());
 /// For an unknown name, the error lists the ops from `first_valid` on.
 Op to_op(const char* call, std::string_view text, Op first_valid = Op::replace);
+
+/// For where an exception would do harm: a transfer has begun, or other ranks wait for this one.
+/// Python reports it as it does one in `__del__`, but Ctrl-C is put off to its next chance.
+template <class Work>
+void without_raising(nb::handle subject, const Work& work) noexcept {
+  try {
+    work();
+  } catch (nb::python_error& error) {
+    error.matches(PyExc_KeyboardInterrupt) ? PyErr_SetInterrupt()
+                                           : error.discard_as_unraisable(subject);
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+    PyErr_WriteUnraisable(subject.ptr());
+  }
+}
 
 void bind_types(nb::module_& module);
 void bind_inspection(nb::module_& module, nb::class_<Type>& type);

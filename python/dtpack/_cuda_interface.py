@@ -4,7 +4,7 @@ import operator
 from typing import Any, NamedTuple
 
 from ._core import Type
-from ._dtypes import element_of, of_typestr
+from ._dtypes import Opaque, element_of, of_typestr
 
 _LEGACY_STREAM = 1
 
@@ -12,7 +12,7 @@ _LEGACY_STREAM = 1
 class Description(NamedTuple):
     address: int
     is_read_only: bool
-    element: Type
+    element: Type | Opaque
     shape: list[int]
     strides: list[int]  #: In bytes.
     stream: int | None  #: Where the producer may still have work on the array.
@@ -36,14 +36,15 @@ def describe(array: Any) -> Description:
     if interface.get("mask") is not None:
         raise BufferError("it has a mask, which would be lost")
     # Records, and dtypes from outside NumPy, have only their size in the typestr.
-    is_opaque = interface["typestr"][1:2] in ("V", "S") and hasattr(array, "dtype")
-    element = element_of(array) if is_opaque else of_typestr(interface["typestr"])
+    is_number = interface["typestr"][1:2] not in ("V", "S", "U", "M", "m")
+    has_dtype = not is_number and hasattr(array, "dtype")
+    element = element_of(array) if has_dtype else of_typestr(interface["typestr"])
 
     shape = [operator.index(length) for length in interface["shape"]]
     if interface.get("strides") is not None:
         strides = [operator.index(stride) for stride in interface["strides"]]
     else:
-        strides = [element.extent] * len(shape)
+        strides = [(element if isinstance(element, Type) else element.element).extent] * len(shape)
         for d in reversed(range(len(shape) - 1)):
             strides[d] = strides[d + 1] * shape[d + 1]
     address, is_read_only = interface["data"]

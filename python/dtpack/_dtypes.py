@@ -3,13 +3,22 @@
 import functools
 import math
 import sys
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ._core import Type
 
 # NumPy names these by their padded size, so its float128 is not IEEE's.
 _LONG_DOUBLES = {"g": "long_double", "G": "complex_long_double"}
 _KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex"}
+
+
+class Opaque(NamedTuple):
+    """A dtype that its Type does not tell from others, such as datetime64[s], which is bytes."""
+
+    element: Type
+    name: str
+    packs_as_itself: bool  #: Or else as uint8.
 
 
 def as_type(source: Any) -> Type:
@@ -20,16 +29,18 @@ def as_type(source: Any) -> Type:
         return _named(str(source).removeprefix("torch."))
     if numpy := sys.modules.get("numpy"):
         if isinstance(source, numpy.dtype):
-            return _of_numpy_dtype(source)
+            return _type_of_numpy_dtype(source)
         if isinstance(source, type) and hasattr(source, "dtype"):  # Such as numpy.float32.
-            return _of_numpy_dtype(numpy.dtype(source))
+            return _type_of_numpy_dtype(numpy.dtype(source))
     raise TypeError(f"expected a dtpack.Type, its text form or a dtype, not {source!r}")
 
 
-def element_of(array: Any) -> Type:
+def element_of(array: Any) -> Type | Opaque:
     """The element of an array whose buffer does not describe it as one number."""
     if not hasattr(array, "dtype"):
         raise TypeError(f"dtpack has no type for the format {memoryview(array).format!r}")
+    if (numpy := sys.modules.get("numpy")) and isinstance(array.dtype, numpy.dtype):
+        return _element_of_numpy_dtype(array.dtype)
     return as_type(array.dtype)
 
 
@@ -45,6 +56,38 @@ def of_typestr(typestr: str) -> Type:
 
 # A record's Type carries its compiled plan, so this bounds the plans that are kept.
 @functools.lru_cache(maxsize=256)
+def _element_of_numpy_dtype(dtype: Any) -> Type | Opaque:
+    element = _of_numpy_dtype(dtype)
+    if dtype.kind == "S":
+        return Opaque(element, f"S{dtype.itemsize}", packs_as_itself=False)
+    names = list(_opaque_names(dtype))
+    if not names:
+        return element
+    if dtype.names is not None:
+        return Opaque(element, f"a record with {', '.join(names)}", packs_as_itself=False)
+    # NumPy's void is raw bytes, which any data may be packed into.
+    return Opaque(element, names[0], packs_as_itself=dtype.type.__name__ != "void")
+
+
+def _type_of_numpy_dtype(dtype: Any) -> Type:
+    element = _element_of_numpy_dtype(dtype)
+    if isinstance(element, Type):
+        return element
+    if element.packs_as_itself:  # As a Type it would pass for any other of its size.
+        raise TypeError(f"dtpack has no type for the dtype {element.name}")
+    return element.element
+
+
+def _opaque_names(dtype: Any) -> Iterator[str]:
+    if dtype.subdtype is not None:
+        yield from _opaque_names(dtype.base)
+    elif dtype.names is not None:
+        for name in dtype.names:
+            yield from _opaque_names(dtype[name])
+    elif dtype.kind != "S" and _number_type(dtype) is None:
+        yield dtype.str[1:] if dtype.kind == "U" else dtype.name
+
+
 def _of_numpy_dtype(dtype: Any) -> Type:
     if dtype.subdtype is not None:
         return Type.contiguous(math.prod(dtype.shape), _of_numpy_dtype(dtype.base))
@@ -60,9 +103,19 @@ def _of_numpy_dtype(dtype: Any) -> Type:
         raise TypeError(f"the dtype {dtype} is not in this machine's byte order")
     if dtype.kind == "S":
         return Type.contiguous(dtype.itemsize, "char")
+    if dtype.hasobject:
+        raise TypeError(f"the dtype {dtype} holds pointers, not values")
+    number = _number_type(dtype)
+    return Type.contiguous(dtype.itemsize, "byte") if number is None else number
+
+
+def _number_type(dtype: Any) -> Type | None:
     # Other packages reuse NumPy's characters for dtypes of their own.
     is_long = dtype.kind in "fc" and dtype.char in _LONG_DOUBLES and dtype.itemsize >= 8
-    return _named(_LONG_DOUBLES[dtype.char] if is_long else dtype.name)
+    try:
+        return _named(_LONG_DOUBLES[dtype.char] if is_long else dtype.name)
+    except TypeError:
+        return None
 
 
 def _named(name: str) -> Type:

@@ -55,18 +55,21 @@ class Framework:
             return None
         return _cuda_interface.producer_stream(getattr(array, "__cuda_array_interface__", {}))
 
-    def allocate(self, beside: Any, dtype: str, size: int) -> Any:
-        """`size` bytes as `dtype` or, failing that, as uint8. None leaves it to dtpack."""
+    def allocate(self, beside: Any, dtype: str | None, size: int) -> Any:
+        """`size` bytes as `dtype` or, failing that, as uint8. Returning None leaves it to dtpack.
+
+        The dtype None is that of `beside`.
+        """
         return None
 
 
 class NumPy(Framework):
-    def allocate(self, beside: Any, dtype: str, size: int) -> Any:
-        return _numpy_style_empty(sys.modules["numpy"], dtype, size)
+    def allocate(self, beside: Any, dtype: str | None, size: int) -> Any:
+        return _numpy_style_empty(sys.modules["numpy"], beside, dtype, size)
 
 
 class Jax(Framework):
-    def allocate(self, beside: Any, dtype: str, size: int) -> Any:
+    def allocate(self, beside: Any, dtype: str | None, size: int) -> Any:
         # Its own arrays are immutable.
         return None if self.is_on_gpu(beside) else NumPy().allocate(beside, dtype, size)
 
@@ -82,9 +85,9 @@ class CuPy(Framework):
         with array.device:
             return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
 
-    def allocate(self, beside: Any, dtype: str, size: int) -> Any:
+    def allocate(self, beside: Any, dtype: str | None, size: int) -> Any:
         with beside.device:
-            return _numpy_style_empty(sys.modules["cupy"], dtype, size)
+            return _numpy_style_empty(sys.modules["cupy"], beside, dtype, size)
 
 
 class Torch(Framework):
@@ -96,6 +99,8 @@ class Torch(Framework):
         self.to_dlpack = self.torch.utils.dlpack.to_dlpack
 
     def export(self, array: Any, stream: int | None) -> Any:
+        if not isinstance(array, self.torch.Tensor):  # Such as a storage, or torch.fx's proxy.
+            raise TypeError("it is of PyTorch, but no tensor")
         is_cuda = array.is_cuda
         if is_cuda and stream is None:
             return None
@@ -118,6 +123,13 @@ class Torch(Framework):
 
     def flaw_of(self, array: Any) -> str | None:
         """PyTorch exports these, though their memory does not hold their values."""
+        if type(array) not in self.plain_classes:
+            if isinstance(array, self.torch.masked.MaskedTensor):
+                return "has a mask, which would be lost; pass its data or its mask"
+            if type(array).__torch_dispatch__ is not self.torch.Tensor.__torch_dispatch__:
+                return "has no memory that holds its values: its class has a __torch_dispatch__"
+        if self.torch._C._functorch.is_functorch_wrapped_tensor(array):
+            return "has no memory of its own inside vmap or another transform of torch.func"
         if array.is_conj():
             return "is a lazy conjugate; call resolve_conj() first"
         if array.is_neg():
@@ -132,8 +144,10 @@ class Torch(Framework):
         # What torch.cuda.current_stream wraps, at a cost of several microseconds.
         return int(self.torch._C._cuda_getCurrentRawStream(array.get_device()))
 
-    def allocate(self, beside: Any, dtype: str, size: int) -> Any:
-        element = getattr(self.torch, _DTYPE_NAMES.get(dtype, dtype), None)
+    def allocate(self, beside: Any, dtype: str | None, size: int) -> Any:
+        element = (
+            getattr(self.torch, _DTYPE_NAMES.get(dtype, dtype), None) if dtype else beside.dtype
+        )
         if not isinstance(element, self.torch.dtype):
             element = self.torch.uint8
         return self.torch.empty(size // element.itemsize, dtype=element, device=beside.device)
@@ -160,8 +174,12 @@ def _call_dlpack(array: Any, stream: int | None) -> Any:
         return array.__dlpack__(stream=stream)
 
 
-def _numpy_style_empty(module: Any, dtype: str, size: int) -> Any:
-    element = module.dtype(_DTYPE_NAMES.get(dtype, dtype) if dtype in _NUMPY_DTYPES else "uint8")
+def _numpy_style_empty(module: Any, beside: Any, dtype: str | None, size: int) -> Any:
+    if dtype is None:
+        element = beside.dtype
+    else:
+        name = _DTYPE_NAMES.get(dtype, dtype) if dtype in _NUMPY_DTYPES else "uint8"
+        element = module.dtype(name)
     return module.empty(size // element.itemsize, element)
 
 
@@ -198,20 +216,24 @@ def export(array: Any, stream: int | None) -> Any:
     return _framework(array).export(array, stream)
 
 
-def plain_tensor_api(array_class: type) -> Any:
-    """DLPack's C interface, for PyTorch's own tensor classes. A subclass may override anything."""
+def classify(array_class: type) -> tuple[bool, Any]:
+    """Whether it is a class of PyTorch tensors, and DLPack's C interface if it is PyTorch's own.
+
+    A subclass may override anything.
+    """
     framework = _framework_of(array_class)
-    if isinstance(framework, Torch) and array_class in framework.plain_classes:
-        api = getattr(array_class, "__dlpack_c_exchange_api__", None)
-        return api if type(api).__name__ == "PyCapsule" else None
-    return None
+    if not isinstance(framework, Torch) or not issubclass(array_class, framework.torch.Tensor):
+        return False, None
+    api = getattr(array_class, "__dlpack_c_exchange_api__", None)
+    is_plain = array_class in framework.plain_classes and type(api).__name__ == "PyCapsule"
+    return True, api if is_plain else None
 
 
 def is_mutable(array: Any) -> bool:
     return _framework(array).is_mutable
 
 
-def allocate_beside(array: Any, dtype: str, size: int) -> Any:
+def allocate_beside(array: Any, dtype: str | None, size: int) -> Any:
     return _framework(array).allocate(array, dtype, size)
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from ._core import Type
 
+_RANGE_CHUNK = 2**16
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Indexed:
@@ -42,12 +44,39 @@ def indexed(
     `skip` is the index that marks a padding slot, such as -1: it reads as zeros and is never
     written. `unique` promises that no index repeats.
     """
-    if isinstance(indices, list | tuple | range):
-        indices = _index_array(indices)
     if isinstance(skip, bool):
         raise TypeError("indexed: skip is the index that marks padding, such as -1, not a flag")
     padding = None if skip is None else _int64("skip", skip)
-    return Indexed(x, indices, _int64("dim", dim), count, status, padding, bool(unique))
+    dim = _int64("dim", dim)
+    if isinstance(indices, range):
+        indices = _range_array(indices, _length_of(x, dim) if count is None else None)
+    elif isinstance(indices, list | tuple):
+        indices = _index_array(indices)
+    return Indexed(x, indices, dim, count, status, padding, bool(unique))
+
+
+def _length_of(x: Any, dim: int) -> int | None:
+    if isinstance(x, View):
+        return x.count
+    try:
+        return int((x.shape if hasattr(x, "shape") else memoryview(x).shape or ())[dim])
+    except (IndexError, TypeError):  # The call that uses it says what is wrong.
+        return None
+
+
+def _range_array(indices: range, length: int | None) -> "array.array[int]":
+    """A range may be far too long to write out, so this fails before it begins to."""
+    # No index repeats, and only one can be padding.
+    if length is not None and indices[length + 1 :]:
+        raise ValueError(f"indexed: {indices} reaches outside a dimension of length {length}")
+    if indices:
+        _int64("an index", indices[0])
+        _int64("an index", indices[-1])
+    numbers = array.array("q", [0]) * len(indices)
+    for start in range(0, len(indices), _RANGE_CHUNK):
+        chunk = slice(start, start + _RANGE_CHUNK)
+        numbers[chunk] = array.array("q", indices[chunk])
+    return numbers
 
 
 def _index_array(indices: Sequence[int]) -> "array.array[int]":

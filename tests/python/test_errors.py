@@ -132,10 +132,10 @@ def test_views_that_share_memory():
         ([np.zeros(1), "text"], TypeError, "x[1] (str)"),
         ([[np.zeros(1)]], TypeError, "x[0] (list)"),
         (np.array([None]), TypeError, "dtype object"),
-        (np.array(["text"]), TypeError, "dtype str128"),
-        (np.zeros(2, "datetime64[s]"), TypeError, "dtype datetime64[s]"),
+        (np.array(["text"], "T"), TypeError, "holds pointers"),
+        (np.zeros(2, [("a", "i4"), ("b", "O")]), TypeError, "holds pointers"),
+        (np.zeros(2, ">M8[s]"), TypeError, "byte order"),
         (np.zeros(2, ">f4"), TypeError, "byte order"),
-        (torch.zeros(2, dtype=torch.float8_e4m3fnuz), TypeError, "not one of dtpack's basic types"),
         (torch.zeros(2, device="meta"), BufferError, "meta"),
         (torch.eye(2).to_sparse(), BufferError, "pack: x "),
     ],
@@ -194,7 +194,32 @@ def test_a_failure_has_a_code_and_pickles(gpu):
 def test_a_dtype_that_borrows_one_of_numpys_characters_is_not_taken_for_numpys():
     fnuz = pytest.importorskip("ml_dtypes").float8_e4m3fnuz
     with pytest.raises(TypeError, match="float8_e4m3fnuz"):
-        dtpack.pack(np.zeros(4, fnuz))
+        dtpack.accumulate(np.zeros(4, fnuz), np.zeros(4, fnuz))
+
+
+def test_a_masked_array(writer):
+    name, write = writer
+    masked, plain = np.ma.array([1, 2], mask=[False, True]), np.array([1, 0])
+    for source, destination in [
+        (masked, plain),
+        (dtpack.View(masked, masked.dtype, 2), plain),
+        (dtpack.indexed(plain + 5, masked), plain),
+    ]:
+        with raises(BufferError, "MaskedArray", "has a mask"):
+            write(source, destination)
+    with raises(BufferError, f"{name} (", "has a mask"):
+        write(plain, masked)
+    assert (masked.data.tolist(), plain.tolist()) == ([1, 2], [1, 0])
+    records = np.ones(2, [("mask", "u1")]).view(np.recarray)
+    assert dtpack.pack(records).tolist() == [1, 1]
+
+
+def test_the_two_that_share_memory_are_found_in_a_long_list():
+    x = np.zeros((2, 10_000))
+    columns = [*x.T, x[1, 7_777:7_778]]
+    with raises(ValueError, "y[7777] (", "shares memory with y[10000] ("):
+        dtpack.unpack(np.ones(20_001), columns)
+    assert not x.any()
 
 
 def test_slices_share_memory_however_they_are_spelled():

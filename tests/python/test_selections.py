@@ -127,6 +127,19 @@ def test_a_list_of_indices():
     assert dtpack.pack(indexed(x, [])).tolist() == []
 
 
+def test_a_range_of_indices():
+    x = np.arange(100_000)
+    np.testing.assert_array_equal(dtpack.pack(indexed(x, range(99_999, -1, -1))), x[::-1])
+    assert dtpack.pack(indexed(x[1:3], range(-1, 2), skip=-1)).tolist() == [0, 1, 2]
+    assert dtpack.pack(indexed(x, range(0))).tolist() == []
+    for array in x[:4], bytes(4), View(x, "int8", 4):
+        for indices in range(2**40), range(2**70), range(3, -(2**40), -1):
+            with pytest.raises(ValueError, match="reaches outside a dimension of length 4"):
+                indexed(array, indices)
+    with pytest.raises(MemoryError):
+        indexed(np.broadcast_to(np.int8(0), 2**61), range(2**61))
+
+
 @pytest.mark.parametrize(
     ("indices", "error", "message"),
     [

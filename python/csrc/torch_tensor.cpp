@@ -1,0 +1,123 @@
+#include "python/csrc/torch_tensor.hpp"
+
+#include <optional>
+#include <unordered_map>
+
+#include "base/fail.hpp"
+#include "python/csrc/package.hpp"
+
+namespace dtpack::python {
+namespace {
+
+/// What `dtpack._torch` offers, and the names of methods. A small move makes several of these
+/// calls, so none of them looks anything up by its text.
+struct Torch {
+  static nb::handle intern(const char* text) { return PyUnicode_InternFromString(text); }
+  [[nodiscard]] nb::handle find(const char* name) const {
+    return nb::getattr(module, name).release();
+  }
+
+  nb::handle module = nb::module_::import_("dtpack._torch").release();
+  nb::handle is_jit_tracing = find("is_jit_tracing"), dispatch_modes = find("dispatch_modes"),
+             function_modes = find("function_modes"), is_fx_tracing = find("is_fx_tracing"),
+             increment_versions = find("increment_versions"),
+             invalidate_history = find("invalidate_history"), stand_in_for = find("stand_in_for");
+  nb::handle untyped_storage = intern("untyped_storage"), nbytes = intern("nbytes"),
+             storage_offset = intern("storage_offset"), data_ptr = intern("data_ptr"),
+             requires_grad = intern("requires_grad"), swap_data_ptr = intern("_swap_data_ptr_");
+};
+
+const Torch& torch() {
+  // The import may release the GIL, so a static's own lock could deadlock with it.
+  static constinit std::optional<Torch> found;
+  if (!found) found = Torch();
+  return *found;
+}
+
+bool holds(nb::handle question) {
+  const nb::object answer = nb::steal(PyObject_CallNoArgs(question.ptr()));
+  if (!answer.is_valid()) throw nb::python_error();
+  return PyObject_IsTrue(answer.ptr()) != 0;
+}
+
+nb::object call_method(nb::handle object, nb::handle name) {
+  nb::object result = nb::steal(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
+  if (!result.is_valid()) throw nb::python_error();
+  return result;
+}
+
+/// By the storage's Python object, of which there is one for as long as a lock keeps it.
+auto& locks() {
+  // Never destroyed: dropped work may outlive the static objects.
+  static auto* const all = new std::unordered_map<PyObject*, std::weak_ptr<StorageLock>>;
+  return *all;
+}
+
+}  // namespace
+
+void require_untraced() {
+  const Torch& api = torch();
+  const bool may_be_fx = holds(api.dispatch_modes) || holds(api.function_modes);
+  if (holds(api.is_jit_tracing) || (may_be_fx && holds(api.is_fx_tracing))) {
+    detail::fail(ErrorCode::wrong_memory,
+                 "PyTorch is tracing, and the trace would lack this call; make the call inside a "
+                 "torch.library.custom_op");
+  }
+}
+
+nb::object checked_storage(nb::handle tensor, std::int64_t element_bytes, std::int64_t span_bytes) {
+  const Torch& api = torch();
+  nb::object storage = call_method(tensor, api.untyped_storage);
+  const auto held = nb::cast<std::int64_t>(call_method(storage, api.nbytes));
+  const auto offset = nb::cast<std::int64_t>(call_method(tensor, api.storage_offset));
+  if (const std::int64_t needed = offset * element_bytes + span_bytes; needed > held) {
+    detail::fail(ErrorCode::wrong_memory, "it reaches to byte ", needed,
+                 " of a storage that has been resized to ", held);
+  }
+  return storage;
+}
+
+std::uintptr_t address_of(nb::handle tensor_or_storage) {
+  return nb::cast<std::uintptr_t>(call_method(tensor_or_storage, torch().data_ptr));
+}
+
+void increment_version(nb::handle tensor) noexcept {
+  without_raising(tensor, [&] { torch().increment_versions(nb::make_tuple(tensor)); });
+}
+
+void invalidate_history(nb::handle tensor) noexcept {
+  without_raising(tensor, [&] {
+    if (nb::getattr(tensor, torch().requires_grad).is(Py_True)) torch().invalidate_history(tensor);
+  });
+}
+
+std::shared_ptr<StorageLock> StorageLock::of(nb::handle tensor, nb::handle storage) {
+  const auto existing = [&] {
+    const auto found = locks().find(storage.ptr());
+    return found != locks().end() ? found->second.lock() : nullptr;
+  };
+  if (auto lock = existing()) return lock;
+  nb::object stand_in = torch().stand_in_for(tensor, storage);
+  // Another thread may have run meanwhile.
+  if (auto lock = existing(); lock || stand_in.is_none()) return lock;
+  auto lock = std::make_shared<StorageLock>(storage, std::move(stand_in));
+  locks()[storage.ptr()] = lock;
+  return lock;
+}
+
+StorageLock::StorageLock(nb::handle storage, nb::object stand_in)
+    : storage_(nb::borrow(storage)), stand_in_(std::move(stand_in)) {
+  storage_.attr(torch().swap_data_ptr)(stand_in_);
+}
+
+StorageLock::~StorageLock() {
+  const nb::error_scope pending_exception;
+  without_raising(storage_, [&] {
+    locks().erase(storage_.ptr());
+    // `share_memory_` gives even a locked storage other memory, which it then keeps.
+    if (address_of(storage_) == address_of(stand_in_))
+      storage_.attr(torch().swap_data_ptr)(stand_in_);
+  });
+}
+
+}  // namespace dtpack::python

@@ -1,0 +1,44 @@
+"""While a transfer is in flight, no resize can free its memory."""
+
+import numpy as np
+import pytest
+import torch
+
+LENGTH = 300_000  # Past every eager limit, and large enough to be unmapped when it is freed.
+
+
+def test_a_storage_cannot_be_resized_until_its_last_transfer_ends(comm, peer):
+    x, y = torch.full((LENGTH,), comm.rank), torch.full((2, LENGTH), -1)
+    first, second = (comm.irecv(y[tag], peer, tag) for tag in (0, 1))
+    for tag, request in enumerate((first, second)):
+        send = comm.isend(x, peer, tag)
+        for tensor in x, y:
+            with pytest.raises(RuntimeError, match="not resizable"):
+                tensor.untyped_storage().resize_(0)
+        request.wait()
+        send.wait()
+    for tensor, value in (x, comm.rank), (y, peer):
+        size = tensor.numel()
+        assert tensor.resize_(2 * size)[:size].eq(value).all()
+
+
+def test_a_send_keeps_the_storage_that_its_tensor_lets_go_of(comm, peer):
+    x, y = torch.nn.Parameter(torch.full((LENGTH,), comm.rank + 1.0)), torch.zeros(LENGTH)
+    send = comm.isend(x, peer)
+    x.data = x.data.half()
+    litter = [torch.full((LENGTH,), -1.0) for _ in range(4)]
+    comm.recv(y, peer)
+    send.wait()
+    assert y.eq(peer + 1).all()
+    assert all(tensor.eq(-1).all() for tensor in litter)
+
+
+def test_numpy_cannot_resize_an_array_in_flight(comm, peer):
+    y = np.zeros(2 * LENGTH)
+    request = comm.irecv(y.view(np.recarray)[LENGTH:], peer)
+    with pytest.raises(ValueError, match="cannot resize"):
+        y.resize(1, refcheck=False)
+    comm.send(np.ones(LENGTH), peer)
+    request.wait()
+    y.resize(LENGTH + 1, refcheck=False)
+    assert y[-2:].tolist() == [0, 1]
