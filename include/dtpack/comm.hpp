@@ -64,6 +64,8 @@ struct MessageOptions {
   /// Also checks indices on a GPU, and promises. `DTPACK_CHECK=1` turns this on for every call.
   bool checked = false;
   Route route = Route::automatic;
+  /// Whether a receive takes a message that is shorter than its view, as in MPI.
+  bool partial = true;
 };
 
 /// One of the sends or receives of `Comm::group`.
@@ -116,9 +118,10 @@ struct WaitOptions {
 /// A message or a collective in flight. It owns its staging buffers and its layouts, but not the
 /// views' memory. Requests may be waited for in any order, since every wait moves them all on.
 ///
-/// Dropping it ends it first, and its errors are lost: a send or a collective is waited for, and a
-/// receive is cancelled or, if it has already met its message, completed. When an exception drops
-/// it, it waits for no other rank: receives are cancelled and sends are abandoned.
+/// Dropping it ends it first: a send or a collective is waited for, and a receive is cancelled or,
+/// if it has already met its message, completed. If a dropped collective fails, the next one throws
+/// its error. When an exception drops it, it waits for no other rank: receives are cancelled and
+/// sends are abandoned.
 class [[nodiscard]] Request {
  public:
   /// A request that is already complete.
@@ -134,6 +137,10 @@ class [[nodiscard]] Request {
   Status wait(const WaitOptions& options = {});
   /// Does the work that needs no waiting for a peer, and gives the status if it is then complete.
   [[nodiscard]] std::optional<Status> test();
+  /// Ends a receive over MPI, and says whether it was withdrawn; its status is then empty. One that
+  /// has already met its message is completed instead, as by `wait`.
+  /// @throws Error `unsupported` for anything else that is in flight, and stays so.
+  bool cancel();
 
  private:
   friend struct detail::CommAccess;
@@ -198,7 +205,8 @@ class Comm {
   void send(Views bucket, int peer, const MessageOptions& options = {}) const;
 
   /// Returns when the data is in place. A short message writes only the bytes that it holds.
-  /// @throws Error `truncated` if the message is longer than the destination.
+  /// @throws Error `truncated` if the message is longer than the destination, and `mismatch` if it
+  /// ends inside a basic element.
   Status recv(const View& destination, int peer, const MessageOptions& options = {}) const;
   Status recv(Views bucket, int peer, const MessageOptions& options = {}) const;
 
@@ -264,8 +272,7 @@ class Comm {
               const CollectiveOptions& options = {}) const;
 
   /// Gives each rank its shard of the root's source. The other ranks' sources are ignored, and may
-  /// be
-  /// `{}`.
+  /// be `{}`.
   void scatter(const View& source, const View& destination, int root, const Shards& shards = {},
                const CollectiveOptions& options = {}) const;
   void scatter(Views sources, const View& destination, int root,

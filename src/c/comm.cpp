@@ -13,7 +13,8 @@ dt::MessageOptions options_of(const dtpack_message_options* given) {
   return {.stream = stream_of(options.stream),
           .tag = options.tag,
           .checked = options.checked != 0,
-          .route = route_of(options.route)};
+          .route = route_of(options.route),
+          .partial = options.partial == nullptr || *options.partial != 0};
 }
 
 dt::Message message_of(const dtpack_message& message) {
@@ -161,6 +162,10 @@ dtpack_error_code dtpack_request_test(dtpack_request* request, int* done, dtpack
     if (outcome) pass_on(*outcome, status);
     return outcome.has_value();
   });
+}
+
+dtpack_error_code dtpack_request_cancel(dtpack_request* request, int* cancelled) {
+  return produce(cancelled, "cancelled", [&] { return value_of(request, "request").cancel(); });
 }
 
 void dtpack_request_free(dtpack_request* request) { delete request; }

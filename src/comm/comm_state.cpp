@@ -102,6 +102,22 @@ std::unique_ptr<Channel> CommState::open_channel(std::string_view call, int tag)
   return open_routed_channel(call, tag, routes_, *backend_);
 }
 
+void CommState::note_dropped_failure(const std::exception_ptr& cause) noexcept {
+  const std::lock_guard lock(dropped_failure_mutex_);
+  if (!has_dropped_failure_.exchange(true)) dropped_failure_ = cause;
+}
+
+void CommState::fail_for_dropped_work(std::string_view call) {
+  const std::lock_guard lock(dropped_failure_mutex_);
+  has_dropped_failure_ = false;
+  try {
+    std::rethrow_exception(std::exchange(dropped_failure_, nullptr));
+  } catch (const Error& error) {
+    fail(error.code(), call,
+         ": earlier work failed, and was dropped without a wait: ", error.what());
+  }
+}
+
 void CommState::abort() {
   if (is_aborted_.exchange(true)) return;
   if (Tags* const tags = tags_.load()) tags->note_abort();

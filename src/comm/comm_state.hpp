@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <memory>
+#include <mutex>
 #include <string_view>
 #include <vector>
 
@@ -52,12 +54,20 @@ class CommState : public std::enable_shared_from_this<CommState> {
   /// A channel on which each peer's messages take that peer's route.
   [[nodiscard]] std::unique_ptr<Channel> open_channel(std::string_view call, int tag) const;
 
+  /// Keeps the failure of a collective or an Exchange that was dropped before its owner had asked.
+  void note_dropped_failure(const std::exception_ptr& cause) noexcept;
+  /// Throws that failure, once. A collective does so as its own refusal, so that all ranks throw.
+  void raise_dropped_failure(std::string_view call) {
+    if (has_dropped_failure_.load(std::memory_order_relaxed)) fail_for_dropped_work(call);
+  }
+
   void abort();
   /// Wakes the progress thread, if there is one.
   void note_new_work() noexcept;
 
  private:
   [[noreturn]] static void fail_as_aborted(std::string_view call);
+  [[noreturn]] void fail_for_dropped_work(std::string_view call);
   [[noreturn]] static void fail_without_messages(std::string_view call);
 
   std::shared_ptr<Backend> backend_;
@@ -67,6 +77,9 @@ class CommState : public std::enable_shared_from_this<CommState> {
   std::vector<PeerRoute> routes_;
   std::atomic<Tags*> tags_ = nullptr;  ///< From its first collective on.
   std::atomic<bool> is_aborted_ = false;
+  std::atomic<bool> has_dropped_failure_ = false;
+  std::mutex dropped_failure_mutex_;  ///< Any thread may drop a request.
+  std::exception_ptr dropped_failure_;
   std::unique_ptr<ProgressThread> progress_thread_;
 };
 

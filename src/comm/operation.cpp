@@ -207,7 +207,10 @@ bool Operation::advance() {
 
 Status Operation::outcome() {
   delist();
-  if (failure_) std::rethrow_exception(failure_);
+  if (failure_) {
+    is_failure_known_ = true;
+    std::rethrow_exception(failure_);
+  }
   if (!status_) detail::fail(ErrorCode::aborted, call_, ": it has been abandoned");
   return *status_;
 }
@@ -233,6 +236,17 @@ std::optional<Status> Operation::test() {
   return std::nullopt;
 }
 
+void Operation::withdraw() {
+  const auto lock = lock_if_shared();
+  if (is_over()) return;
+  if (!is_receive()) {
+    detail::fail(ErrorCode::unsupported,
+                 "cancel: only a receive over MPI can be cancelled, and this ", call_,
+                 " is still in flight; wait for it, or abort the Comm");
+  }
+  static_cast<void>(cancel());
+}
+
 void Operation::fail(std::exception_ptr cause) noexcept {
   delist();
   if (!is_over()) end_with(std::move(cause));
@@ -241,17 +255,21 @@ void Operation::fail(std::exception_ptr cause) noexcept {
 void Operation::restart() {
   status_.reset();
   failure_ = nullptr;
+  is_failure_known_ = false;
   is_abandoned_ = false;
   exceptions_ = std::uncaught_exceptions();
 }
 
 void DropOperation::operator()(Operation* operation) const noexcept {
   operation->delist();
-  if (!operation->is_over()) {
-    const bool is_unwinding = std::uncaught_exceptions() > operation->exceptions_;
-    if (is_unwinding || !(operation->cancel() || quietly([&] { operation->wait(); })))
-      operation->fail(nullptr);
-  }
+  const bool is_unwinding = std::uncaught_exceptions() > operation->exceptions_;
+  const bool was_failure_known = operation->is_failure_known_;
+  if (!operation->is_over() &&
+      (is_unwinding || !(operation->cancel() || quietly([&] { operation->wait(); }))))
+    operation->fail(nullptr);
+  if (operation->failure_ && operation->kind_ == Operation::Kind::schedule && !is_unwinding &&
+      !was_failure_known)
+    operation->comm_->note_dropped_failure(operation->failure_);
   if (operation->is_abandoned_)
     quietly([&] { operation->abandoned_token_ = abandoned_sends_token(); });
   InFlight::instance().destroy_when_sent(operation);
@@ -344,6 +362,14 @@ std::optional<Status> Request::test() {
     operation_.reset();
   }
   return status;
+}
+
+bool Request::cancel() {
+  if (!operation_) return false;
+  operation_->withdraw();
+  // A receive that has got a message names its sender.
+  const bool is_receive = operation_->is_receive();
+  return wait().peer == no_peer && is_receive;
 }
 
 }  // namespace dtpack

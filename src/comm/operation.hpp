@@ -46,6 +46,10 @@ class Operation {
   /// These are Request's. After a failure they throw it again.
   virtual Status wait(const WaitOptions& options = {});
   [[nodiscard]] std::optional<Status> test();
+  /// Whether it is a receive that the library can withdraw.
+  [[nodiscard]] virtual bool is_receive() const noexcept { return false; }
+  /// Asks the library to withdraw a receive, which must still be waited for.
+  void withdraw();
 
   /// Ends it without waiting for a peer. Its owner gets `cause` from then on.
   void fail(std::exception_ptr cause) noexcept;
@@ -93,6 +97,7 @@ class Operation {
   std::optional<Status> status_;
   bool is_abandoned_ = false;
   std::exception_ptr failure_;
+  bool is_failure_known_ = false;                ///< To its owner.
   std::shared_ptr<const void> abandoned_token_;  ///< See `take_abandoned_sends`.
 
   bool is_shared_ = false;  ///< Its owner has enlisted it, and so must take `mutex_`.

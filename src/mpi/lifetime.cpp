@@ -62,27 +62,38 @@ void watch_finalize() {
   lifetime.is_world_running = true;
 }
 
-int on_free(MPI_Comm /*communicator*/, int /*key*/, void* /*attribute*/, void* /*state*/) {
-  if (--lifetime.session_communicators > 0 || has_world()) return MPI_SUCCESS;
+/// The attribute on a caller's communicator.
+struct Watch {
+  std::shared_ptr<std::atomic<bool>> is_freed = std::make_shared<std::atomic<bool>>(false);
+  bool is_of_session = !has_world();
+};
+
+int on_free(MPI_Comm /*communicator*/, int /*key*/, void* attribute, void* /*state*/) {
+  const std::unique_ptr<Watch> watch(static_cast<Watch*>(attribute));
+  *watch->is_freed = true;
+  if (!watch->is_of_session || --lifetime.session_communicators > 0 || has_world())
+    return MPI_SUCCESS;
   run_clean_up();
   ++lifetime.generation;
   return MPI_SUCCESS;
 }
 
-void watch_session_communicator(MPI_Comm communicator) {
+const Watch& watch_communicator(MPI_Comm communicator) {
   static Keyval key([] {
     int made = MPI_KEYVAL_INVALID;
     DTPACK_MPI_CALL(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, on_free, &made, nullptr);
     return made;
   });
   const std::lock_guard lock(lifetime.mutex);
-  void* attribute = nullptr;
+  Watch* attribute = nullptr;
   int is_watched = 0;
   DTPACK_MPI_CALL(MPI_Comm_get_attr, communicator, key.get(), static_cast<void*>(&attribute),
                   &is_watched);
-  if (is_watched != 0) return;
-  DTPACK_MPI_CALL(MPI_Comm_set_attr, communicator, key.get(), nullptr);
-  ++lifetime.session_communicators;
+  if (is_watched != 0) return *attribute;
+  auto watch = std::make_unique<Watch>();
+  DTPACK_MPI_CALL(MPI_Comm_set_attr, communicator, key.get(), watch.get());
+  if (watch->is_of_session) ++lifetime.session_communicators;
+  return *watch.release();
 }
 
 }  // namespace
@@ -112,7 +123,7 @@ bool may_have_other_threads() noexcept {
   return level == MPI_THREAD_MULTIPLE;
 }
 
-void begin_using(MPI_Comm communicator) {
+BorrowedCommunicator::BorrowedCommunicator(MPI_Comm communicator) : handle_(communicator) {
   // Without MPI_Init, only a session can have made any other handle.
   const bool is_predefined = communicator == MPI_COMM_WORLD || communicator == MPI_COMM_SELF;
   if (!has_world() && (is_predefined || !has_sessions || is_finalized())) {
@@ -121,7 +132,12 @@ void begin_using(MPI_Comm communicator) {
   if (communicator == MPI_COMM_NULL) {
     fail(ErrorCode::invalid_argument, "Comm: the communicator is MPI_COMM_NULL");
   }
-  has_world() ? watch_finalize() : watch_session_communicator(communicator);
+  if (has_world()) watch_finalize();
+  if (!is_predefined) is_freed_ = watch_communicator(communicator).is_freed;
+}
+
+void BorrowedCommunicator::fail_as_freed(std::string_view call) {
+  fail(ErrorCode::invalid_argument, call, ": the Comm's MPI communicator has been freed");
 }
 
 void call_before_end(CleanUp which, void (*clean_up)() noexcept) {

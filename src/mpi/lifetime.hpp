@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <string_view>
 
@@ -22,9 +23,24 @@ void require_running(std::string_view call);
 /// MPI 5 does not tell its thread level.
 [[nodiscard]] bool may_have_other_threads() noexcept;
 
-/// Comes before anything else is done with a caller's communicator, and refuses one that cannot be
-/// valid. It is local, and may be repeated.
-void begin_using(MPI_Comm communicator);
+/// A caller's communicator. It notices when that is freed, since MPI gives the handle to the next
+/// communicator that is made, where messages would then go astray.
+class BorrowedCommunicator {
+ public:
+  /// Comes before anything else is done with it, and refuses one that cannot be valid. It is local.
+  explicit BorrowedCommunicator(MPI_Comm communicator);
+
+  [[nodiscard]] MPI_Comm handle() const { return handle_; }
+  void require_alive(std::string_view call) const {
+    if (is_freed_ && is_freed_->load(std::memory_order_relaxed)) fail_as_freed(call);
+  }
+
+ private:
+  [[noreturn]] static void fail_as_freed(std::string_view call);
+
+  MPI_Comm handle_;
+  std::shared_ptr<const std::atomic<bool>> is_freed_;  ///< Null for a predefined one.
+};
 
 /// What must end before MPI does, in this order.
 enum class CleanUp : std::uint8_t { progress_threads, duplications, datatypes };

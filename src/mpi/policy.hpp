@@ -39,6 +39,8 @@ struct Policy {
   /// Whether the CPU copies a contiguous host message from a rank to itself, even into device
   /// memory.
   bool copies_to_itself_on_cpu = false;
+  /// Whether a small, overlong message from a rank to itself is cut short without an error.
+  bool hides_truncation_to_itself = false;
 
   /// Whether MPI's windows crash, even on host memory, once its CUDA support is on.
   bool windows_fail_with_cuda = false;
@@ -60,6 +62,7 @@ inline constexpr Policy policy{
     .overruns_receive_buffers = true,  // Seen in 4.1.4 and 5.0.11, from the first rendezvous size.
     .probe_min_bytes = 64 << 10,
     .copies_to_itself_on_cpu = true,                    // Seen in 5.0.11, above 1 KiB.
+    .hides_truncation_to_itself = true,                 // Seen in 4.1.4, up to 1 KiB.
     .windows_fail_with_cuda = OMPI_MAJOR_VERSION >= 5,  // Seen in 5.0.11, over smcuda.
     .rounds_complex_strides = OMPI_MAJOR_VERSION >= 5,  // Seen in 5.0.11.
     .hides_failed_collective_writes = true,  // Seen in 4.1.4 and 5.0.11, from three ranks on.

@@ -52,13 +52,14 @@ FIELD(move_options, weights, 64, 8);
 FIELD(move_options, disjoint, 72, 4);
 FIELD(move_options, reserved2, 76, 4);
 
-SIZE(message_options, 32);
+SIZE(message_options, 40);
 FIELD(message_options, struct_size, 0, 8);
 FIELD(message_options, stream, 8, 8);
 FIELD(message_options, tag, 16, 4);
 FIELD(message_options, route, 20, 4);
 FIELD(message_options, checked, 24, 4);
 FIELD(message_options, reserved, 28, 4);
+FIELD(message_options, partial, 32, 8);
 
 SIZE(exchange_options, 40);
 FIELD(exchange_options, struct_size, 0, 8);

@@ -78,6 +78,26 @@ static void requests_complete_by_test_or_wait(void) {
   dtpack_request_free(receive);
 }
 
+static void a_receive_may_be_cancelled_or_must_be_filled(void) {
+  const dtpack_view* const one = view_of(&peer, "int32", 1);
+  int32_t in[] = {7, 7};
+  dtpack_request* receive = NULL;
+  int cancelled = 0;
+  OK(dtpack_irecv(comm, view_of(in, "int32", 2), peer, NULL, &receive));
+  OK(dtpack_request_cancel(receive, &cancelled));
+  CHECK(cancelled == 1);
+  dtpack_request_free(receive);
+  MPI_Barrier(MPI_COMM_WORLD);
+  REFUSED(MISMATCH, "the destination has 8",
+          dtpack_sendrecv(comm, one, peer, view_of(in, "int32", 2), peer,
+                          WITH(.partial = &(int){0}), NULL));
+  CHECK_INTS(in, 7, 7);
+  REFUSED(MISMATCH, "inside an element of int64",
+          dtpack_sendrecv(comm, one, peer, view_of(in, "int64", 1), peer, NULL, NULL));
+  OK(dtpack_sendrecv(comm, one, peer, view_of(in, "int32", 2), peer, NULL, NULL));
+  CHECK_INTS(in, rank, 7);
+}
+
 static void transfers_progress_together(void) {
   int32_t data[] = {10 + rank, 20 + rank, 0, 0};
   dtpack_status statuses[2];
@@ -301,6 +321,7 @@ int main(int argc, char** argv) {
   RUN(datatypes_convert_both_ways);
   RUN(the_peer_may_be_plain_mpi);
   RUN(requests_complete_by_test_or_wait);
+  RUN(a_receive_may_be_cancelled_or_must_be_filled);
   RUN(transfers_progress_together);
   RUN(a_list_is_one_message_whose_size_a_probe_gives);
   RUN(a_timeout_leaves_the_transfer_in_flight);

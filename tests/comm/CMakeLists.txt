@@ -10,6 +10,7 @@ add_library(comm_message_tests OBJECT
   errors_test.cpp
   explain_test.cpp
   fixture.cpp
+  lengths_test.cpp
   lists_test.cpp
   messages_test.cpp
   requests_test.cpp

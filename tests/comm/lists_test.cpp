@@ -60,7 +60,7 @@ TEST_P(ListMessages, AListIsOneMessageOfItsPackedBytes) {
 TEST_P(ListMessages, AMessageFillsTheViewsInOrderAndMayEndInAny) {
   for (const std::int64_t size : {std::int64_t{64}, rendezvous_bytes}) {
     for (const std::int64_t length :
-         {std::int64_t{0}, std::int64_t{3}, size - 2, size + 8, 2 * size + 21}) {
+         {std::int64_t{0}, std::int64_t{3}, size - 5, size + 9, 2 * size + 21}) {
       const Bytes message = random_bytes(length, 1);
       if (rank == 0) {
         send_bytes(message);

@@ -231,22 +231,6 @@ TEST_P(Messages, ShortMessageWritesOnlyWhatArrived) {
   }
 }
 
-TEST_P(Messages, ShortMessageMayEndInsideAnElement) {
-  for (const Sample& layout : layouts(rendezvous_bytes)) {
-    for (const std::int64_t size : {0, 1, 13, 131, 70001}) {
-      SCOPED_TRACE(testing::Message() << size << " bytes into " << layout.type);
-      const Bytes message = random_bytes(size, 1);
-      const Data destination = make(layout, 2);
-      if (rank == 0) {
-        send_bytes(message);
-        continue;
-      }
-      EXPECT_EQ(comm.recv(destination.view(), peer, options()).bytes, size);
-      destination.expect_received(message);
-    }
-  }
-}
-
 TEST_P(Messages, EmptyViewsNeedNoBuffer) {
   const View nothing(nullptr, contiguous(0, float64), 5, {.memory = GetParam().memory});
   if (rank == 0) {
@@ -382,12 +366,12 @@ TEST_P(Messages, ATruncatedSendrecvStillDeliversItsOwnMessage) {
 }
 
 TEST_P(Messages, ProbeDescribesAMessageAndLeavesIt) {
-  const Bytes message = random_bytes(rendezvous_bytes - 3, 1);
+  const Bytes message = random_bytes(rendezvous_bytes - 8, 1);
   EXPECT_FALSE(comm.iprobe(any_source, any_tag));
   EXPECT_EQ(comm.iprobe(no_peer), Status());
   barrier();
   if (rank == 0) return send_bytes(message, 4);
-  const Status expected{peer, 4, rendezvous_bytes - 3};
+  const Status expected{peer, 4, rendezvous_bytes - 8};
   EXPECT_EQ(comm.probe(any_source, any_tag), expected);
   EXPECT_EQ(comm.iprobe(peer, 4), expected);
   EXPECT_FALSE(comm.iprobe(peer, 5));

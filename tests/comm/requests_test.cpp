@@ -24,7 +24,7 @@ TEST_P(Requests, MatchInTheOrderPostedWhateverTheOrderWaited) {
 }
 
 TEST_P(Requests, PollingCompletesAReceive) {
-  const Bytes message = random_bytes(rendezvous_bytes - 3, 1);
+  const Bytes message = random_bytes(rendezvous_bytes - 8, 1);
   const Data destination = make(short_blocks(rendezvous_bytes), 2);
   if (rank == 0) {
     barrier();
@@ -37,7 +37,7 @@ TEST_P(Requests, PollingCompletesAReceive) {
   while (!request.test()) {
   }
   destination.expect_received(message);
-  EXPECT_EQ(request.wait(), (Status{peer, 8, rendezvous_bytes - 3}));
+  EXPECT_EQ(request.wait(), (Status{peer, 8, rendezvous_bytes - 8}));
 }
 
 TEST_P(Requests, OutliveTheirTypeAndComm) {
@@ -77,6 +77,70 @@ TEST_P(Requests, DroppedReceiveThatHasItsMessageCompletes) {
   barrier();
   request = Request();
   destination.expect_received(message);
+}
+
+TEST_P(Requests, CancelWithdrawsAReceiveOrCompletesIt) {
+  const Bytes message = random_bytes(rendezvous_bytes, 1);
+  if (rank == 0) {
+    barrier();
+    send_bytes(message);
+    return barrier();
+  }
+  const Data early = make(short_blocks(rendezvous_bytes), 2);
+  const Data late = make(short_blocks(rendezvous_bytes), 3);
+  Request withdrawn = comm.irecv(early.view(), peer, options());
+  EXPECT_TRUE(withdrawn.cancel());
+  EXPECT_EQ(withdrawn.wait(), Status());
+  Request matched = comm.irecv(late.view(), peer, options());
+  barrier();
+  barrier();
+  EXPECT_FALSE(matched.cancel());
+  EXPECT_EQ(matched.wait(), (Status{peer, 0, rendezvous_bytes}));
+  early.expect_untouched();
+  late.expect_received(message);
+}
+
+TEST_P(Requests, ASendCannotBeCancelledAndGoesOn) {
+  const Data source = make(short_blocks(rendezvous_bytes), 1);
+  if (rank == 1) {
+    barrier();
+    EXPECT_TRUE(receive_bytes() == source.packed());
+    return;
+  }
+  Request request = comm.isend(source.view(), peer, options());
+  expect_error([&] { return request.cancel(); }, ErrorCode::unsupported, {"isend", "in flight"});
+  barrier();
+  EXPECT_EQ(request.wait().bytes, rendezvous_bytes);
+}
+
+TEST_P(Requests, TheNextCollectiveThrowsTheFailureOfADroppedOne) {
+  const Data other = make(dense(eager_bytes * (rank + 1)), rank);
+  Request request = comm.ibroadcast(other.view(), 0);
+  if (rank == 0) expect_error([&] { return request.wait(); }, ErrorCode::mismatch, {"broadcast"});
+  request = Request();
+  const Data data = make(dense(eager_bytes), rank);
+  expect_error([&] { comm.broadcast(data.view(), 0); }, ErrorCode::mismatch, {"dropped"});
+  data.expect_untouched();
+  comm.broadcast(data.view(), 0);
+  data.expect_received(make(dense(eager_bytes), 0).packed());
+}
+
+TEST_P(Requests, AFreedCommunicatorIsRefusedThoughItsHandleIsUsedAgain) {
+  MPI_Comm brief = MPI_COMM_NULL;
+  MPI_Comm_dup(raw, &brief);
+  const Comm stale(brief);
+  MPI_Comm_free(&brief);
+  MPI_Comm_dup(raw, &brief);
+  const Data data = make(dense(eager_bytes), 1);
+  const auto expect_refused = [](const auto& call) {
+    expect_error(call, ErrorCode::invalid_argument, {"has been freed"});
+  };
+  expect_refused([&] { stale.send(data.view(), peer); });
+  expect_refused([&] { return stale.irecv(data.view(), peer); });
+  expect_refused([&] { return stale.group({}, {}); });
+  expect_refused([&] { return stale.iprobe(peer); });
+  expect_refused([&] { stale.barrier(); });
+  MPI_Comm_free(&brief);
 }
 
 TEST_P(Requests, DroppedSendsArriveIntact) {

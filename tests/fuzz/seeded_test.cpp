@@ -2,20 +2,15 @@
 // others.
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <fstream>
 #include <string>
 
 #include "fuzz/targets.hpp"
 #include "support/memories.hpp"
+#include "support/setting.hpp"
 
 namespace dtpack::test {
 namespace {
-
-std::uint64_t setting(const char* variable, std::uint64_t otherwise) {
-  const char* text = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
 
 TEST(Seeded, TypesMoveAsTheModelSays) {
   const std::uint64_t first = setting("DTPACK_TEST_SEED", 0);

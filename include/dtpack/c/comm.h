@@ -79,6 +79,8 @@ typedef struct dtpack_message_options {
   dtpack_route route;
   int32_t checked;
   int32_t reserved;  ///< Zero.
+  /// Whether a receive takes a message that is shorter than its view; null is yes.
+  const int* partial;
 } dtpack_message_options;
 
 /// What a completed transfer moved, or what a probe has found.
@@ -140,6 +142,9 @@ dtpack_error_code dtpack_request_wait_with(dtpack_request* request,
                                            dtpack_status* status);
 /// Writes `status` only if it sets `*done`.
 dtpack_error_code dtpack_request_test(dtpack_request* request, int* done, dtpack_status* status);
+/// Ends a receive over MPI. It sets `*cancelled` unless the receive had met its message, which is
+/// then delivered. Anything else that is in flight gives DTPACK_ERROR_UNSUPPORTED, and stays so.
+dtpack_error_code dtpack_request_cancel(dtpack_request* request, int* cancelled);
 /// Ends it first: a send or a collective is waited for, and a receive is cancelled or completed.
 void dtpack_request_free(dtpack_request* request);
 

@@ -35,7 +35,10 @@ class Collective final : public Schedule {
   static Request run(CommState& comm, std::string_view call, const CallOptions& options,
                      const Plan& plan) {
     auto collective = make_schedule<Collective>(comm, call, options);
-    collective->build([&] { plan(*collective); });
+    collective->build([&] {
+      comm.raise_dropped_failure(call);
+      plan(*collective);
+    });
     return start(std::move(collective));
   }
 

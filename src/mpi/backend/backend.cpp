@@ -37,12 +37,12 @@ detail::Backend::Capabilities capabilities_of(MPI_Comm communicator, bool cuda_a
 
 class MpiBackend final : public detail::Backend {
  public:
-  MpiBackend(MPI_Comm communicator, bool cuda_aware)
-      : Backend(capabilities_of(communicator, cuda_aware)),
+  MpiBackend(const BorrowedCommunicator& communicator, bool cuda_aware)
+      : Backend(capabilities_of(communicator.handle(), cuda_aware)),
         communicator_(communicator),
         cuda_aware_(cuda_aware),
         messenger_(make_messenger(communicator, cuda_aware)) {
-    DTPACK_MPI_CALL(MPI_Comm_test_inter, communicator, &is_inter_);
+    DTPACK_MPI_CALL(MPI_Comm_test_inter, communicator.handle(), &is_inter_);
   }
   MpiBackend(const MpiBackend&) = delete;
   MpiBackend& operator=(const MpiBackend&) = delete;
@@ -50,17 +50,21 @@ class MpiBackend final : public detail::Backend {
     messenger_.reset();
     if (!is_owner_ || !is_running()) return;
     // A message that is left on it would come to the next communicator with its context.
-    if (has_waiting_message(communicator_)) return;
+    MPI_Comm owned = communicator_.handle();
+    if (has_waiting_message(owned)) return;
     // Open MPI could not survive its end while an abandoned first collective duplicates it.
     detail::quietly([&] {
-      if (!private_ || !private_->is_opening()) MPI_Comm_free(&communicator_);
+      if (!private_ || !private_->is_opening()) MPI_Comm_free(&owned);
     });
   }
 
   [[nodiscard]] detail::Tags& begin_collective(std::string_view call) override {
     require_running(call);
     if (is_inter_ != 0) fail(ErrorCode::unsupported, call, ": it takes no intercommunicator");
-    if (private_ == nullptr) private_ = PrivateCommunicator::of(communicator_);
+    if (private_ == nullptr) {
+      communicator_.require_alive(call);
+      private_ = PrivateCommunicator::of(communicator_.handle());
+    }
     return private_->tags();
   }
 
@@ -75,7 +79,7 @@ class MpiBackend final : public detail::Backend {
     MPI_Comm part = MPI_COMM_NULL;
     DTPACK_MPI_CALL(MPI_Comm_split, private_->handle(), members[0], key, &part);
     try {
-      auto backend = std::make_shared<MpiBackend>(part, cuda_aware_);
+      auto backend = std::make_shared<MpiBackend>(BorrowedCommunicator(part), cuda_aware_);
       backend->is_owner_ = true;
       return backend;
     } catch (...) {
@@ -95,7 +99,7 @@ class MpiBackend final : public detail::Backend {
   [[nodiscard]] PrivateCommunicator& private_communicator() const { return *private_; }
 
  private:
-  MPI_Comm communicator_;
+  BorrowedCommunicator communicator_;
   bool cuda_aware_;
   bool is_owner_ = false;
   int is_inter_ = 0;
@@ -104,12 +108,12 @@ class MpiBackend final : public detail::Backend {
 };
 
 std::shared_ptr<detail::CommState> make_state(MPI_Comm communicator, const CommOptions& options) {
-  begin_using(communicator);
+  const BorrowedCommunicator borrowed(communicator);
   if (options.progress_thread)
     call_before_end(CleanUp::progress_threads, detail::wait_for_background_polls);
   const ErrorsReturn errors_return(communicator);
   const bool cuda_aware = options.cuda_aware ? *options.cuda_aware : mpi_is_cuda_aware();
-  return std::make_shared<detail::CommState>(std::make_shared<MpiBackend>(communicator, cuda_aware),
+  return std::make_shared<detail::CommState>(std::make_shared<MpiBackend>(borrowed, cuda_aware),
                                              options);
 }
 

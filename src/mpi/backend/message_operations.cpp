@@ -92,7 +92,8 @@ void MessageGroup::match_receives() {
       const std::optional<Status> next = probe(receive.envelope());
       return next && !is_awaited(next->peer, next->tag) && receive.try_match(next->peer, next->tag);
     }
-    if (probes_ || receive.payload().guard_needs_host()) return receive.try_match();
+    if (probes_ || receive.payload().guard_needs_host() || receive.payload().must_measure_first())
+      return receive.try_match();
     receive.post();
     return true;
   };

@@ -30,6 +30,9 @@ class SingleMessage final : public detail::Operation {
 
   /// Until this, nothing has been given to MPI.
   void start();
+  [[nodiscard]] bool is_receive() const noexcept override {
+    return transfer_.payload().direction() == Direction::receive;
+  }
 
  private:
   [[nodiscard]] std::optional<Status> poll() override;
@@ -57,8 +60,8 @@ class MessageGroup final : public detail::Operation {
   void add(Direction direction, const View& view, const Envelope& envelope,
            const MessageOptions& options, bool cuda_aware, Status* status = nullptr);
 
-  /// A receive that is posted waits for its message within MPI. With `probes`, or where a guard
-  /// would take it through the host, it instead takes its message once that has come.
+  /// A receive that is posted waits for its message within MPI. With `probes`, or where its
+  /// payload needs that, it instead takes its message once that has come.
   void post_receives(bool probes);
   void post_sends();
 

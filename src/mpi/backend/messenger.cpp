@@ -38,7 +38,7 @@ bool is_plain_array(Views views, const MessageOptions& options) {
 
 bool may_receive_small(const CommState& comm, Views destination, const MessageOptions& options) {
   return is_plain_array(destination, options) && destination[0].size() <= small_message_bytes &&
-         detail::may_block_in_library(comm) && !may_have_other_threads();
+         options.partial && detail::may_block_in_library(comm) && !may_have_other_threads();
 }
 
 /// `receive` is the call of MPI's `function`, given a buffer and a status.
@@ -53,20 +53,22 @@ Status receive_small(std::string_view call, const View& destination, MPI_Comm co
   errors_return.prepare_to_end();
   MPI_Status status{};
   const int code = receive(wire, &status);
-  const std::int64_t bytes = received_bytes(call, destination.size(), function, code, status);
-  if (policy.overruns_receive_buffers) std::memcpy(data, guarded.data(), bytes);
-  return {status.MPI_SOURCE, status.MPI_TAG, bytes};
+  const Status message = received(function, code, status);
+  if (!takes_message({&destination, 1}, destination.size(), true, message.bytes))
+    refuse_message(call, {&destination, 1}, destination.size(), true, message);
+  if (policy.overruns_receive_buffers) std::memcpy(data, guarded.data(), message.bytes);
+  return message;
 }
 
-/// Ends a receive, and then a send that is in flight. After a truncation the send is still waited
-/// for, since the peer is not at fault and the caller may free the source.
+/// Ends a receive, and then a send that is in flight. After a refused message the send is still
+/// waited for, since the peer is not at fault and the caller may free the source.
 template <class Receive>
 Status receive_beside(detail::Operation& sending, const Receive& receive) {
   Status status;
   try {
     status = receive();
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::truncated) sending.wait();
+    if (error.code() == ErrorCode::truncated || error.code() == ErrorCode::mismatch) sending.wait();
     throw;
   }
   sending.wait();
@@ -75,14 +77,15 @@ Status receive_beside(detail::Operation& sending, const Receive& receive) {
 
 class MpiMessenger final : public detail::Messenger {
  public:
-  MpiMessenger(MPI_Comm communicator, bool cuda_aware)
-      : communicator_(communicator),
-        largest_tag_(largest_tag(communicator)),
+  MpiMessenger(const BorrowedCommunicator& borrowed, bool cuda_aware)
+      : borrowed_(borrowed),
+        communicator_(borrowed.handle()),
+        largest_tag_(largest_tag(communicator_)),
         cuda_aware_(cuda_aware) {
-    DTPACK_MPI_CALL(MPI_Comm_rank, communicator, &rank_);
-    DTPACK_MPI_CALL(MPI_Comm_size, communicator, &peers_);
-    DTPACK_MPI_CALL(MPI_Comm_test_inter, communicator, &is_inter_);
-    if (is_inter_ != 0) DTPACK_MPI_CALL(MPI_Comm_remote_size, communicator, &peers_);
+    DTPACK_MPI_CALL(MPI_Comm_rank, communicator_, &rank_);
+    DTPACK_MPI_CALL(MPI_Comm_size, communicator_, &peers_);
+    DTPACK_MPI_CALL(MPI_Comm_test_inter, communicator_, &is_inter_);
+    if (is_inter_ != 0) DTPACK_MPI_CALL(MPI_Comm_remote_size, communicator_, &peers_);
   }
 
   void send(CommState& comm, Views source, int peer, const MessageOptions& options) override {
@@ -173,6 +176,7 @@ class MpiMessenger final : public detail::Messenger {
                                           List<Message> receives, bool reads_first,
                                           const MessageOptions& options) override {
     require_running("group");
+    borrowed_.require_alive("group");
     std::vector<Status> statuses(receives.size());
     const Owned<MessageGroup> group(
         new MessageGroup(comm, "group", sends.size() + receives.size()));
@@ -236,6 +240,7 @@ class MpiMessenger final : public detail::Messenger {
   [[nodiscard]] Envelope envelope(std::string_view call, Direction direction, int peer,
                                   int tag) const {
     require_running(call);
+    borrowed_.require_alive(call);
     if (peer < 0 || peer >= peers_ || tag < 0 || tag > largest_tag_)
       require_wildcards(call, direction, peer, tag);
     return {communicator_, peer, tag, is_inter_ != 0 ? no_peer : rank_};
@@ -256,6 +261,7 @@ class MpiMessenger final : public detail::Messenger {
     }
   }
 
+  BorrowedCommunicator borrowed_;
   MPI_Comm communicator_;
   int largest_tag_;
   bool cuda_aware_;
@@ -267,8 +273,8 @@ class MpiMessenger final : public detail::Messenger {
 
 }  // namespace
 
-std::unique_ptr<detail::Messenger> make_messenger(MPI_Comm communicator, bool cuda_aware) {
-  begin_using(communicator);
+std::unique_ptr<detail::Messenger> make_messenger(const BorrowedCommunicator& communicator,
+                                                  bool cuda_aware) {
   return std::make_unique<MpiMessenger>(communicator, cuda_aware);
 }
 

@@ -10,9 +10,9 @@
 
 namespace dtpack::mpi {
 
-/// It is local, and borrows the communicator.
-[[nodiscard]] std::unique_ptr<detail::Messenger> make_messenger(MPI_Comm communicator,
-                                                                bool cuda_aware);
+/// It is local.
+[[nodiscard]] std::unique_ptr<detail::Messenger> make_messenger(
+    const BorrowedCommunicator& communicator, bool cuda_aware);
 
 [[nodiscard]] int largest_tag(MPI_Comm communicator);
 

@@ -17,7 +17,11 @@ using detail::ViewAccess;
 // NOLINTNEXTLINE(*-member-init): its own bytes are written before they are read
 Payload::Payload(std::string_view call, Direction direction, Views views,
                  const MessageOptions& options, bool cuda_aware)
-    : call_(call), direction_(direction), views_(views), cuda_aware_(cuda_aware) {
+    : call_(call),
+      direction_(direction),
+      views_(views),
+      cuda_aware_(cuda_aware),
+      is_partial_(options.partial) {
   place(options.stream);
   require_no_capture();
   if (size_ == 0) return;

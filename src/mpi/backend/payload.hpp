@@ -6,6 +6,7 @@
 
 #include "dtpack/comm.hpp"
 #include "move/staged_view.hpp"
+#include "mpi/backend/message_length.hpp"
 #include "mpi/datatype/buffer.hpp"
 #include "mpi/policy.hpp"
 
@@ -36,15 +37,34 @@ class Payload {
   [[nodiscard]] bool guard_needs_host() const {
     return policy.overruns_receive_buffers && is_on_device_;
   }
+  /// Whether a receive that must be filled needs a probe, to write nothing of any other message.
+  [[nodiscard]] bool must_measure_first() const { return !is_partial_ && !is_buffered(); }
   /// Whether a receive that may block should probe, rather than be guarded.
   [[nodiscard]] bool prefers_probe() const {
-    return guard_needs_host() || (is_contiguous_ && size() >= policy.probe_min_bytes);
+    return guard_needs_host() || (is_contiguous_ && size() >= policy.probe_min_bytes) ||
+           must_measure_first();
+  }
+  /// Whether a message of that length may be delivered.
+  [[nodiscard]] bool takes(std::int64_t bytes) const {
+    return takes_message(views_, size_, is_partial_, bytes);
+  }
+  /// Throws why it may not.
+  [[noreturn]] void refuse(const Status& message) const {
+    refuse_message(call_, views_, size_, is_partial_, message);
   }
   /// Makes the wire safe for any message.
   void guard(Capacity capacity = Capacity::one_more);
   /// Makes it safe for a message that fits.
   void expect(bool is_from_own_rank) {
     if (policy.copies_to_itself_on_cpu && is_from_own_rank && is_on_device_) stage(Memory::pinned);
+  }
+  /// For a receive whose sender may be this rank itself.
+  void admit_own_rank() {
+    if (policy.hides_truncation_to_itself && !is_contiguous_ && is_in_place() &&
+        size() < policy.datatype_min_bytes) {
+      stage(Memory::host);
+      is_contiguous_ = true;
+    }
   }
   /// Whether staging this send has made a buffer that its own rank could not receive on a device.
   [[nodiscard]] bool is_unsafe_for_own_rank() const {
@@ -82,6 +102,11 @@ class Payload {
   void check_indices(bool checked) const;
   void stage(Memory memory);
   void open_gap();
+  /// Whether a guarded receive reaches the views only through a buffer of dtpack's.
+  [[nodiscard]] bool is_buffered() const {
+    return staged_ ||
+           (policy.overruns_receive_buffers && is_contiguous_ && size() <= small_message_bytes);
+  }
   [[nodiscard]] bool kernel_moves() const { return staged_ && placement_.gpu; }
 
   std::string_view call_;
@@ -90,6 +115,7 @@ class Payload {
   std::int64_t size_ = 0;
   detail::Placement placement_;
   bool cuda_aware_;
+  bool is_partial_;
   bool is_on_device_ = false;  ///< MPI gets a pointer to device memory.
   bool is_contiguous_ = true;
   bool has_gap_ = false;  ///< MPI has the last staged byte one place further on.

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <memory>
 #include <thread>
-#include <vector>
+#include <unordered_set>
 
 #include "base/process_wide.hpp"
 #include "base/quietly.hpp"
@@ -17,7 +17,7 @@ using SharedDuplicate = std::shared_ptr<PrivateCommunicator>;
 
 struct AllDuplicates {
   std::mutex mutex;
-  std::vector<PrivateCommunicator*> list;
+  std::unordered_set<PrivateCommunicator*> list;
 };
 
 /// Open MPI crashes in MPI_Finalize on a duplication that all ranks have joined but that is still
@@ -44,13 +44,13 @@ void remember(PrivateCommunicator* duplicate) {
   });
   auto& all = detail::process_wide<AllDuplicates>();
   const std::lock_guard lock(all.mutex);
-  all.list.push_back(duplicate);
+  all.list.insert(duplicate);
 }
 
 void forget(PrivateCommunicator* duplicate) noexcept {
   auto& all = detail::process_wide<AllDuplicates>();
   const std::lock_guard lock(all.mutex);
-  std::erase(all.list, duplicate);
+  all.list.erase(duplicate);
 }
 
 int drop_with_original([[maybe_unused]] MPI_Comm original, int /*key*/, void* attribute,

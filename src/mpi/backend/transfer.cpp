@@ -1,8 +1,8 @@
 #include "mpi/backend/transfer.hpp"
 
+#include <limits>
 #include <utility>
 
-#include "base/fail.hpp"
 #include "base/quietly.hpp"
 #include "mpi/errors.hpp"
 
@@ -23,9 +23,10 @@ class CallScope {
 /// Ends a receive for which MPI's `function` has returned `code`.
 Status deliver(const Payload& payload, std::string_view function, int code,
                const MPI_Status& status) {
-  const std::int64_t bytes = received_bytes(payload.call(), payload.size(), function, code, status);
-  payload.after_receive(bytes);
-  return {status.MPI_SOURCE, status.MPI_TAG, bytes};
+  const Status message = received(function, code, status);
+  if (!payload.takes(message.bytes)) payload.refuse(message);
+  payload.after_receive(message.bytes);
+  return message;
 }
 
 /// After a failure, since the sender of a matched message waits for it to be taken.
@@ -36,19 +37,20 @@ void discard(MPI_Message& message) noexcept {
   });
 }
 
-/// Where a message that a probe has matched is to go. If it is overlong, MPI must not see that
-/// unless its errors return, so the message then goes whole into `overflow`.
+/// Where a message that a probe has matched is to go. One that the payload does not take is
+/// noted in `refused`, and dropped. MPI must not see that as a truncation unless its errors return,
+/// so the message then goes whole into `overflow`.
 MpiBuffer accept(Payload& payload, const Envelope& from, MPI_Message& message,
-                 const MPI_Status& status, bool& is_overlong,
+                 const MPI_Status& status, std::optional<Status>& refused,
                  std::optional<device::QueuedScratch>& overflow) {
   try {
     const std::int64_t bytes = bytes_in(status);
-    is_overlong = bytes > payload.size();
-    if (!is_overlong) {
+    if (payload.takes(bytes)) {
       payload.expect(status.MPI_SOURCE == from.own_rank);
       return payload.wire();
     }
-    if (!errors_reach_handler(from.communicator)) return guarded_buffer(nullptr, 0);
+    refused = Status{status.MPI_SOURCE, status.MPI_TAG, bytes};
+    if (bytes == 0 || !errors_reach_handler(from.communicator)) return guarded_buffer(nullptr, 0);
     return dense_buffer(overflow.emplace(bytes, Memory::host, std::nullopt).data(), bytes);
   } catch (...) {
     discard(message);
@@ -62,10 +64,11 @@ Status probe_and_receive(Payload& payload, const Envelope& from) {
   MPI_Status status{};
   DTPACK_MPI_CALL(MPI_Mprobe, from.peer, from.tag, from.communicator, &message, &status);
   std::optional<device::QueuedScratch> overflow;
-  bool is_overlong = false;
-  const MpiBuffer wire = accept(payload, from, message, status, is_overlong, overflow);
+  std::optional<Status> refused;
+  const MpiBuffer wire = accept(payload, from, message, status, refused, overflow);
   const int code = MPI_Mrecv(wire.address, wire.count, wire.datatype, &message, &status);
-  return deliver(payload, "MPI_Mrecv", is_overlong ? MPI_ERR_TRUNCATE : code, status);
+  if (refused) payload.refuse(*refused);
+  return deliver(payload, "MPI_Mrecv", code, status);
 }
 
 void prepare_send(Payload& payload, const Envelope& to) {
@@ -75,6 +78,7 @@ void prepare_send(Payload& payload, const Envelope& to) {
 
 /// What fails here does so before a message has been taken.
 void prepare_receive(Payload& payload, const Envelope& from) {
+  if (from.peer == from.own_rank || from.peer == any_source) payload.admit_own_rank();
   payload.expect(from.peer == from.own_rank);
   // Staging may yet fail for a message from this rank itself, which must then still be discarded.
   if (payload.device() >= 0) static_cast<void>(guarded_buffer(nullptr, 0));
@@ -83,16 +87,10 @@ void prepare_receive(Payload& payload, const Envelope& from) {
 
 }  // namespace
 
-std::int64_t received_bytes(std::string_view call, std::int64_t capacity, std::string_view function,
-                            int code, const MPI_Status& status) {
-  if (code == MPI_SUCCESS) {
-    if (const std::int64_t bytes = bytes_in(status); bytes <= capacity) return bytes;
-  } else if (class_of(code) != MPI_ERR_TRUNCATE) {
-    fail_in(function, code);
-  }
-  detail::fail(ErrorCode::truncated, call, ": the message from rank ", status.MPI_SOURCE,
-               " with tag ", status.MPI_TAG, " is longer than the destination's ", capacity,
-               " bytes");
+Status received(std::string_view function, int code, const MPI_Status& status) {
+  if (code == MPI_SUCCESS) return {status.MPI_SOURCE, status.MPI_TAG, bytes_in(status)};
+  if (class_of(code) != MPI_ERR_TRUNCATE) fail_in(function, code);
+  return {status.MPI_SOURCE, status.MPI_TAG, std::numeric_limits<std::int64_t>::max()};
 }
 
 std::optional<Status> probe(const Envelope& from) {
@@ -153,7 +151,7 @@ bool Transfer::try_match(int peer, int tag) {
   int is_here = 0;
   DTPACK_MPI_CALL(MPI_Improbe, peer, tag, envelope_.communicator, &is_here, &message, &status);
   if (is_here == 0) return false;
-  const MpiBuffer wire = accept(payload_, envelope_, message, status, is_overlong_, overflow_);
+  const MpiBuffer wire = accept(payload_, envelope_, message, status, refused_, overflow_);
   const int code = MPI_Imrecv(wire.address, wire.count, wire.datatype, &message, &request_);
   if (code != MPI_SUCCESS && message != MPI_MESSAGE_NULL) discard(message);
   check("MPI_Imrecv", code);
@@ -180,7 +178,8 @@ std::optional<Status> Transfer::test() {
   int is_withdrawn = 0;
   if (is_cancelled_ && code == MPI_SUCCESS) MPI_Test_cancelled(&status, &is_withdrawn);
   if (is_withdrawn != 0) return Status();
-  return deliver(payload_, "MPI_Test", is_overlong_ ? MPI_ERR_TRUNCATE : code, status);
+  if (refused_) payload_.refuse(*refused_);
+  return deliver(payload_, "MPI_Test", code, status);
 }
 
 // A send is not cancelled, because Open MPI cannot and MPI 4 deprecates it.
@@ -196,8 +195,8 @@ void Transfer::abandon() noexcept {
   detail::quietly([&] { errors_return.emplace(envelope_.communicator); });
   cancel();
   int is_done = 0;
-  payload_.is_in_place() && !is_overlong_ ? MPI_Wait(&request_, MPI_STATUS_IGNORE)
-                                          : MPI_Test(&request_, &is_done, MPI_STATUS_IGNORE);
+  payload_.is_in_place() && !refused_ ? MPI_Wait(&request_, MPI_STATUS_IGNORE)
+                                      : MPI_Test(&request_, &is_done, MPI_STATUS_IGNORE);
 }
 
 bool Transfer::is_active() noexcept {

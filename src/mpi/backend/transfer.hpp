@@ -26,12 +26,10 @@ struct Envelope {
 void send(Payload& payload, const Envelope& to);
 [[nodiscard]] Status receive(Payload& payload, const Envelope& from);
 
-/// The length of what a receive into `capacity` bytes got, when MPI's `function` has returned
-/// `code`.
-/// @throws Error `truncated` or `mpi`.
-[[nodiscard]] std::int64_t received_bytes(std::string_view call, std::int64_t capacity,
-                                          std::string_view function, int code,
-                                          const MPI_Status& status);
+/// What a receive has got, when MPI's `function` has returned `code`. A truncated message counts as
+/// longer than any destination.
+/// @throws Error `mpi`.
+[[nodiscard]] Status received(std::string_view function, int code, const MPI_Status& status);
 
 /// A send or receive that never waits for its peer, except where `abandon` says so. It borrows the
 /// views. Once it is posted, it must be tested to its end or abandoned.
@@ -74,10 +72,10 @@ class Transfer {
   bool is_prepared_ = false;
   bool is_posted_ = false;
   bool is_matched_ = false;  ///< By a probe, so that it cannot be cancelled.
-  bool is_overlong_ = false;
   bool is_cancelled_ = false;
   MPI_Request request_ = MPI_REQUEST_NULL;
-  std::optional<device::QueuedScratch> overflow_;  ///< Takes a matched message that is overlong.
+  std::optional<Status> refused_;  ///< A matched message that the payload does not take.
+  std::optional<device::QueuedScratch> overflow_;  ///< Where that one may go.
 };
 
 }  // namespace dtpack::mpi
