@@ -21,6 +21,7 @@ dtpack_add_comm_objects(mpi_base
 dtpack_add_comm_objects(mpi
   backend/backend.cpp
   backend/channel.cpp
+  backend/launcher.cpp
   backend/message_length.cpp
   backend/message_operations.cpp
   backend/messenger.cpp

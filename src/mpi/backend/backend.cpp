@@ -11,6 +11,7 @@
 #include "comm/comm_state.hpp"
 #include "dtpack/mpi.hpp"
 #include "mpi/backend/channel.hpp"
+#include "mpi/backend/launcher.hpp"
 #include "mpi/backend/messenger.hpp"
 #include "mpi/backend/routing.hpp"
 #include "mpi/errors.hpp"
@@ -112,6 +113,7 @@ std::shared_ptr<detail::CommState> make_state(MPI_Comm communicator, const CommO
   if (options.progress_thread)
     call_before_end(CleanUp::progress_threads, detail::wait_for_background_polls);
   const ErrorsReturn errors_return(communicator);
+  require_launched_ranks(communicator);
   const bool cuda_aware = options.cuda_aware ? *options.cuda_aware : mpi_is_cuda_aware();
   return std::make_shared<detail::CommState>(std::make_shared<MpiBackend>(borrowed, cuda_aware),
                                              options);
