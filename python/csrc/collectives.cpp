@@ -305,7 +305,7 @@ nb::object split(const Communicator& self, handle color, handle key) {
     Refusal::of_current_exception().raise_on_all_ranks(self, "split", true);
   }
   std::optional<Comm> made;
-  self.run(call, [&](const Comm& comm) {
+  self.start(call, [&](const Comm& comm) {
     Comm own_part = comm.split(part, order);
     if (part != no_color) made = std::move(own_part);
   });

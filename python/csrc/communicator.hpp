@@ -31,7 +31,7 @@ class Communicator {
   /// Runs `work` with the Comm, and keeps the call's arrays for as long as that uses them. Those of
   /// a transfer that goes on over MPI stay in `call`.
   template <class Work>
-  void run(CallArguments& call, const Work& work) const {
+  void start(CallArguments& call, const Work& work) const {
     const Comm& comm = get();
     call.mark_written();
     try {
@@ -46,6 +46,16 @@ class Communicator {
       throw;
     }
     is_nccl() ? call.keep_until_stream_passes() : release_dropped_work();
+  }
+  /// The same for a call that gives its caller nothing to hold, and so may end by raising the
+  /// failure of dropped work.
+  template <class Work>
+  void run(CallArguments& call, const Work& work) const {
+    start(call, work);
+    end_call();
+  }
+  void end_call() const {
+    if (!is_nccl()) raise_dropped_failure();
   }
 
  private:

@@ -1,7 +1,10 @@
 #include "python/csrc/dropped_work.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <cstdio>
 #include <list>
+#include <map>
 
 #include "base/process_wide.hpp"
 #include "base/quietly.hpp"
@@ -13,14 +16,29 @@
 namespace dtpack::python {
 namespace {
 
+/// How long MPI_Finalize waits for the messages of dropped receives. It needs a limit, since
+/// nothing tells a message that is late from one that is never sent.
+constexpr std::chrono::seconds last_wait_for_messages{2};
+
 struct AdoptedWork {
   Arrays arrays;
   std::optional<Comm> comm;
   RequestOrExchange work;
   bool is_finished_at_exit;
-  bool has_warned;
-  std::string unseen_error{};
+  bool is_failure_noted;
+  std::optional<Error> failure{};
 };
+
+/// It puts the receives that suit the same messages together, in the order of their posting.
+struct AdoptionKey {
+  std::uintptr_t comm = 0;  ///< 0 for all but receives.
+  PostedReceive receive{};
+
+  auto operator<=>(const AdoptionKey&) const = default;
+};
+
+/// Work is taken out while it runs without the GIL, since other threads may then change this.
+using Adopted = std::map<AdoptionKey, AdoptedWork>;
 
 struct AbandonedArrays {
   Arrays arrays;
@@ -30,7 +48,11 @@ struct AbandonedArrays {
 
 /// Never destroyed, since mpi4py finalises MPI after Python has ended.
 struct DroppedWork {
-  std::list<AdoptedWork> adopted;
+  Adopted adopted;
+  AdoptionKey last_tested;
+  std::uint64_t serial = 0;
+  std::optional<Error> first_failure;
+  std::int64_t failures = 0;
   std::list<AbandonedArrays> abandoned;
   std::list<std::weak_ptr<detail::CommState>> comms_with_threads;
   bool has_finalize_hook = false;
@@ -53,61 +75,168 @@ void abandon(RequestOrExchange& work) noexcept {
     detail::ExchangeAccess::abandon(*exchange);
 }
 
-/// Whoever has aborted a Comm knows that its work fails.
-void note_error(AdoptedWork& one, const std::exception& error) {
-  if (!one.has_warned && one.comm && !detail::CommAccess::state(*one.comm).is_aborted())
-    one.unseen_error = error.what();
+std::uintptr_t identity(const Comm& comm) {
+  return reinterpret_cast<std::uintptr_t>(&detail::CommAccess::state(comm));
 }
 
-bool has_ended(AdoptedWork& one) {
-  const nb::gil_scoped_release release;
+/// Whoever has aborted a Comm knows that its work fails.
+void keep_failure(AdoptedWork& one, const std::exception& error) {
+  if (one.is_failure_noted || !one.comm || detail::CommAccess::state(*one.comm).is_aborted())
+    return;
+  // Besides its own errors, the library throws only for lack of memory.
+  const auto* const own = dynamic_cast<const Error*>(&error);
+  one.failure.emplace(own != nullptr ? own->code() : ErrorCode::out_of_memory, error.what());
+}
+
+/// Runs `step` on the work, and says whether that has ended, well or badly. It uses no Python, and
+/// throws only what leaves the work in flight.
+template <class Step>
+bool ends_in(AdoptedWork& one, const Step& step) {
   try {
-    return std::visit([](auto& work) { return static_cast<bool>(work.test()); }, one.work);
+    return step(one.work);
+  } catch (const Interrupted&) {
+    throw;
   } catch (const Error& error) {
     if (std::visit([&](const auto& work) { return may_be_in_flight(work, error); }, one.work))
-      return false;
-    note_error(one, error);
+      throw;
+    keep_failure(one, error);
   } catch (const std::exception& error) {
-    note_error(one, error);
+    keep_failure(one, error);
   }
   return true;
 }
 
-void let_go(AdoptedWork& one) {
-  // NOLINTNEXTLINE(*-unchecked-optional-access): only MPI_Finalize resets it.
-  discard(*one.comm, std::move(one.work), std::move(one.arrays));
-  warn_of_unseen_error(one.unseen_error);
+bool has_ended(AdoptedWork& one) {
+  const nb::gil_scoped_release release;
+  bool answer = false;
+  detail::quietly([&] {
+    answer = ends_in(one, [](RequestOrExchange& any) {
+      return std::visit([](auto& work) { return static_cast<bool>(work.test()); }, any);
+    });
+  });
+  return answer;
 }
 
-/// Moves what has ended out of `items`. It stops after a few that have not, and puts those last, so
-/// that one which never ends hides no others.
-template <class Item, class HasEnded>
-std::list<Item> take_ended(std::list<Item>& items, const HasEnded& has_item_ended) {
-  constexpr std::size_t most_misses = 2;
-  std::list<Item> ended;
-  std::list<Item> missed;
-  // Other threads may change `items` while one is being tested.
-  while (!items.empty() && missed.size() < most_misses) {
-    missed.splice(missed.end(), items, items.begin());
-    if (has_item_ended(missed.back())) ended.splice(ended.end(), missed, std::prev(missed.end()));
+void pass_on_failure(AdoptedWork& one) {
+  if (const auto failure = std::exchange(one.failure, std::nullopt))
+    note_dropped_failure(failure->code(), failure->what());
+}
+
+void let_go(AdoptedWork& one) {
+  try {
+    finish_transfer("a dropped request", one.arrays);
+  } catch (const std::exception& error) {
+    if (!one.failure) keep_failure(one, Error(ErrorCode::wrong_memory, error.what()));
   }
-  items.splice(items.end(), missed);
-  return ended;
+  pass_on_failure(one);
+  // NOLINTNEXTLINE(*-unchecked-optional-access): only MPI_Finalize resets it.
+  discard(*one.comm, std::move(one.work), std::move(one.arrays));
+}
+
+/// Lets go of the work at `place` if `ends` says that it has ended.
+template <class Ends>
+bool release_if(Adopted::iterator place, const Ends& ends) {
+  Adopted::node_type node = dropped().adopted.extract(place);
+  bool is_over = false;
+  try {
+    is_over = ends(node.mapped());
+  } catch (...) {
+    dropped().adopted.insert(std::move(node));
+    throw;
+  }
+  if (is_over) {
+    let_go(node.mapped());
+  } else {
+    dropped().adopted.insert(std::move(node));
+  }
+  return is_over;
+}
+
+/// A call stops looking after so many that have not ended, and the next goes on behind them, so
+/// that one which never ends hides no others.
+constexpr std::size_t most_misses = 2;
+
+void release_ended_work() {
+  Adopted& adopted = dropped().adopted;
+  for (std::size_t misses = 0; misses < std::min(most_misses, adopted.size());) {
+    auto next = adopted.upper_bound(dropped().last_tested);
+    if (next == adopted.end()) next = adopted.begin();
+    dropped().last_tested = next->first;
+    if (!release_if(next, has_ended)) ++misses;
+  }
+}
+
+void release_unread_arrays() {
+  std::list<AbandonedArrays>& all = dropped().abandoned;
+  if (all.empty()) return;
+  if (const auto comm = all.front().comm.lock()) detail::free_abandoned(*comm);
+  // Dropping an array may run any Python code, so that comes after the walk.
+  std::list<AbandonedArrays> unread;
+  for (std::size_t misses = 0; misses < std::min(most_misses, all.size());) {
+    const bool is_read = !all.front().sends.expired();
+    std::list<AbandonedArrays>& target = is_read ? all : unread;
+    target.splice(target.end(), all, all.begin());
+    if (is_read) ++misses;
+  }
+}
+
+std::optional<Error> take_failures(const char* remark) {
+  const std::optional<Error> first = std::exchange(dropped().first_failure, std::nullopt);
+  if (!first) return std::nullopt;
+  const std::int64_t count = std::exchange(dropped().failures, 0);
+  const std::string subject =
+      count == 1 ? "a transfer that nobody waited for has failed"
+                 : std::to_string(count) + " transfers that nobody waited for have failed";
+  return Error(first->code(),
+               subject + remark + (count == 1 ? ": " : "; the first: ") + first->what());
+}
+
+/// No exception can pass through MPI_Finalize, and by then Python has usually ended.
+void print_failures() noexcept {
+  detail::quietly([] {
+    if (const std::optional<Error> error = take_failures(""))
+      static_cast<void>(std::fprintf(stderr, "dtpack: %s\n", error->what()));
+  });
+}
+
+/// Gives `one` its last wait. A receive that outlasts it stays posted, since Open MPI then still
+/// serves a late sender from inside MPI_Finalize.
+void finish_one(AdoptedWork& one, const WaitOptions& options) {
+  try {
+    ends_in(one, [&](RequestOrExchange& any) {
+      std::visit([&](auto& work) { work.wait(options); }, any);
+      return true;
+    });
+    one.is_finished_at_exit = false;
+  } catch (const Error& error) {
+    const bool is_late = error.code() == ErrorCode::timeout;
+    keep_failure(one, is_late ? Error(ErrorCode::timeout,
+                                      "irecv: its message had not come by MPI_Finalize; wait for "
+                                      "a receive, or cancel it")
+                              : error);
+    one.is_finished_at_exit = is_late;
+  }
 }
 
 /// It uses no Python. If a wait is interrupted, the rest is abandoned.
-void finish(std::list<AdoptedWork>& all, bool waits) noexcept {
-  for (AdoptedWork& one : all) {
-    if (!waits || !one.is_finished_at_exit) continue;
-    try {
-      std::visit([](auto& work) { work.wait(); }, one.work);
-    } catch (const Interrupted&) {
-      break;
-    } catch (const std::exception& error) {
-      detail::quietly([&] { note_error(one, error); });
-    }
-  }
-  for (AdoptedWork& one : all) {
+void finish(Adopted& all, bool waits) noexcept {
+  using Clock = std::chrono::steady_clock;
+  // The receives come last, and meanwhile MPI moves them on.
+  std::optional<Clock::time_point> deadline;
+  const bool has_waited = waits && detail::quietly([&] {
+                            for (auto& [key, one] : all) {
+                              if (!one.is_finished_at_exit) continue;
+                              WaitOptions options;
+                              if (key.comm != 0) {
+                                if (!deadline) deadline = Clock::now() + last_wait_for_messages;
+                                options.timeout =
+                                    std::max(*deadline - Clock::now(), Clock::duration::zero());
+                              }
+                              finish_one(one, options);
+                            }
+                          });
+  for (auto& [key, one] : all) {
+    if (has_waited && one.is_finished_at_exit) continue;
     abandon(one.work);
     one.work = {};
     one.comm.reset();
@@ -117,22 +246,26 @@ void finish(std::list<AdoptedWork>& all, bool waits) noexcept {
   }
 }
 
-/// The arrays stay in the list for good: MPI may read them until it has ended.
+/// The arrays are kept for good: MPI may use them until it has ended.
 void finish_at_finalize() noexcept {
   DroppedWork& state = dropped();
-  if (Py_IsInitialized() == 0) {
-    state.is_finalized = true;
-    return finish(state.adopted, !state.exits_by_exception);
+  std::optional<nb::gil_scoped_acquire> acquire;
+  if (Py_IsInitialized() != 0) {
+    acquire.emplace();
+    note_uncaught_exception();
   }
-  const nb::gil_scoped_acquire acquire;
   state.is_finalized = true;
-  note_uncaught_exception();
-  detail::quietly(
-      [&] { run_interruptibly([&] { finish(state.adopted, !state.exits_by_exception); }); });
+  // What is known comes first, since it may be why a wait below does not end.
+  print_failures();
+  const auto finish_all = [&] { finish(state.adopted, !state.exits_by_exception); };
+  detail::quietly([&] { acquire ? run_interruptibly(finish_all) : finish_all(); });
+  for (auto& entry : state.adopted) detail::quietly([&] { pass_on_failure(entry.second); });
+  print_failures();
+  if (!acquire) return;
   // An exception cannot pass through MPI, so Ctrl-C is raised anew once that has returned.
   const bool was_ctrl_c = PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0;
   PyErr_Clear();
-  for (const AdoptedWork& one : state.adopted) warn_of_unseen_error(one.unseen_error);
+  for (const auto& entry : state.adopted) mark_written(entry.second.arrays);
   if (was_ctrl_c) PyErr_SetInterrupt();
 }
 
@@ -162,26 +295,54 @@ bool is_dropped_by_exception() noexcept {
   return answer;
 }
 
-void drop_in_flight(const Comm& comm, RequestOrExchange work, Arrays arrays, DropOptions options) {
+std::uint64_t next_serial() noexcept { return ++dropped().serial; }
+
+void drop_in_flight(const Comm& comm, RequestOrExchange work, Arrays arrays,
+                    const DropOptions& options) {
   if (dropped().is_finalized) return discard(comm, std::move(work), std::move(arrays));
   const bool is_by_exception = is_dropped_by_exception();
   AdoptedWork one{std::move(arrays), comm, std::move(work), !is_by_exception && !options.is_overdue,
-                  options.has_warned};
+                  options.is_failure_noted};
   if (is_by_exception && options.writes) {
     // Abandoning ends the communicator's collectives, which one more test may spare it.
     static_cast<void>(has_ended(one));
     return let_go(one);
   }
-  dropped().adopted.push_back(std::move(one));
+  const AdoptionKey key = options.receive ? AdoptionKey{identity(comm), *options.receive}
+                                          : AdoptionKey{.receive = {.serial = next_serial()}};
+  dropped().adopted.emplace(key, std::move(one));
 }
 
-void warn_of_unseen_error(const std::string& message) noexcept {
-  if (message.empty()) return;
-  const nb::error_scope keep_current_exception;
-  // A filter may make it an exception, which is not the fault of the call that is running now.
-  if (PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "a transfer that nobody waited for has failed: %s",
-                       message.c_str()) != 0)
-    PyErr_WriteUnraisable(nullptr);
+bool deliver_earlier_receives(const Comm& comm, const Status& message, std::uint64_t serial,
+                              const Advance& advance) {
+  Adopted& adopted = dropped().adopted;
+  if (adopted.empty() || message.peer == no_peer || dropped().is_finalized) return true;
+  const auto ends = [&](AdoptedWork& one) {
+    return run_interruptibly([&] {
+      return ends_in(one,
+                     [&](RequestOrExchange& work) { return advance(std::get<Request>(work)); });
+    });
+  };
+  for (const int peer : {message.peer, any_source}) {
+    for (const int tag : {message.tag, any_tag}) {
+      const AdoptionKey first{identity(comm), {peer, tag, 0}};
+      const AdoptionKey own{identity(comm), {peer, tag, serial}};
+      for (auto next = adopted.lower_bound(first); next != adopted.end() && next->first < own;
+           next = adopted.lower_bound(first)) {
+        if (!release_if(next, ends)) return false;
+      }
+    }
+  }
+  return true;
+}
+
+void note_dropped_failure(ErrorCode code, const std::string& message) {
+  if (dropped().failures++ == 0) dropped().first_failure.emplace(code, message);
+}
+
+void raise_dropped_failure() {
+  if (const auto error = take_failures(", though this call has done its own work"))
+    throw Error(*error);
 }
 
 void discard(const Comm& comm, RequestOrExchange work, Arrays arrays) {
@@ -202,13 +363,9 @@ void keep_for_abandoned_sends(const Comm& comm, Arrays arrays) {
 }
 
 void release_dropped_work() {
-  DroppedWork& state = dropped();
-  if ((state.adopted.empty() && state.abandoned.empty()) || state.is_finalized) return;
-  for (AdoptedWork& one : take_ended(state.adopted, has_ended)) let_go(one);
-
-  if (state.abandoned.empty()) return;
-  if (const auto comm = state.abandoned.front().comm.lock()) detail::free_abandoned(*comm);
-  take_ended(state.abandoned, [](const AbandonedArrays& one) { return one.sends.expired(); });
+  if (dropped().is_finalized) return;
+  release_ended_work();
+  release_unread_arrays();
 }
 
 void finish_dropped_work_at_finalize() {

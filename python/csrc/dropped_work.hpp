@@ -1,8 +1,13 @@
 // Transfers that Python has let go of while they were in flight. Waiting for one in its destructor
-// could deadlock, so one list for the process adopts them with their arrays. Later calls move them
-// on, and MPI_Finalize ends them. All of this needs the GIL, which also guards the lists.
+// could deadlock, so the process adopts them with their arrays. Later calls move them on and raise
+// their failures, and MPI_Finalize ends them. All of this needs the GIL, which also guards the
+// lists.
 #pragma once
 
+#include <compare>
+#include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -21,20 +26,47 @@ using RequestOrExchange = std::variant<Request, Exchange>;
 /// For a destructor: whether an exception is what drops the object.
 [[nodiscard]] bool is_dropped_by_exception() noexcept;
 
+/// The messages that suit a receive, and its place in the order in which MPI offers them.
+struct PostedReceive {
+  int peer = no_peer;
+  int tag = 0;
+  std::uint64_t serial = 0;
+
+  auto operator<=>(const PostedReceive&) const = default;
+};
+
+/// A number above all earlier ones. A receive takes one before it is posted.
+[[nodiscard]] std::uint64_t next_serial() noexcept;
+
 struct DropOptions {
   /// Whether it writes to its arrays, and so must not outlast an exception that drops it.
   bool writes = true;
   /// A wait for it has timed out or been interrupted, so its peers may never do their part.
   bool is_overdue = false;
-  /// Its error was known at the start, and there has been a warning.
-  bool has_warned = false;
+  /// Its failure was known at the start, and has been noted.
+  bool is_failure_noted = false;
+  std::optional<PostedReceive> receive{};
 };
 
 /// For a destructor: lets work over MPI go on, unless an exception drops it and it writes.
-void drop_in_flight(const Comm& comm, RequestOrExchange work, Arrays arrays, DropOptions options);
+void drop_in_flight(const Comm& comm, RequestOrExchange work, Arrays arrays,
+                    const DropOptions& options);
 
-/// Gives a RuntimeWarning for an error that no call will raise, unless `message` is empty.
-void warn_of_unseen_error(const std::string& message) noexcept;
+/// Waits for a request or tests it, and says whether it is complete. It runs without the GIL.
+using Advance = std::function<bool(Request&)>;
+
+/// For a receive that has got `message`: advances the dropped receives that were posted before it
+/// and suit that message too, and says whether all have ended. MPI would have given the message to
+/// any of them that had none, so each has one on its way.
+bool deliver_earlier_receives(const Comm& comm, const Status& message, std::uint64_t serial,
+                              const Advance& advance);
+
+/// Keeps the failure of work that has no owner to raise it.
+void note_dropped_failure(ErrorCode code, const std::string& message);
+
+/// Throws what has been noted, once. It is for the end of a call that has done its own part, so
+/// that no other rank is left waiting for that.
+void raise_dropped_failure();
 
 /// Destroys work without waiting for a peer, and lets go of its arrays once nothing reads them.
 void discard(const Comm& comm, RequestOrExchange work, Arrays arrays);
@@ -46,8 +78,8 @@ void keep_for_abandoned_sends(const Comm& comm, Arrays arrays);
 /// in proportion to what it lets go of.
 void release_dropped_work();
 
-/// Has MPI_Finalize finish the adopted work, except what is overdue or an exception has
-/// dropped.
+/// Has MPI_Finalize finish the adopted work, except what is overdue or an exception has dropped,
+/// and report the failures that no call has raised.
 void finish_dropped_work_at_finalize();
 
 /// Has MPI_Finalize then abort a Comm with a progress thread, which would otherwise go on calling

@@ -44,11 +44,11 @@ nb::object snapshot(nb::handle list) {
   return items;
 }
 
-class BoundExchange {
+class BoundExchange : public Waitable {
  public:
   BoundExchange(const Communicator& comm, nb::handle sends, nb::handle receives,
                 ExchangeKeywords keywords)
-      : comm_(nb::find(comm)), keywords_(std::move(keywords)) {
+      : Waitable(comm, false), keywords_(std::move(keywords)) {
     CallArguments call("Exchange", nb::none(), receives, sends);
     std::vector<Region> outgoing;
     std::vector<Region> incoming;
@@ -70,7 +70,8 @@ class BoundExchange {
     const bool is_on_gpu = call.arrays().empty() ? comm.is_nccl() : call.is_on_gpu();
     options.memory = is_on_gpu ? Memory::device : Memory::host;
     if (!call.arrays().empty()) stream_source_ = nb::borrow(call.arrays().back().owner());
-    comm.run(call, [&](const Comm& library_comm) {
+    call.set_up_only();
+    comm.start(call, [&](const Comm& library_comm) {
       exchange_.emplace(library_comm, outgoing, incoming, options);
     });
     arrays_ = call.take_arrays();
@@ -80,15 +81,11 @@ class BoundExchange {
     if (!comm_.is_valid() || !exchange_) return;
     arrays_.splice(arrays_.end(), running_);
     const Comm& comm = communicator().unchecked();
-    if (is_running_ && !communicator().is_nccl()) {
+    if (is_in_flight_ && !communicator().is_nccl()) {
       drop_in_flight(comm, std::move(*exchange_), std::move(arrays_), {.is_overdue = is_overdue_});
     } else {
       discard(comm, std::move(*exchange_), std::move(arrays_));
     }
-  }
-
-  [[nodiscard]] const Communicator& communicator() const {
-    return *nb::inst_ptr<Communicator>(comm_);
   }
 
   [[nodiscard]] BoundExchange reversed(nb::handle op) const {
@@ -101,8 +98,10 @@ class BoundExchange {
     // Borrowing anew orders the stream after each array's producer.
     CallArguments call("Exchange.start", stream, receives_, sends_);
     try {
-      if (borrow(call).addresses() != addresses_)
-        call.raise(PyExc_ValueError, "a tensor has been given other memory since the set-up");
+      const Pattern pattern = borrow(call);
+      call.require_same_layouts(arrays_);
+      if (pattern.addresses() != addresses_)
+        call.raise(PyExc_ValueError, "a View has been given another offset since the set-up");
       if (call.arrays().empty() && communicator().is_nccl())
         call.use_stream(communicator().stream_for(stream, nb::none()));
     } catch (const std::exception&) {
@@ -110,9 +109,9 @@ class BoundExchange {
     }
     const ExclusiveUse use(is_in_use_, "Exchange");
     const std::array fields{field()};
-    communicator().run(call,
-                       [&](const Comm&) { library().start(fields, {.stream = call.stream()}); });
-    is_running_ = true;
+    communicator().start(call,
+                         [&](const Comm&) { library().start(fields, {.stream = call.stream()}); });
+    is_in_flight_ = true;
     is_overdue_ = false;
     running_ = call.take_arrays();
   }
@@ -128,15 +127,15 @@ class BoundExchange {
   }
 
   void wait(nb::handle timeout, nb::handle stream) {
-    const WaitOptions options = to_wait_options(communicator(), timeout, stream, stream_source_);
-    advance([&] {
-      library().wait(options);
+    const WaitOptions options = to_wait_options(timeout, stream);
+    complete([&](Exchange& exchange) {
+      exchange.wait(options);
       return true;
     });
   }
 
   bool test() {
-    return advance([&] { return library().test(); });
+    return complete([](Exchange& exchange) { return exchange.test(); });
   }
 
  private:
@@ -144,25 +143,19 @@ class BoundExchange {
   Exchange& library() { return exchange_.value(); }  // NOLINT(*-unchecked-optional-access)
 
   template <class Step>
-  bool advance(const Step& step) {
+  bool complete(const Step& step) {
     const ExclusiveUse use(is_in_use_, "Exchange");
-    const Communicator& comm = communicator();
-    if (is_running_) static_cast<void>(comm.get());
+    const bool was_in_flight = is_in_flight_;
     try {
-      is_running_ = !run_interruptibly([&] {
-        const device::DeviceGuard guard(comm.nccl_gpu());
-        return step();
-      });
-    } catch (const nb::python_error&) {
-      is_overdue_ = true;
-      throw;
-    } catch (const Error& error) {
-      if (error.code() == ErrorCode::timeout) is_overdue_ = true;
-      if (!may_be_in_flight(library(), error)) is_running_ = false;
+      if (!advance(library(), step)) return false;
+    } catch (const Error&) {
+      // The arrays stay, since a send that the failure has abandoned may still read them.
+      if (was_in_flight && !is_in_flight_) mark_written(running_);
       throw;
     }
-    if (!comm.is_nccl()) release_dropped_work();
-    return !is_running_;
+    if (was_in_flight) finish_transfer("Exchange.wait", std::exchange(running_, {}));
+    communicator().end_call();
+    return true;
   }
 
   [[nodiscard]] void* field() const {
@@ -188,18 +181,13 @@ class BoundExchange {
     return regions;
   }
 
-  nb::object comm_;
   nb::object sends_;
   nb::object receives_;
-  nb::object stream_source_ = nb::none();  ///< For its framework's current stream.
   ExchangeKeywords keywords_;
   std::vector<const void*> addresses_;
   Arrays arrays_;
   Arrays running_;  ///< As the last start borrowed them, with its stream.
   std::optional<Exchange> exchange_;
-  bool is_running_ = false;
-  bool is_overdue_ = false;
-  bool is_in_use_ = false;
 };
 
 Refusal misfit(const char* call, const char* method, const nb::args& args,

@@ -11,19 +11,39 @@ namespace {
 
 using namespace nb::literals;
 
-MessageOptions options_of(const CallArguments& call, int tag, bool checked,
-                          std::string_view route) {
-  return {.stream = call.stream(), .tag = tag, .checked = checked, .route = to_route(route)};
+MessageOptions options_of(const CallArguments& call, int tag, bool checked, std::string_view route,
+                          bool partial = false) {
+  return {.stream = call.stream(),
+          .tag = tag,
+          .checked = checked,
+          .route = to_route(route),
+          .partial = partial};
+}
+
+/// Runs a blocking call, whose `receive` fills `statuses`. The dropped receives that came before
+/// its own are complete too when it returns.
+template <class Statuses, class Receive>
+void run_receives(const Communicator& self, CallArguments& call, const Statuses& statuses,
+                  const Receive& receive) {
+  const std::uint64_t serial = next_serial();
+  self.start(call, receive);
+  for (const Status& status : statuses) {
+    deliver_earlier_receives(self.unchecked(), status, serial, [](Request& earlier) {
+      earlier.wait();
+      return true;
+    });
+  }
+  self.end_call();
 }
 
 /// The arguments of the four calls that move an array, or a list of them, to or from one peer.
 struct MessageArguments {
   MessageArguments(const char* name, BorrowMode mode, nb::handle tensor, std::optional<int> rank,
-                   int tag, nb::handle stream, bool checked, std::string_view route)
+                   int tag, nb::handle stream, bool checked, std::string_view route, bool partial)
       : call(name, stream, tensor),
         data(call, "tensor", tensor, mode),
         peer(rank.value_or(any_source)),
-        options(options_of(call, tag, checked, route)) {
+        options(options_of(call, tag, checked, route, partial)) {
     if (mode == BorrowMode::read && !rank)
       call.raise(PyExc_TypeError, "dst must be a rank, not None");
   }
@@ -42,7 +62,7 @@ void send(const Communicator& self, MessageArguments& message) {
 
 Status recv(const Communicator& self, MessageArguments& message) {
   Status status;
-  self.run(message.call, [&](const Comm& comm) {
+  run_receives(self, message.call, std::span(&status, 1), [&](const Comm& comm) {
     status = message.data.visit(
         [&](const auto& data) { return comm.recv(data, message.peer, message.options); });
   });
@@ -57,24 +77,40 @@ PendingRequest isend(const Communicator& self, MessageArguments& message) {
 }
 
 PendingRequest irecv(const Communicator& self, MessageArguments& message) {
-  return {self, message.call, PendingRequest::Kind::receive, [&](const Comm& comm) {
+  return {self, message.call, PendingRequest::Kind::receive,
+          [&](const Comm& comm) {
             return message.data.visit(
                 [&](const auto& data) { return comm.irecv(data, message.peer, message.options); });
-          }};
+          },
+          PostedReceive{message.peer, message.options.tag, next_serial()}};
 }
 
-template <auto transfer, BorrowMode mode>
-void bind_transfer(nb::class_<Communicator>& comm, const char* name, const auto& peer,
-                   const char* doc) {
+template <auto transfer>
+void bind_send(nb::class_<Communicator>& comm, const char* name, const char* doc) {
   comm.def(
       name,
-      [name](const Communicator& self, nb::handle tensor, std::optional<int> rank, int tag,
+      [name](const Communicator& self, nb::handle tensor, std::optional<int> dst, int tag,
              nb::handle stream, bool checked, std::string_view route) {
-        MessageArguments message(name, mode, tensor, rank, tag, stream, checked, route);
+        MessageArguments message(name, BorrowMode::read, tensor, dst, tag, stream, checked, route,
+                                 false);
         return transfer(self, message);
       },
-      "tensor"_a, peer, "tag"_a = 0, nb::kw_only(), "stream"_a = nb::none(), "checked"_a = false,
+      "tensor"_a, "dst"_a, "tag"_a = 0, nb::kw_only(), "stream"_a = nb::none(), "checked"_a = false,
       "route"_a = "automatic", doc);
+}
+
+template <auto transfer>
+void bind_receive(nb::class_<Communicator>& comm, const char* name, const char* doc) {
+  comm.def(
+      name,
+      [name](const Communicator& self, nb::handle tensor, std::optional<int> src, int tag,
+             nb::handle stream, bool checked, std::string_view route, bool partial) {
+        MessageArguments message(name, BorrowMode::write, tensor, src, tag, stream, checked, route,
+                                 partial);
+        return transfer(self, message);
+      },
+      "tensor"_a, "src"_a = nb::none(), "tag"_a = 0, nb::kw_only(), "stream"_a = nb::none(),
+      "checked"_a = false, "route"_a = "automatic", "partial"_a = false, doc);
 }
 
 Status probe(const Communicator& self, std::optional<int> src, int tag) {
@@ -93,27 +129,28 @@ std::optional<Status> iprobe(const Communicator& self, std::optional<int> src, i
 
 Status sendrecv(Communicator& self, nb::handle tensor, int dst, nb::handle out,
                 std::optional<int> src, int tag, nb::handle stream, bool checked,
-                std::string_view route) {
+                std::string_view route, bool partial) {
   CallArguments call("sendrecv", stream, out, tensor);
   const View source = call.borrow("tensor", tensor, BorrowMode::read);
   const View destination = call.borrow("out", out, BorrowMode::write);
-  const MessageOptions options = options_of(call, tag, checked, route);
+  const MessageOptions options = options_of(call, tag, checked, route, partial);
   Status status;
-  self.run(call, [&](const Comm& comm) {
+  run_receives(self, call, std::span(&status, 1), [&](const Comm& comm) {
     status = comm.sendrecv(source, dst, destination, src.value_or(any_source), options);
   });
   return status;
 }
 
 std::vector<Status> group(Communicator& self, nb::handle sends, nb::handle receives, int tag,
-                          nb::handle stream, bool checked, std::string_view route) {
+                          nb::handle stream, bool checked, std::string_view route, bool partial) {
   CallArguments call("group", stream, receives, sends);
   const std::vector<Message> outgoing = borrow_messages(call, "sends", sends, BorrowMode::read);
   const std::vector<Message> incoming =
       borrow_messages(call, "receives", receives, BorrowMode::write);
-  const MessageOptions options = options_of(call, tag, checked, route);
+  const MessageOptions options = options_of(call, tag, checked, route, partial);
   std::vector<Status> statuses;
-  self.run(call, [&](const Comm& comm) { statuses = comm.group(outgoing, incoming, options); });
+  run_receives(self, call, statuses,
+               [&](const Comm& comm) { statuses = comm.group(outgoing, incoming, options); });
   return statuses;
 }
 
@@ -141,23 +178,23 @@ std::vector<Message> borrow_messages(CallArguments& call, const char* name, nb::
 }
 
 void bind_messages(nb::class_<Communicator>& comm) {
-  bind_transfer<&send, BorrowMode::read>(
-      comm, "send", "dst"_a, "Returns when the tensor may be overwritten. A list is one message.");
-  bind_transfer<&recv, BorrowMode::write>(comm, "recv", "src"_a = nb::none(),
-                                          "Receives from `src`, or from any rank.");
-  bind_transfer<&isend, BorrowMode::read>(
-      comm, "isend", "dst"_a, "Starts a send, which goes on if its Request is dropped.");
-  bind_transfer<&irecv, BorrowMode::write>(comm, "irecv", "src"_a = nb::none(),
-                                           "Starts a receive. Dropping its Request cancels it.");
+  bind_send<&send>(comm, "send",
+                   "Returns when the tensor may be overwritten. A list is one message.");
+  bind_receive<&recv>(
+      comm, "recv",
+      "Receives from `src`, or from any rank. The message must fill the tensor, unless `partial`.");
+  bind_send<&isend>(comm, "isend", "Starts a send, which goes on if its Request is dropped.");
+  bind_receive<&irecv>(comm, "irecv", "Starts a receive, which goes on if its Request is dropped.");
   comm.def("sendrecv", &sendrecv, "tensor"_a, "dst"_a, "out"_a, "src"_a = nb::none(), "tag"_a = 0,
            nb::kw_only(), "stream"_a = nb::none(), "checked"_a = false, "route"_a = "automatic",
-           "Sends `tensor` and receives `out` at once.")
+           "partial"_a = false, "Sends `tensor` and receives `out` at once.")
       .def("probe", &probe, "src"_a = nb::none(), "tag"_a = 0,
            "Waits for a message, and describes it without receiving it.")
       .def("iprobe", &iprobe, "src"_a = nb::none(), "tag"_a = 0,
            "Like probe, but returns None rather than wait.")
       .def("group", &group, "sends"_a, "receives"_a, "tag"_a = 0, nb::kw_only(),
            "stream"_a = nb::none(), "checked"_a = false, "route"_a = "automatic",
+           "partial"_a = false,
            "Makes several transfers together. Each is (tensor, peer) or (tensor, peer, tag).")
       .def(
           "explain",

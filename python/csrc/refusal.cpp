@@ -12,14 +12,16 @@ Refusal::Refusal(nb::handle type, nb::object arguments, const std::string& text)
   const auto is = [&](PyObject* kind) {
     return PyErr_GivenExceptionMatches(type.ptr(), kind) != 0;
   };
-  const ErrorCode code = is(PyExc_MemoryError)     ? ErrorCode::out_of_memory
-                         : is(PyExc_OverflowError) ? ErrorCode::overflow
-                                                   : ErrorCode::invalid_argument;
-  cause_ = std::make_exception_ptr(Cause(code, text));
+  code_ = is(PyExc_MemoryError)     ? ErrorCode::out_of_memory
+          : is(PyExc_OverflowError) ? ErrorCode::overflow
+                                    : ErrorCode::invalid_argument;
+  cause_ = std::make_exception_ptr(Cause(code_, text));
 }
 
 Refusal::Refusal(const Error& error)
-    : message_(error.what()), cause_(std::make_exception_ptr(Cause(error.code(), error.what()))) {}
+    : code_(error.code()),
+      message_(error.what()),
+      cause_(std::make_exception_ptr(Cause(error.code(), error.what()))) {}
 
 Refusal Refusal::of_current_exception() {
   try {

@@ -28,6 +28,7 @@ class Refusal {
                                             const nb::args& args, const nb::kwargs& kwargs);
 
   [[nodiscard]] const std::exception_ptr& cause() const { return cause_; }
+  [[nodiscard]] ErrorCode code() const { return code_; }
   [[nodiscard]] const std::string& message() const { return message_; }
   [[noreturn]] void raise() const;
 
@@ -48,6 +49,7 @@ class Refusal {
   // through that the Request. The type is null for one of the library's own errors.
   nb::object type_;
   nb::object arguments_;
+  ErrorCode code_ = ErrorCode::invalid_argument;
   std::string message_;
   std::exception_ptr cause_;
 };

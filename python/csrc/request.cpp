@@ -25,86 +25,93 @@ std::chrono::duration<double> to_duration(nb::handle timeout) {
 
 }  // namespace
 
-WaitOptions to_wait_options(const Communicator& comm, nb::handle timeout, nb::handle stream,
-                            nb::handle array) {
+WaitOptions Waitable::to_wait_options(nb::handle timeout, nb::handle stream) const {
   WaitOptions options;
   if (!timeout.is_none()) options.timeout = to_duration(timeout);
-  if (comm.is_nccl()) options.stream = comm.stream_for(stream, array);
+  if (communicator().is_nccl()) options.stream = communicator().stream_for(stream, stream_source_);
   return options;
 }
 
 PendingRequest::PendingRequest(const Communicator& comm, const char* call, bool checked,
                                Refusal refusal)
-    : comm_(nb::find(comm)),
+    : Waitable(comm, true),
       request_(refusal.start(comm, call, checked)),
       refusal_(std::move(refusal)) {}
 
 PendingRequest::~PendingRequest() {  // NOLINT(*-exception-escape)
-  if (!comm_.is_valid() || state_ == State::complete) return;
+  if (!comm_.is_valid() || is_complete_) return;
   const Comm& comm = communicator().unchecked();
-  // The other ranks may not answer before this one exits, so the warning does not wait for them.
-  if (state_ == State::in_flight && refusal_) warn_of_unseen_error(refusal_->message());
+  // The other ranks may not answer before this one exits, so the failure does not wait for them.
+  if (is_in_flight_ && refusal_) note_dropped_failure(refusal_->code(), refusal_->message());
   // A stream needs nobody to drive it, and keeps the arrays itself.
-  if (state_ == State::in_flight && !communicator().is_nccl()) {
-    if (kind_ != Kind::receive) {
-      drop_in_flight(comm, std::move(request_), std::move(arrays_),
-                     {.writes = kind_ == Kind::collective,
-                      .is_overdue = is_overdue_,
-                      .has_warned = refusal_.has_value()});
-      return;
-    }
-    if (!is_dropped_by_exception()) {
-      const nb::gil_scoped_release release;
-      request_ = {};  // A message that has met the receive is delivered rather than lost.
-    }
+  if (!is_in_flight_ || communicator().is_nccl()) {
+    discard(comm, std::move(request_), std::move(arrays_));
+    return;
   }
-  discard(comm, std::move(request_), std::move(arrays_));
+  drop_in_flight(comm, std::move(request_), std::move(arrays_),
+                 {.writes = kind_ != Kind::send,
+                  .is_overdue = is_overdue_,
+                  .is_failure_noted = refusal_.has_value(),
+                  .receive = receive_});
 }
 
 template <class Step>
-std::optional<Status> PendingRequest::advance(const Step& step) {
-  const ExclusiveUse use(is_in_use_, "Request");
-  const Communicator& comm = communicator();
-  if (state_ == State::in_flight) static_cast<void>(comm.get());
-  std::optional<Status> status;
+void PendingRequest::advance_request(const Step& step) {
+  const bool was_in_flight = is_in_flight_;
   try {
-    status = run_interruptibly([&] {
-      const device::DeviceGuard guard(comm.nccl_gpu());
-      return step();
-    });
-  } catch (const nb::python_error&) {
-    is_overdue_ = true;
-    throw;
+    is_complete_ = advance(request_, step);
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::timeout) is_overdue_ = true;
-    if (may_be_in_flight(request_, error)) throw;
+    if (is_in_flight_) throw;
+    if (was_in_flight) mark_written(arrays_);
     // The arrays stay, since a send that the failure has abandoned may still read them.
-    state_ = State::failed;
     if (refusal_ && dynamic_cast<const Refusal::Cause*>(&error) != nullptr) refusal_->raise();
     fail_with_arrays(error, arrays_);
   }
-  if (status) {
-    state_ = State::complete;
-    arrays_.clear();
-  }
-  if (!comm.is_nccl()) release_dropped_work();
+  if (!is_complete_) return;
+  const Arrays used = std::exchange(arrays_, {});
+  if (!is_cancelled_) finish_transfer("wait", used);
+}
+
+template <class Step>
+std::optional<Status> PendingRequest::complete(const Step& step) {
+  const ExclusiveUse use(is_in_use_, "Request");
+  std::optional<Status> status;
+  advance_request([&](Request& request) {
+    status = step(request);
+    return status.has_value();
+  });
+  if (status && receive_ &&
+      !deliver_earlier_receives(communicator().unchecked(), *status, receive_->serial,
+                                [&](Request& earlier) { return step(earlier).has_value(); }))
+    status.reset();
+  if (status) communicator().end_call();
   return status;
 }
 
 Status PendingRequest::wait(nb::handle timeout, nb::handle stream) {
-  const WaitOptions options = to_wait_options(communicator(), timeout, stream, first_array_);
-  return advance([&] { return request_.wait(options); }).value_or(Status());
+  const WaitOptions options = to_wait_options(timeout, stream);
+  return complete([&](Request& request) { return std::optional(request.wait(options)); })
+      .value_or(Status());
 }
 
 std::optional<Status> PendingRequest::test() {
-  return advance([&] { return request_.test(); });
+  return complete([](Request& request) { return request.test(); });
+}
+
+bool PendingRequest::cancel() {
+  const ExclusiveUse use(is_in_use_, "Request");
+  advance_request([&](Request& request) {
+    if (request.cancel()) is_cancelled_ = true;
+    return true;
+  });
+  return is_cancelled_;
 }
 
 void bind_request(nb::module_& module) {
   nb::class_<Status>(module, "Status", "What a completed transfer moved, or what probe has found.")
       .def_ro("peer", &Status::peer)
       .def_ro("tag", &Status::tag)
-      .def_ro("bytes", &Status::bytes, "What arrived, which may be less than the tensor holds.")
+      .def_ro("bytes", &Status::bytes, "What arrived; with `partial`, it may be less than fits.")
       .def("__repr__", [](const Status& self) {
         return nb::str("Status(peer={}, tag={}, bytes={})").format(self.peer, self.tag, self.bytes);
       });
@@ -113,7 +120,10 @@ void bind_request(nb::module_& module) {
       .def("wait", &PendingRequest::wait, "timeout"_a = nb::none(), "stream"_a = nb::none(),
            "Blocks until the tensors may be used again. A TimeoutError leaves it in flight.\n\n"
            "Over NCCL, `stream` or else the current one waits, and the host only with a timeout.")
-      .def("test", &PendingRequest::test, "Gives the status if it is complete, and else None.");
+      .def("test", &PendingRequest::test, "Gives the status if it is complete, and else None.")
+      .def("cancel", &PendingRequest::cancel,
+           "Withdraws a receive over MPI, and says whether it could.\n\n"
+           "One that has already met its message is completed instead.");
 }
 
 }  // namespace dtpack::python

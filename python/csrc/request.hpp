@@ -7,22 +7,63 @@
 
 namespace dtpack::python {
 
-/// The arguments of a `wait`. `array` names the framework whose current stream is the default.
-WaitOptions to_wait_options(const Communicator& comm, nb::handle timeout, nb::handle stream,
-                            nb::handle array);
+/// What Python's `Request` and `Exchange` share: work that may be in flight, and the calls that
+/// move it on.
+class Waitable {
+ public:
+  [[nodiscard]] const Communicator& communicator() const {
+    return *nb::inst_ptr<Communicator>(comm_);
+  }
+
+ protected:
+  Waitable(const Communicator& comm, bool is_in_flight)
+      : comm_(nb::find(comm)), is_in_flight_(is_in_flight) {}
+
+  [[nodiscard]] WaitOptions to_wait_options(nb::handle timeout, nb::handle stream) const;
+
+  /// Runs `step` without the GIL. It waits for `work` or tests it, and says whether that is
+  /// complete. The caller has `ExclusiveUse`.
+  template <class Work, class Step>
+  bool advance(Work& work, const Step& step) {
+    const Communicator& comm = communicator();
+    if (is_in_flight_) static_cast<void>(comm.get());
+    try {
+      is_in_flight_ = !run_interruptibly([&] {
+        const device::DeviceGuard guard(comm.nccl_gpu());
+        return step(work);
+      });
+    } catch (const nb::python_error&) {
+      is_overdue_ = true;
+      throw;
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::timeout) is_overdue_ = true;
+      if (!may_be_in_flight(work, error)) is_in_flight_ = false;
+      throw;
+    }
+    if (!comm.is_nccl()) release_dropped_work();
+    return !is_in_flight_;
+  }
+
+  nb::object comm_;                        ///< Null once this has been moved from.
+  nb::object stream_source_ = nb::none();  ///< An array, for its framework's current stream.
+  bool is_in_flight_;
+  bool is_overdue_ = false;
+  bool is_in_use_ = false;
+};
 
 /// Python's `Request`. It keeps its arrays for as long as the transfer may use them.
-class PendingRequest {
+class PendingRequest : public Waitable {
  public:
   enum class Kind : std::uint8_t { send, receive, collective };
 
   /// Starts the transfer with `post`, which takes the Comm and gives a Request.
   template <class Post>
-  PendingRequest(const Communicator& comm, CallArguments& call, Kind kind, const Post& post)
-      : comm_(nb::find(comm)), kind_(kind) {
+  PendingRequest(const Communicator& comm, CallArguments& call, Kind kind, const Post& post,
+                 std::optional<PostedReceive> receive = std::nullopt)
+      : Waitable(comm, true), receive_(receive), kind_(kind) {
     if (comm.is_nccl() && call.is_on_gpu())
-      first_array_ = nb::borrow(call.arrays().front().owner());
-    comm.run(call, [&](const Comm& library_comm) { request_ = post(library_comm); });
+      stream_source_ = nb::borrow(call.arrays().front().owner());
+    comm.start(call, [&](const Comm& library_comm) { request_ = post(library_comm); });
     arrays_ = call.take_arrays();
   }
   /// Takes this rank's place in a collective whose arguments it has refused.
@@ -32,25 +73,23 @@ class PendingRequest {
 
   Status wait(nb::handle timeout, nb::handle stream);
   std::optional<Status> test();
+  bool cancel();
 
  private:
-  enum class State : std::uint8_t { in_flight, complete, failed };
-
-  [[nodiscard]] const Communicator& communicator() const {
-    return *nb::inst_ptr<Communicator>(comm_);
-  }
+  /// Calls `advance`, and sees to the arrays if the request has ended.
   template <class Step>
-  std::optional<Status> advance(const Step& step);
+  void advance_request(const Step& step);
+  /// `step` gives a request's status once that is complete.
+  template <class Step>
+  std::optional<Status> complete(const Step& step);
 
-  nb::object comm_;
-  nb::object first_array_ = nb::none();  ///< Over NCCL, for its framework's current stream.
   Arrays arrays_;
   Request request_;
   std::optional<Refusal> refusal_;
+  std::optional<PostedReceive> receive_;
   Kind kind_ = Kind::collective;
-  State state_ = State::in_flight;
-  bool is_overdue_ = false;
-  bool is_in_use_ = false;
+  bool is_complete_ = false;  ///< One that has failed is neither this nor in flight.
+  bool is_cancelled_ = false;
 };
 
 void bind_request(nb::module_& module);

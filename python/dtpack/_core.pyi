@@ -237,6 +237,7 @@ class Status:
 class Request:
     def wait(self, timeout: _Timeout = None, stream: _Stream = None) -> Status: ...
     def test(self) -> Status | None: ...
+    def cancel(self) -> bool: ...
 
 class Comm:
     def __init__(
@@ -274,6 +275,7 @@ class Comm:
         stream: _Stream = None,
         checked: bool = False,
         route: str = "automatic",
+        partial: bool = False,
     ) -> Status: ...
     def isend(
         self,
@@ -294,6 +296,7 @@ class Comm:
         stream: _Stream = None,
         checked: bool = False,
         route: str = "automatic",
+        partial: bool = False,
     ) -> Request: ...
     def sendrecv(
         self,
@@ -306,6 +309,7 @@ class Comm:
         stream: _Stream = None,
         checked: bool = False,
         route: str = "automatic",
+        partial: bool = False,
     ) -> Status: ...
     def group(
         self,
@@ -316,6 +320,7 @@ class Comm:
         stream: _Stream = None,
         checked: bool = False,
         route: str = "automatic",
+        partial: bool = False,
     ) -> list[Status]: ...
     def probe(self, src: int | None = None, tag: int = 0) -> Status: ...
     def iprobe(self, src: int | None = None, tag: int = 0) -> Status | None: ...
