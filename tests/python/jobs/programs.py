@@ -1,10 +1,15 @@
 """Whole programs, of which test_jobs.py runs one on each rank: python programs.py NAME"""
 
 import contextlib
+import importlib
+import os
 import signal
 import sys
 import time
+import types
+import unittest.mock
 from collections.abc import Callable
+from pathlib import Path
 
 import mpi4py
 import numpy as np
@@ -59,6 +64,42 @@ def dropped_before_finalize() -> None:
     drop_work()
     held.clear()
     MPI.Finalize()
+    passed()
+
+
+def receives_at_exit() -> None:
+    """Rank 0 sends late, and would wait for ever if rank 1 cancelled its receives at exit."""
+    comm = dtpack.Comm(WORLD)
+    if RANK == 0:
+        time.sleep(0.3)
+        for _ in range(2):
+            comm.send(np.ones(BIG), 1)
+    else:
+        dtpack.Comm(WORLD).irecv(np.zeros(BIG), 0)
+        held.append(comm.irecv(np.zeros(2 * BIG)[::2], 0))
+    passed()
+
+
+def receives_before_finalize() -> None:
+    y = np.zeros((BIG, 2))
+    dtpack.Comm(WORLD).irecv(y[:, 0], 1 - RANK, route="packed")
+    time.sleep(0.3 * RANK)
+    dtpack.Comm(WORLD).isend(np.ones(BIG), 1 - RANK)
+    MPI.Finalize()
+    assert (y == [1, 0]).all()
+    passed()
+
+
+def failures_at_exit() -> None:
+    """No call is left that could raise them."""
+    comm = own_comm()
+    if RANK == 0:
+        comm.irecv(np.zeros(3), 1, tag=1)
+    else:
+        comm.irecv(np.zeros(3), 0)
+    WORLD.Barrier()
+    if RANK == 0:
+        comm.send(np.ones(2), 1)
     passed()
 
 
@@ -165,6 +206,17 @@ def one_thread() -> None:
     receive.Wait()
     dtpack.Comm(WORLD).barrier()
     assert np.array_equal(y, np.arange(BIG))
+    duplicate, y = WORLD.Dup(), np.zeros(BIG, int)
+    duplicate.Set_errhandler(MPI.ERRORS_ARE_FATAL)
+    dtpack.Comm(duplicate).irecv(y, 1 - RANK, route="packed")
+    WORLD.Barrier()
+    x = np.arange(BIG)
+    send = duplicate.Isend(x, 1 - RANK)
+    duplicate.Free()
+    while not y[-1]:
+        dtpack.Comm(WORLD).iprobe()
+    send.Wait()
+    assert np.array_equal(y, x)
     # And a call could block inside MPI, where no signal would end it.
     signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
@@ -207,6 +259,55 @@ def many_ranks() -> None:
         message = str(error)
     assert "summ" in message
     comm.barrier()
+    passed()
+
+
+def random_mistakes() -> None:
+    sys.path.append(str(Path(__file__).parents[1] / "ranks"))
+    mistakes = importlib.import_module("mistakes")
+    numpy = types.SimpleNamespace(has_negative_strides=True, put=np.array, get=np.array)
+    for case in mistakes.collective, mistakes.exchange:
+        mistakes.check_cases(case, dtpack.Comm(WORLD), numpy, 30)
+    passed()
+
+
+def refusal_under(environment: dict[str, str], communicator: MPI.Comm = WORLD) -> str:
+    """Stands in for a launcher, by putting its variables in the place of the real one's."""
+    with unittest.mock.patch.dict(os.environ, environment, clear=True):
+        try:
+            assert dtpack.Comm(communicator).split(0).size == communicator.size
+        except dtpack.Error as error:
+            return str(error)
+    return ""
+
+
+def launchers() -> None:
+    torchrun = {"WORLD_SIZE": "4", "RANK": "2"}
+    srun = {"SLURM_NTASKS": "4", "SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "2"}
+    open_mpi = {"OMPI_COMM_WORLD_SIZE": "4", "OMPI_COMM_WORLD_RANK": "2"}
+    hydra = {"PMI_SIZE": "4", "PMI_RANK": "2"}
+    for name, environment in [
+        ("torchrun", torchrun),
+        ("torchrun", torchrun | srun | open_mpi | {"OMPI_COMM_WORLD_SIZE": "1"}),
+        ("--mpi=pmix", srun),
+        ("--mpi=pmix", srun | {"WORLD_SIZE": "1", "RANK": "0"}),
+        ("Open MPI's mpiexec", open_mpi),
+        ("MPICH", hydra | srun),
+    ]:
+        for communicator in WORLD, WORLD.Create_cart([SIZE]), WORLD.Split(RANK):
+            refusal = refusal_under(environment, communicator)
+            assert name in refusal if SIZE == 1 else not refusal, refusal
+        assert not refusal_under(environment, MPI.COMM_SELF)
+    for alone in [
+        {},
+        {"WORLD_SIZE": "4"},
+        torchrun | {"WORLD_SIZE": "1"},
+        {"SLURM_NTASKS": "4", "SLURM_PROCID": "0"},
+        srun | {"SLURM_PTY_PORT": "1"},
+        srun | hydra | {"PMI_SIZE": "1"},
+        srun | open_mpi | {"OMPI_COMM_WORLD_SIZE": "1"},
+    ]:
+        assert not refusal_under(alone), alone
     passed()
 
 

@@ -27,6 +27,8 @@ def run(program: str, ranks: int = 2) -> subprocess.CompletedProcess[str]:
     [
         "dropped_at_exit",
         "dropped_before_finalize",
+        "receives_at_exit",
+        "receives_before_finalize",
         "handled_exceptions",
         "system_exit",
         "overdue_at_exit",
@@ -37,6 +39,26 @@ def run(program: str, ranks: int = 2) -> subprocess.CompletedProcess[str]:
 )
 def test_a_job_ends_well(program):
     job = run(program)
+    assert job.returncode == 0, job.stdout
+    assert "nobody waited for" not in job.stdout
+
+
+def test_what_fails_at_exit_is_reported():
+    job = run("failures_at_exit")
+    assert job.returncode == 0, job.stdout
+    assert "has 16 bytes, but the destination has 24" in job.stdout
+    assert "its message had not come by MPI_Finalize" in job.stdout
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_lone_world_under_a_launcher_of_several_ranks_is_refused(ranks):
+    job = run("launchers", ranks)
+    assert job.returncode == 0, job.stdout
+
+
+@pytest.mark.parametrize("ranks", [3, 9])
+def test_random_mistakes_on_more_ranks(ranks):
+    job = run("random_mistakes", ranks)
     assert job.returncode == 0, job.stdout
 
 

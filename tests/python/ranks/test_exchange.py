@@ -61,7 +61,7 @@ def test_a_tensor_with_new_memory_is_refused(comm, peer):
     y = torch.zeros(3)
     exchange = dtpack.Exchange(comm, [(torch.ones(3), peer)], [(y, peer)])
     y.data = torch.zeros(3)
-    with pytest.raises(ValueError, match="other memory since the set-up"):
+    with pytest.raises(ValueError, match=r"other memory.* since the set-up"):
         exchange.start()
 
 

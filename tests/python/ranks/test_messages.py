@@ -46,9 +46,44 @@ def test_a_short_message_from_any_rank(comm, route):
     if comm.rank == 0:
         comm.send(np.arange(1, 7, dtype="int32")[::2], 1, tag=7, route=route)
         return
-    status = comm.recv(y[:, 1], tag=dtpack.any_tag, route=route)
+    status = comm.recv(y[:, 1], tag=dtpack.any_tag, route=route, partial=True)
     assert (status.peer, status.tag, status.bytes) == (0, 7, 12)
     assert y.tolist() == [[0, 1], [0, 3], [0, 5], [0, 0]]
+
+
+RECEIVES = {
+    "recv": lambda comm, y, **options: comm.recv(y, 0, **options),
+    "irecv": lambda comm, y, **options: comm.irecv(y, 0, **options).wait(),
+    "sendrecv": lambda comm, y, **options: comm.sendrecv(y, dtpack.no_peer, y, 0, **options),
+    "group": lambda comm, y, **options: comm.group([], [(y, 0)], **options)[0],
+}
+
+
+@pytest.mark.parametrize("call", RECEIVES)
+def test_a_message_must_fill_its_destination(comm, framework, call):
+    cache, sent = dense(framework, (2, 4, 8)), dense(framework, (2, 2, 8), seed=5)
+    if comm.rank == 0:
+        for _ in range(2):
+            comm.send(sent.view, 1)
+        return
+    pages = dtpack.indexed(cache.view, framework.put([0, 1, 3]), dim=1)
+    with pytest.raises(ValueError, match=r"128 bytes.* 192.*partial"):
+        RECEIVES[call](comm, pages)
+    cache.check()
+    assert RECEIVES[call](comm, cache.view[0:2], partial=True).bytes == 128
+    cache.model[0] = sent.model.reshape(4, 8)
+    cache.check()
+
+
+@pytest.mark.parametrize("call", RECEIVES)
+def test_a_partial_message_ends_between_elements(comm, framework, call):
+    if comm.rank == 0:
+        for _ in range(2):
+            comm.send(np.ones(3, "float32"), 1)
+        return
+    with pytest.raises(ValueError, match="inside an element of float64"):
+        RECEIVES[call](comm, framework.put(np.zeros(2)), partial=True)
+    assert RECEIVES[call](comm, framework.put(np.zeros(16, "uint8")), partial=True).bytes == 12
 
 
 @pytest.mark.parametrize("blocks", [True, False])
@@ -120,14 +155,6 @@ def test_a_dropped_send_still_arrives(comm, peer):
     y = np.zeros(2**18, int)
     comm.recv(y, peer)
     np.testing.assert_array_equal(y, np.arange(2**18) + peer)
-
-
-def test_a_dropped_receive_is_cancelled(comm, peer):
-    first, second = np.zeros(2), np.zeros(2)
-    comm.irecv(first, peer)
-    MPI.COMM_WORLD.Barrier()
-    comm.sendrecv(np.ones(2), peer, second, peer)
-    assert (first.tolist(), second.tolist()) == ([0, 0], [1, 1])
 
 
 @pytest.mark.parametrize("blocks", [True, False])

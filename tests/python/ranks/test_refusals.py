@@ -148,17 +148,21 @@ def test_another_ranks_refusal_says_whose_arrays_it_lists(comm):
     assert lines == [on_root, elsewhere][comm.rank]
 
 
-def test_a_dropped_refusal_warns_at_once_and_only_once(comm):
+def test_a_dropped_refusal_is_raised_once_by_the_next_call(comm):
+    x = np.ones(1)
     if comm.rank == 0:
-        with pytest.warns(RuntimeWarning, match="nobody waited for.*unknown keyword 'opp'"):
-            comm.all_reduce(np.ones(1), opp="sum", async_op=True)
+        comm.all_reduce(np.ones(1), opp="sum", async_op=True)
+        with pytest.raises(ValueError, match=r"nobody waited for.*unknown keyword 'opp'"):
+            comm.all_reduce(x)
     else:
         with pytest.raises(ValueError, match="opp"):
             comm.all_reduce(np.ones(1))
+        comm.all_reduce(x)
+    assert x[0] == 2
     check_usable(comm)
 
 
-def test_a_dropped_mismatch_warns_in_a_later_call(comm):
+def test_a_dropped_mismatch_is_raised_by_a_later_call(comm):
     def drop_and_go_on():
         x = np.ones(1 + comm.rank)
         alive = weakref.ref(x)
@@ -166,10 +170,10 @@ def test_a_dropped_mismatch_warns_in_a_later_call(comm):
         del x
         while alive() is not None:
             comm.iprobe()
+        comm.iprobe()
 
-    with pytest.warns(RuntimeWarning, match="nobody waited for.*all_reduce") as caught:
+    with pytest.raises(ValueError, match=r"nobody waited for.*all_reduce"):
         drop_and_go_on()
-    assert len(caught) == 1
     check_usable(comm)
 
 

@@ -209,6 +209,145 @@ def test_a_send_goes_on_without_its_comm_and_its_request(comm, peer):
     drive_until(comm, lambda: alive() is None)
 
 
+@pytest.mark.parametrize("length", [3, BIG // 8])
+@pytest.mark.parametrize("last", ["wait", "test", "recv"])
+def test_receives_in_a_loop_all_arrive(comm, framework, length, last):
+    x, y = (dense(framework, (length, 6), seed=seed) for seed in (1, 2))
+    if comm.rank == 0:
+        WORLD.Barrier()
+        # The last message is short, so it may be complete long before the others.
+        requests = [comm.isend(x.view[:, column], 1) for column in range(5)]
+        comm.send(x.view[:1, 5], 1)
+        for request in requests:
+            request.wait()
+        return
+    for column in range(5):
+        source, tag = [0, None][column % 2], [0, dtpack.any_tag][column // 2 % 2]
+        request = comm.irecv(y.view[:, column], source, tag, route="packed")
+    request = None if last == "recv" else comm.irecv(y.view[:1, 5], 0)
+    WORLD.Barrier()
+    if last == "recv":
+        comm.recv(y.view[:1, 5], 0)
+    elif last == "wait":
+        request.wait()
+    while request is not None and request.test() is None:
+        pass
+    y.model[:, :5], y.model[0, 5] = x.model[:, :5], x.model[0, 5]
+    y.check()
+
+
+def test_a_receive_waits_for_no_dropped_one_that_may_have_no_message(comm, peer):
+    other_tag, first, later = np.zeros((3, 1))
+    comm.irecv(other_tag, peer, tag=1)
+    request = comm.irecv(first, peer)
+    comm.irecv(later, peer)
+    comm.send(np.ones(1), peer)
+    request.wait(60)
+    WORLD.Barrier()
+    for tag in 0, 1:
+        comm.send(np.full(1, tag + 2.0), peer, tag)
+    drive_until(comm, lambda: other_tag.all() and later.all())
+    assert (first[0], later[0], other_tag[0]) == (1, 2, 3)
+
+
+@pytest.mark.parametrize("frees", [False, True])
+def test_a_receive_goes_on_without_its_comm_and_its_request(comm, peer, frees):
+    duplicate, parent = WORLD.Dup(), np.zeros((BIG, 2), int)
+    y = parent[:, 0]
+    alive = weakref.ref(y)
+    dtpack.Comm(duplicate).irecv(y, peer, route="packed")
+    del y
+    assert alive() is not None
+    WORLD.Barrier()
+    x = np.arange(BIG)
+    send = duplicate.Isend(x, peer)
+    if frees:
+        duplicate.Free()
+    drive_until(comm, lambda: alive() is None)
+    send.Wait()
+    assert np.array_equal(parent, np.stack([x, 0 * x], 1))
+
+
+def test_dropped_receives_that_fail_are_raised_once_after_a_calls_own_work(comm):
+    if comm.rank == 0:
+        WORLD.Barrier()
+        for length in 1, 3, 2:
+            comm.send(np.ones(length), 1)
+    else:
+        *dropped, y = np.zeros((3, 2))
+        for each in dropped:
+            comm.irecv(each, 0)
+        request = comm.irecv(y, 0)
+        WORLD.Barrier()
+        with pytest.raises(ValueError, match=r"2 transfers that nobody waited for.*own work"):
+            request.wait()
+        assert y.tolist() == [1, 1]
+        assert request.wait().bytes == 16
+    comm.barrier()
+
+
+def test_a_cancelled_receive_leaves_the_message_for_the_next(comm, peer, framework):
+    first, second = (dense(framework, (4, 2), seed=seed) for seed in (1, 2))
+    column = first.view[:, 0]
+    request, alive = comm.irecv(column, peer), weakref.ref(column)
+    del column
+    with pytest.raises(TimeoutError):
+        request.wait(0)
+    assert request.cancel()
+    assert request.cancel()
+    assert alive() is None
+    assert (request.wait().peer, request.test().bytes) == (dtpack.no_peer, 0)
+    WORLD.Barrier()
+    comm.sendrecv(first.view[:, 1], peer, second.view[:, 0], peer)
+    second.model[:, 0] = first.model[:, 1]
+    first.check()
+    second.check()
+
+
+@pytest.mark.parametrize("length", [2, BIG])
+def test_a_receive_that_has_met_its_message_is_completed_by_cancel(comm, peer, length):
+    y = np.zeros((length, 2))
+    send = comm.isend(np.ones(length), peer)
+    comm.probe(peer)
+    request = comm.irecv(y[:, 0], peer, route="packed")
+    assert not request.cancel()
+    assert (y == [1, 0]).all()
+    assert request.wait().bytes == 8 * length
+    send.wait()
+
+
+def test_only_a_receive_can_be_cancelled(comm):
+    x = np.ones(BIG)
+    if comm.rank == 1:
+        WORLD.Barrier()
+    transfer = comm.isend(x, 1) if comm.rank == 0 else comm.irecv(np.zeros(BIG), 0)
+    requests = [transfer, comm.barrier(async_op=True)]
+    if comm.rank == 0:
+        for request in requests:
+            with pytest.raises(ValueError, match="only a receive"):
+                request.cancel()
+        WORLD.Barrier()
+    for request in requests:
+        request.wait()
+        assert not request.cancel()
+
+
+def test_a_receive_that_an_exception_drops_is_cancelled(comm, peer):
+    first, second = np.zeros((2, 2))
+
+    def fail():
+        request = comm.irecv(first, peer)
+        raise KeyError(request is None)
+
+    with contextlib.suppress(KeyError):
+        fail()
+    with contextlib.suppress(TimeoutError):
+        comm.irecv(first, peer).wait(0)
+    WORLD.Barrier()
+    comm.sendrecv(np.ones(2), peer, second, peer)
+    assert (first.tolist(), second.tolist()) == ([0, 0], [1, 1])
+
+
 def test_dropped_work_on_a_gpu_goes_on(comm, peer, gpu):
     x, y, theirs = (dense(gpu, (4096, 4), seed=seed) for seed in (comm.rank, 7, peer))
     comm.isend(x.view[:, 0], peer)
