@@ -122,13 +122,10 @@ bool BorrowedArray::borrow_plain_tensor() {
     versioned_ = nullptr;
     return false;
   }
-  static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
-  static PyObject* const is_conj = PyUnicode_InternFromString("is_conj");
-  const auto holds = [&](nb::handle question) { return nb::cast<bool>(owner_.attr(question)()); };
   const DLTensor& tensor = versioned_->tensor;
   const bool may_lack_memory = reinterpret_cast<std::uintptr_t>(tensor.data) < largest_offset;
-  if (tensor.device.device_type != kDLCPU || may_lack_memory || holds(is_neg) ||
-      (tensor.dtype.code == kDLComplex && holds(is_conj))) {
+  if (tensor.device.device_type != kDLCPU || may_lack_memory ||
+      is_lazy(owner_, tensor.dtype.code == kDLComplex)) {
     return_tensor();
     return false;
   }

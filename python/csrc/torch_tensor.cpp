@@ -22,9 +22,11 @@ struct Torch {
              function_modes = find("function_modes"), is_fx_tracing = find("is_fx_tracing"),
              increment_versions = find("increment_versions"),
              invalidate_history = find("invalidate_history"), stand_in_for = find("stand_in_for");
-  nb::handle untyped_storage = intern("untyped_storage"), nbytes = intern("nbytes"),
-             storage_offset = intern("storage_offset"), data_ptr = intern("data_ptr"),
-             requires_grad = intern("requires_grad"), swap_data_ptr = intern("_swap_data_ptr_");
+  nb::handle storage_of = find("storage_of"), storage_offset = find("storage_offset"),
+             storage_bytes = find("storage_bytes"), is_neg = find("is_neg"),
+             is_conj = find("is_conj");
+  nb::handle data_ptr = intern("data_ptr"), requires_grad = intern("requires_grad"),
+             swap_data_ptr = intern("_swap_data_ptr_");
 };
 
 const Torch& torch() {
@@ -40,8 +42,8 @@ bool holds(nb::handle question) {
   return PyObject_IsTrue(answer.ptr()) != 0;
 }
 
-nb::object call_method(nb::handle object, nb::handle name) {
-  nb::object result = nb::steal(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
+nb::object ask(nb::handle function, nb::handle object) {
+  nb::object result = nb::steal(PyObject_CallOneArg(function.ptr(), object.ptr()));
   if (!result.is_valid()) throw nb::python_error();
   return result;
 }
@@ -65,11 +67,16 @@ void require_untraced() {
   }
 }
 
+bool is_lazy(nb::handle tensor, bool is_complex) {
+  return ask(torch().is_neg, tensor).is(Py_True) ||
+         (is_complex && ask(torch().is_conj, tensor).is(Py_True));
+}
+
 nb::object checked_storage(nb::handle tensor, std::int64_t element_bytes, std::int64_t span_bytes) {
   const Torch& api = torch();
-  nb::object storage = call_method(tensor, api.untyped_storage);
-  const auto held = nb::cast<std::int64_t>(call_method(storage, api.nbytes));
-  const auto offset = nb::cast<std::int64_t>(call_method(tensor, api.storage_offset));
+  nb::object storage = ask(api.storage_of, tensor);
+  const auto held = nb::cast<std::int64_t>(ask(api.storage_bytes, storage));
+  const auto offset = nb::cast<std::int64_t>(ask(api.storage_offset, tensor));
   if (const std::int64_t needed = offset * element_bytes + span_bytes; needed > held) {
     detail::fail(ErrorCode::wrong_memory, "it reaches to byte ", needed,
                  " of a storage that has been resized to ", held);
@@ -78,11 +85,11 @@ nb::object checked_storage(nb::handle tensor, std::int64_t element_bytes, std::i
 }
 
 std::uintptr_t address_of(nb::handle tensor_or_storage) {
-  return nb::cast<std::uintptr_t>(call_method(tensor_or_storage, torch().data_ptr));
+  return nb::cast<std::uintptr_t>(tensor_or_storage.attr(torch().data_ptr)());
 }
 
 void increment_version(nb::handle tensor) noexcept {
-  without_raising(tensor, [&] { torch().increment_versions(nb::make_tuple(tensor)); });
+  without_raising(tensor, [&] { ask(torch().increment_versions, nb::make_tuple(tensor)); });
 }
 
 void invalidate_history(nb::handle tensor) noexcept {

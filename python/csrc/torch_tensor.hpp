@@ -14,6 +14,9 @@ namespace nb = nanobind;
 /// Refuses while a tracer records PyTorch's operations, since the trace would lack dtpack's.
 void require_untraced();
 
+/// Whether it is a negation or a conjugate that its memory does not hold.
+[[nodiscard]] bool is_lazy(nb::handle tensor, bool is_complex);
+
 /// The tensor's storage, which must hold `span_bytes` from the tensor's first element on.
 [[nodiscard]] nb::object checked_storage(nb::handle tensor, std::int64_t element_bytes,
                                          std::int64_t span_bytes);

@@ -1,9 +1,15 @@
 """Autograd, tracing and storages, for the extension. It imports this at the first tensor."""
 
-import sys
+import importlib
 from typing import Any
 
-_torch: Any = sys.modules["torch"]
+_torch: Any = importlib.import_module("torch")
+
+storage_of = _torch.Tensor.untyped_storage
+storage_offset = _torch.Tensor.storage_offset
+storage_bytes = _torch.UntypedStorage.nbytes
+is_neg = _torch.Tensor.is_neg
+is_conj = _torch.Tensor.is_conj
 
 is_jit_tracing = _torch._C._is_tracing
 # make_fx and torch.export work through modes, which are far quicker to count than to look at.
