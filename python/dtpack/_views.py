@@ -37,9 +37,9 @@ def indexed(
     """The slices of `x` along `dim` that `indices` name: `x[indices]` as a view, not a copy.
 
     `indices` is an array of any integer type on the device of `x`, which each call reads anew.
-    On the CPU it may be a list, which is copied now. `count` is an array of one int32 or int64
-    beside it: how many of the indices are in use. `status` is one of an int32, where a GPU stores 1
-    when it meets an index that is out of range.
+    On the CPU it may be a list or a range, which is copied now. `count` is an array of one int32 or
+    int64 beside it: how many of the indices are in use. `status` is one of an int32, where a GPU
+    stores 1 when it meets an index that is out of range.
 
     `skip` is the index that marks a padding slot, such as -1: it reads as zeros and is never
     written. `unique` promises that no index repeats.

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from support.capsules import Altered
+from support.frameworks import EMULATED
 
 import dtpack
 from dtpack import indexed
@@ -106,6 +108,17 @@ def test_frameworks_agree_on_a_dtype_that_only_moves():
     y = np.zeros(2, pytest.importorskip("ml_dtypes").float8_e4m3fnuz)
     dtpack.copy(torch.tensor([1.5, -3]).to(torch.float8_e4m3fnuz), y)
     assert y.astype("float32").tolist() == [1.5, -3]
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not EMULATED, reason="relabels the emulator's arrays")
+def test_a_dtype_that_only_moves_on_a_gpu(gpu):
+    x, y = gpu.put(np.arange(6, dtype="uint8")), gpu.put(np.zeros(3, "uint8"))
+    source, destination = (Altered(a, device_type=2, code=14) for a in (x.layout[::-2], y.layout))
+    dtpack.copy(source, destination)
+    with pytest.raises(TypeError, match=r"float8_e8m0fnu, but has no sum(?s:.*)on GPU 0"):
+        dtpack.accumulate(source, destination)
+    assert gpu.get(y).tolist() == [5, 3, 1]
 
 
 def test_records_with_times_and_text():

@@ -7,6 +7,9 @@ import torch
 LENGTH = 300_000  # Past every eager limit, and large enough to be unmapped when it is freed.
 
 
+@pytest.mark.skipif(
+    not hasattr(torch.UntypedStorage, "_swap_data_ptr_"), reason="this PyTorch cannot lock one"
+)
 def test_a_storage_cannot_be_resized_until_its_last_transfer_ends(comm, peer):
     x, y = torch.full((LENGTH,), comm.rank), torch.full((2, LENGTH), -1)
     first, second = (comm.irecv(y[tag], peer, tag) for tag in (0, 1))
