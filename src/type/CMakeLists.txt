@@ -7,6 +7,7 @@ target_sources(dtpack_core PRIVATE
   reach.cpp
   summary.cpp
   text/call.cpp
+  text/digit_groups.cpp
   text/lexer.cpp
   text/names.cpp
   text/parse.cpp

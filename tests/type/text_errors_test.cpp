@@ -47,13 +47,37 @@ TEST(TextErrors, InNamedArguments) {
 }
 
 TEST(TextErrors, InNumbers) {
-  for (const std::string number : {"1.5", "1e9", "0x10", "2^30", "1_000", "4*8", "8L"}) {
+  for (const std::string number :
+       {"1.5", "1e9", "0x10", "2^30", "1__000", "1_", "1.000", "4.0", "4*8", "8L"}) {
     expect_refused("contiguous(" + number + ",int8)",
                    {"column 12", "a plain decimal integer", number.c_str()});
   }
   expect_refused("hvector(1,1,- 4,int8)", {"column 13", "an integer", "found '-'"});
   expect_refused("contiguous(9223372036854775808,int8)", {"column 12", "64 signed bits"},
                  ErrorCode::overflow);
+}
+
+TEST(TextErrors, ThousandsSeparatorsAndDecimalCommasAreNotTakenForSeveralNumbers) {
+  expect_refused("indexed_block(1, [1,000, 2,000], int8)",
+                 {"column 19: '1,000' could be one number or several", "thousands separators"});
+  for (const std::string list :
+       {"1,000", "0,1,024", "-4,096", "1,234,005", "1,00,000", "1,05,500", "1,0000", "8,00, 16,00",
+        "1,500, 2,500", "0, 500, 1,500", "1,234,567, 2,345,678", "1,500,\n2,500", "-1,500, -2,500",
+        "1 000", "1\u202F500", "12\u00A0345"}) {
+    expect_refused("hindexed_block(1, [" + list + "], int8)", {"one number or several"});
+  }
+  for (const char* text : {"contiguous(1,000, int8)", "vector(1,024,4,int8)",
+                           "contiguous(2 048, int8)", "resized(int8, extent=1,500)"})
+    expect_refused(text, {"one number or several"});
+  expect_refused("contiguous(1,500, int8)", {"expected a type", "if '1,500' is one number"});
+  expect_refused("vector(2,500, 1, 4, int8)", {"expected a type", "if '2,500' is one number"});
+  expect_refused("indexed([1], [1,500], int8)", {"if '1,500' is one number"},
+                 ErrorCode::invalid_argument);
+}
+
+TEST(TextErrors, ANameInBytesIsNotTakenForOneInExtents) {
+  expect_refused("vector(3, 2, stride_bytes=8, int32)", {"name of an argument", "'stride_bytes'"});
+  expect_refused("indexed([1], displacements_bytes=[8], int32)", {"'displacements_bytes'"});
 }
 
 TEST(TextErrors, CountLinesAndCharactersAsAnEditorDoes) {

@@ -82,6 +82,42 @@ TEST(Text, TakesWhatPeopleTypeAndPaste) {
                    "struct(types=[int8, long_double], blocklengths=[1,2], displacements=[0,8])"});
 }
 
+TEST(Text, ListsThatOnlyResembleThousandsKeepTheirMeaning) {
+  const auto list = [](const std::string& items) {
+    return "indexed_block(1,[" + items + "],int8)";
+  };
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"1,100, 200", "1,100,200"},
+      {"0,128,256", "0,128,256"},
+      {"1,500,2,500", "1,500,2,500"},
+      {"1, 000", "1,0"},
+      {"000,128,064", "0,128,64"},
+      {"0,064,032", "0,64,32"},
+      {"64,128,\n256,512", "64,128,256,512"},
+      {"1,2, 3,400, 5,600", "1,2,3,400,5,600"},
+      {"1,100, 2,200, 3000", "1,100,2,200,3000"},
+      {"1_000, -2'500'000, 3\u2019000", "1000,-2500000,3000"}};
+  for (const auto& [typed, printed] : cases) EXPECT_EQ(normalized(list(typed)), list(printed));
+}
+
+TEST(Text, TakesTheArgumentNamesOfTheApis) {
+  expect_all_mean("hvector(3,2,-4,int32)",
+                  {"hvector(count=3, block_length=2, stride_bytes=-4, element=int32)"});
+  expect_all_mean("hindexed([1],[8],int8)", {"hindexed([1], displacements_bytes=[8], int8)"});
+  expect_all_mean("hindexed_block(2,[8],int8)",
+                  {"hindexed_block(block_length=2, displacements_bytes=[8], element=int8)"});
+  expect_all_mean("struct([1],[8],[int8])",
+                  {"structure(lengths=[1], displacements_bytes=[8], members=[int8])",
+                   "struct(array_of_blocklengths=[1], array_of_displacements=[8], "
+                   "array_of_types=[int8])"});
+  expect_all_mean("subarray([4],[2],[1],C,int8)",
+                  {"subarray(sizes=[4], subsizes=[2], starts=[1], element=int8)"});
+  expect_all_mean("subarray([4],[2],[1],Fortran,int8)", {"subarray([4],[2],[1], int8, order=F)"});
+  expect_all_mean("darray(2,1,[4],[block],[default],[2],C,int8)",
+                  {"darray(processes=2, rank=1, sizes=[4], distributions=[block], "
+                   "block_sizes=[default], process_grid=[2], element=int8)"});
+}
+
 TEST(Text, TakesMpiConstantsForArrays) {
   expect_all_mean("subarray([4],[2],[1],C,dup(int8))",
                   {"MPI_Type_create_subarray([4],[2],[1],MPI_ORDER_C,MPI_Type_dup(int8))",

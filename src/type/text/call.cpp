@@ -9,17 +9,23 @@ namespace grammar {
 using Kind = Parameter::Kind;
 
 constexpr Parameter count{Kind::integer, "count"};
-constexpr Parameter block_length{Kind::integer, "blocklength"};
+constexpr Parameter block_length{Kind::integer, "blocklength", "", "block_length"};
 constexpr Parameter lengths{Kind::integers, "lengths", "blocklengths"};
 constexpr Parameter displacements{Kind::integers, "displacements"};
+constexpr Parameter byte_displacements{Kind::integers, "displacements", "", "displacements_bytes"};
 constexpr Parameter order{Kind::order, "order"};
-constexpr Parameter element{Kind::type, "type", "oldtype"};
+constexpr Parameter element{Kind::type, "type", "oldtype", "element"};
 
 constexpr std::array of_contiguous{count, element};
 constexpr std::array of_vector{count, block_length, Parameter{Kind::integer, "stride"}, element};
+constexpr std::array of_hvector{count, block_length,
+                                Parameter{Kind::integer, "stride", "", "stride_bytes"}, element};
 constexpr std::array of_indexed{lengths, displacements, element};
+constexpr std::array of_hindexed{lengths, byte_displacements, element};
 constexpr std::array of_indexed_block{block_length, displacements, element};
-constexpr std::array of_struct{lengths, displacements, Parameter{Kind::types, "types"}};
+constexpr std::array of_hindexed_block{block_length, byte_displacements, element};
+constexpr std::array of_struct{lengths, byte_displacements,
+                               Parameter{Kind::types, "types", "", "members"}};
 constexpr auto of_subarray = std::to_array<Parameter>({
     {Kind::integers, "sizes"},
     {Kind::integers, "subsizes"},
@@ -50,14 +56,17 @@ std::span<const Parameter> parameters(Constructor constructor) {
     case Constructor::contiguous:
       return of_contiguous;
     case Constructor::vector:
-    case Constructor::hvector:
       return of_vector;
+    case Constructor::hvector:
+      return of_hvector;
     case Constructor::indexed:
-    case Constructor::hindexed:
       return of_indexed;
+    case Constructor::hindexed:
+      return of_hindexed;
     case Constructor::indexed_block:
-    case Constructor::hindexed_block:
       return of_indexed_block;
+    case Constructor::hindexed_block:
+      return of_hindexed_block;
     case Constructor::structure:
       return of_struct;
     case Constructor::subarray:

@@ -26,6 +26,7 @@ struct Parameter {
   Kind kind;
   std::string_view name;
   std::string_view mpi_name{};  ///< What the MPI standard calls it, if that differs.
+  std::string_view api_name{};  ///< Likewise in C++, C and Python.
 };
 
 /// One argument, in the field that its parameter's kind selects.

@@ -60,6 +60,21 @@ std::size_t end_of_run(std::string_view text, std::size_t from, bool (*belongs)(
   return from;
 }
 
+/// The bytes of a digit separator at `at`, as Python, C++ and the Swiss write it, or else 0.
+std::size_t separator_bytes(std::string_view text, std::size_t at) {
+  if (at == 0 || at >= text.size() || !is_digit(text[at - 1])) return 0;
+  const auto [code, bytes] = first_character(text.substr(at));
+  const bool is_separator = code == '_' || code == '\'' || code == 0x2019;
+  return is_separator && at + bytes < text.size() && is_digit(text[at + bytes]) ? bytes : 0;
+}
+
+std::size_t end_of_number(std::string_view text, std::size_t first_digit) {
+  std::size_t end = end_of_run(text, first_digit, is_in_number);
+  while (const std::size_t bytes = separator_bytes(text, end))
+    end = end_of_run(text, end + bytes, is_in_number);
+  return end;
+}
+
 std::string hexadecimal(std::uint32_t value, int digits) {
   std::ostringstream text;
   text << std::hex << std::uppercase << std::setfill('0') << std::setw(digits) << value;
@@ -75,12 +90,15 @@ std::string in_quotes(std::string_view text) {
 }
 
 std::int64_t Token::integer() const {
-  const std::string_view digits = text.substr(sign_bytes(text));
-  if (!std::ranges::all_of(digits, is_digit)) {
-    fail_at(position, ErrorCode::syntax, "expected a plain decimal integer, found ", describe());
-  }
   std::string plain = is_minus(first_character(text).code) ? "-" : "";
-  plain += digits;
+  for (std::size_t at = sign_bytes(text); at < text.size(); ++at) {
+    at += separator_bytes(text, at);
+    if (!is_digit(text[at])) {
+      fail_at(position, ErrorCode::syntax, "expected a plain decimal integer, found ", describe(),
+              text[at] == '.' ? "; write it without decimals or thousands separators" : "");
+    }
+    plain += text[at];
+  }
   std::int64_t value = 0;
   if (std::from_chars(plain.data(), plain.data() + plain.size(), value).ec != std::errc{}) {
     fail_at(position, ErrorCode::overflow, describe(), " does not fit in 64 signed bits");
@@ -122,8 +140,7 @@ Token Lexer::scan() {
   if (is_letter(rest_[0])) {
     token = {Token::Kind::word, rest_.substr(0, end_of_run(rest_, 0, is_in_word)), position_};
   } else if (sign < rest_.size() && is_digit(rest_[sign])) {
-    token = {Token::Kind::number, rest_.substr(0, end_of_run(rest_, sign, is_in_number)),
-             position_};
+    token = {Token::Kind::number, rest_.substr(0, end_of_number(rest_, sign)), position_};
   }
   advance(token.text.size());
   return token;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "type/text/call.hpp"
+#include "type/text/digit_groups.hpp"
 #include "type/text/lexer.hpp"
 #include "type/text/names.hpp"
 
@@ -21,6 +22,8 @@ struct Call {
   std::vector<Argument> arguments;
   std::size_t current = 0;  ///< The argument being read.
   char list_closer = 0;     ///< Of the list being read.
+  bool is_named = false;    ///< Whether the current argument is.
+  DigitGroups numbers{};
 
   [[nodiscard]] const Parameter& parameter() const { return parameters(constructor)[current]; }
   [[nodiscard]] Argument& argument() { return arguments[current]; }
@@ -30,6 +33,11 @@ struct Call {
     return index;
   }
   [[nodiscard]] bool is_complete() const { return first_missing() == arguments.size(); }
+  /// An array without an order is in C order.
+  [[nodiscard]] bool lacks_only_order() const {
+    return !is_complete() && parameters(constructor)[first_missing()].kind == Kind::order &&
+           arguments.back().given;
+  }
 };
 
 class Parser {
@@ -80,7 +88,7 @@ class Parser {
     try {
       return construct(finished.constructor, finished.arguments);
     } catch (const Error& error) {
-      fail_at(finished.position, error.code(), error.what());
+      fail_at(finished.position, error.code(), error.what(), finished.numbers.hint());
     }
   }
 
@@ -106,6 +114,7 @@ class Parser {
       if (!lexer_.take_if(')')) expected("')' after the last argument");
       return false;
     }
+    if (call().lacks_only_order() && lexer_.take_if(')')) return false;
     if (!has_comma) {
       expected("',' and then ", parameters(call().constructor)[call().first_missing()].name);
     }
@@ -114,32 +123,35 @@ class Parser {
 
   void choose_parameter() {
     call().current = call().first_missing();
-    if (Lexer ahead = lexer_; ahead.take().kind == Token::Kind::word && ahead.take_if('=')) {
+    Lexer ahead = lexer_;
+    call().is_named = ahead.take().kind == Token::Kind::word && ahead.take_if('=');
+    if (call().is_named) {
       call().current = named_parameter();
       lexer_ = ahead;
     } else if (omits_order()) {
-      call().argument().given = true;
-      return choose_parameter();
+      call().current = call().arguments.size() - 1;
     }
     call().argument().given = true;
   }
 
   std::size_t named_parameter() {
-    const std::string word = lower_case(lexer_.peek().text);
+    constexpr std::string_view mpi_prefix = "array_of_";
+    std::string word = lower_case(lexer_.peek().text);
+    if (word.starts_with(mpi_prefix) && word != mpi_prefix) word.erase(0, mpi_prefix.size());
     const auto all = parameters(call().constructor);
     for (std::size_t i = 0; i < all.size(); ++i) {
-      if (word != all[i].name && word != all[i].mpi_name) continue;
+      if (word != all[i].name && word != all[i].mpi_name && word != all[i].api_name) continue;
       if (call().arguments[i].given) expected("an argument that is not given yet");
       return i;
     }
     expected("the name of an argument");
   }
 
-  /// A subarray is in C order if its type, the last argument, comes where the order would.
+  /// Whether an array's type, its last argument, comes where the order would.
   bool omits_order() {
     const std::string_view word = lexer_.peek().text;
-    return call().constructor == Constructor::subarray && call().parameter().kind == Kind::order &&
-           !call().arguments.back().given && (find_basic(word) || find_constructor(word));
+    return call().parameter().kind == Kind::order && !call().arguments.back().given &&
+           (find_basic(word) || find_constructor(word));
   }
 
   /// Reads the current argument, unless a type is due (true).
@@ -148,11 +160,13 @@ class Parser {
     if (kind == Kind::type) return true;
     if (kind == Kind::types) return open_list();
     if (kind == Kind::integer) {
-      call().argument().integer = read_integer();
+      call().argument().integer = read_integer(call().is_named);
     } else if (kind == Kind::order) {
       call().argument().order = read_word(find_order, "C or Fortran");
     } else {
+      call().numbers.open_list();
       for (bool more = open_list(); more; more = has_next_item()) read_item(kind);
+      call().numbers.close_list();
     }
     return false;
   }
@@ -184,8 +198,9 @@ class Parser {
     return true;
   }
 
-  std::int64_t read_integer() {
+  std::int64_t read_integer(bool is_named = false) {
     if (lexer_.peek().kind != Token::Kind::number) expected_value("an integer");
+    call().numbers.add(lexer_.peek(), is_named);
     return lexer_.take().integer();
   }
 
@@ -200,9 +215,15 @@ class Parser {
   template <class... Parts>
   [[noreturn]] void expected(Parts... what) {
     const Token& found = lexer_.peek();
-    const std::string context = calls_.empty() ? "" : " in " + usage(call().constructor);
+    std::string context;
+    std::string hint;
+    if (!calls_.empty()) {
+      if (found.kind == Token::Kind::number) call().numbers.add(found);
+      context = " in " + usage(call().constructor);
+      hint = call().numbers.hint();
+    }
     fail_at(found.position, ErrorCode::syntax, "expected ", what..., context, ", found ",
-            found.describe());
+            found.describe(), hint);
   }
 
   /// Also names the argument that is being read.
