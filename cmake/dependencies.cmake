@@ -47,17 +47,8 @@ if(DTPACK_NCCL AND DTPACK_HAS_CUDA)
 endif()
 dtpack_use(NCCL "${NCCL_FOUND}" "nothing that needs it is built")
 
-# Its target is not used, since that would put the flag on every file.
-if(DTPACK_OPENMP)
-  find_package(OpenMP QUIET COMPONENTS CXX)
-endif()
-dtpack_use(OPENMP "${OpenMP_CXX_FOUND}" "host threads need the caller's executor")
-
 # What dtpack_core's objects need wherever they are linked, besides a CUDA runtime.
 set(DTPACK_CORE_LIBRARIES hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
-if(DTPACK_HAS_OPENMP)
-  list(APPEND DTPACK_CORE_LIBRARIES ${OpenMP_CXX_LIBRARIES})
-endif()
 
 if(DTPACK_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)

@@ -1,7 +1,6 @@
 set(DTPACK_CUDA AUTO CACHE STRING "Use CUDA: AUTO (where it is installed), ON or OFF")
 set(DTPACK_MPI AUTO CACHE STRING "Use MPI: AUTO (where it is installed), ON or OFF")
 set(DTPACK_NCCL AUTO CACHE STRING "Use NCCL: AUTO (where it is installed), ON or OFF")
-set(DTPACK_OPENMP AUTO CACHE STRING "Use OpenMP: AUTO (where it is installed), ON or OFF")
 option(DTPACK_BUILD_PROGRAM "Build the dtpack program" ${PROJECT_IS_TOP_LEVEL})
 option(DTPACK_BUILD_TESTS "Build the tests" OFF)
 option(DTPACK_BUILD_BENCHMARKS "Build the benchmarks" OFF)

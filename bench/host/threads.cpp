@@ -2,7 +2,7 @@
 #include "host/threads.hpp"
 #include "bench/host/shapes.hpp"
 #include "bench/host/transfer.hpp"
-#include "host/openmp.hpp"
+#include "host/thread_pool.hpp"
 
 namespace dtpack::bench {
 namespace {
@@ -17,7 +17,7 @@ void race_threads(Races& races, benchmark::State& state, const Type& type, Way w
 }  // namespace
 
 void add_thread_races(Races& races) {
-  if (host::openmp_cores() < 2) return;
+  if (host::pool_cores() < 2) return;
   for (const workloads::Workload& workload : workloads::catalogue()) {
     if (workload.type().size() < 2 * host::min_part_bytes) continue;
     add_both_ways(races, "threads/" + std::string(workload.name),

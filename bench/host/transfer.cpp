@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "host/cuts.hpp"
-#include "host/openmp.hpp"
+#include "host/thread_pool.hpp"
 
 namespace dtpack::bench {
 namespace {
@@ -86,7 +86,7 @@ Contender Transfer::by_memcpy(const char* name, int threads) {
   const auto copy = [&, n = size()](std::int64_t shift, std::int64_t piece) {
     if (threads == 1) return on_cpu(name, [=] { copy_in_pieces(to + shift, from, n, piece); });
     return on_cpu(name, [=, cuts = host::even_cuts(0, n, threads)] {
-      host::openmp_executor()->run(threads, [&](int i) {
+      host::run_on_pool(threads, [&](int i) {
         copy_in_pieces(to + shift + cuts[i], from + cuts[i], cuts[i + 1] - cuts[i], piece);
       });
     });

@@ -43,7 +43,7 @@ struct MoveOptions {
   bool checked = false;
   /// The most threads that a large host move is split over. A small one stays on the caller's.
   int threads = 1;
-  /// Where those threads come from. Null is OpenMP.
+  /// Where those threads come from. Null is dtpack's own pool.
   Executor* executor = nullptr;
   /// Promises that no destination shares bytes with itself, another or the source. That saves the
   /// tests, and the scratch through which a move within one array by run-time indices would pass.

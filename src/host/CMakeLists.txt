@@ -1,5 +1,6 @@
 target_sources(dtpack_core PRIVATE
-  cuts.cpp fields.cpp direct_copy.cpp item_move.cpp routine.cpp strategies.cpp threads.cpp transfer.cpp)
+  affinity.cpp cuts.cpp fields.cpp direct_copy.cpp item_move.cpp routine.cpp strategies.cpp
+  thread_pool.cpp threads.cpp transfer.cpp)
 
 function(dtpack_add_apart flags)
   target_sources(dtpack_core PRIVATE ${ARGN})
@@ -14,12 +15,6 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 dtpack_add_apart("${move_flags}" gather.cpp segments.cpp shuffle.cpp strided.cpp transpose.cpp)
 dtpack_add_apart("" combiner.cpp dense_arithmetic.cpp)
-
-if(DTPACK_HAS_OPENMP)
-  dtpack_add_apart("${OpenMP_CXX_FLAGS}" openmp.cpp)
-else()
-  dtpack_add_apart("" without_openmp.cpp)
-endif()
 
 if(DTPACK_SANITIZE)
   # Its hundreds of small loops would take a minute to optimise.

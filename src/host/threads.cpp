@@ -7,7 +7,7 @@
 
 #include "base/fail.hpp"
 #include "host/cuts.hpp"
-#include "host/openmp.hpp"
+#include "host/thread_pool.hpp"
 
 namespace dtpack::host {
 
@@ -57,21 +57,18 @@ void Threads::take(std::string_view call, int count, dtpack::Executor* executor)
   }
   count_ = count;
   executor_ = executor;
-  if (executor_ != nullptr || openmp_executor() != nullptr) return;
-  detail::fail(ErrorCode::unsupported, call, ": threads is ", count,
-               ", but this dtpack was built without OpenMP; give the executor option too");
 }
 
 int Threads::count_parts(std::int64_t bytes) const {
   const auto parts = static_cast<int>(std::clamp<std::int64_t>(bytes / min_part_bytes, 1, count_));
-  return parts == 1 || executor_ != nullptr ? parts : std::min(parts, openmp_cores());
+  return parts == 1 || executor_ != nullptr ? parts : std::min(parts, pool_cores());
 }
 
 void Threads::for_each_part(int parts, const std::function<void(int)>& part) const {
   std::vector<std::exception_ptr> failures(parts);
   std::fenv_t callers_mode;
   std::fegetenv(&callers_mode);
-  (executor_ != nullptr ? executor_ : openmp_executor())->run(parts, [&](int index) {
+  const std::function<void(int)> guarded = [&](int index) {
     std::fenv_t own_mode;
     std::fegetenv(&own_mode);
     std::fesetenv(&callers_mode);
@@ -81,7 +78,8 @@ void Threads::for_each_part(int parts, const std::function<void(int)>& part) con
       failures[index] = std::current_exception();
     }
     std::fesetenv(&own_mode);
-  });
+  };
+  executor_ != nullptr ? executor_->run(parts, guarded) : run_on_pool(parts, guarded);
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);
   }

@@ -17,7 +17,7 @@ extern std::int64_t min_part_bytes;
 class Threads {
  public:
   Threads() = default;
-  /// Refuses threads that cannot be had, whether or not this move would need them.
+  /// Refuses a count under 1, whether or not this move would be split.
   Threads(std::string_view call, int count, dtpack::Executor* executor) {
     if (count != 1) take(call, count, executor);
   }

@@ -21,8 +21,7 @@ target_compile_options(dtpack_pmpi_objects PRIVATE -fno-plt ${DTPACK_MPI_LAYER_O
 # It leaves out Comm, whose calls to MPI would come back to the interposer.
 add_library(dtpack_pmpi_conversions STATIC $<TARGET_OBJECTS:dtpack_mpi_base_objects>)
 
-# It runs no threads, and merely loading OpenMP's runtime can bind its host program to one core.
-add_library(dtpack_pmpi SHARED ../host/without_openmp.cpp)
+add_library(dtpack_pmpi SHARED)
 target_link_libraries(dtpack_pmpi PRIVATE
   dtpack_internal dtpack_pmpi_objects dtpack_pmpi_conversions dtpack)
 target_link_options(dtpack_pmpi PRIVATE

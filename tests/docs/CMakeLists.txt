@@ -2,7 +2,7 @@ add_executable(docs_c_test c_api.c)
 target_link_libraries(docs_c_test PRIVATE dtpack_shared dtpack_warnings)
 add_test(NAME docs_c_test COMMAND docs_c_test)
 
-if(DTPACK_HAS_MPI AND DTPACK_HAS_NCCL AND DTPACK_HAS_OPENMP)
+if(DTPACK_HAS_MPI AND DTPACK_HAS_NCCL)
   add_executable(docs_cpp_test communication_test.cpp moves_test.cpp types_test.cpp)
   target_link_libraries(docs_cpp_test PRIVATE comm_test_main dtpack_test_model dtpack_test_support
     dtpack_comm_objects dtpack_mpi_objects dtpack_nccl_objects nccl_double dtpack_emulated)

@@ -127,7 +127,7 @@ TEST_F(Manual, Threads) {
   const dt::View transposed = dt::tensor(matrix.data(), dt::float32, {n, n}, {1, n});
   CountingPool pool;
   // [doc]
-  dt::pack(transposed, packed, {.threads = 4});                     // on OpenMP's threads
+  dt::pack(transposed, packed, {.threads = 4});                     // on dtpack's threads
   dt::pack(transposed, packed, {.threads = 4, .executor = &pool});  // on your own
   // [/doc]
   EXPECT_EQ(pool.parts_run, 4);

@@ -1,16 +1,19 @@
 // Moves that are split over threads, against the model, with a threshold that splits small ones.
 #include "host/threads.hpp"
 
+#include <dlfcn.h>
+#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cfenv>
+#include <latch>
 #include <thread>
 
 #include "dtpack/executor.hpp"
 #include "dtpack/external32.hpp"
 #include "host/cuts.hpp"
-#include "host/openmp.hpp"
+#include "host/thread_pool.hpp"
 #include "model/arithmetic.hpp"
 #include "model/random_types.hpp"
 #include "move/held.hpp"
@@ -309,26 +312,102 @@ TEST(Threads, FewerThanOneIsAnErrorInEveryMove) {
   }
 }
 
-TEST(Threads, WithoutAnExecutorTheyAreOpenMpsEvenAfterAFork) {
+bool copies_on_own_threads() {
   const Bytes source = random_bytes(4 * host::min_part_bytes, 1);
-  const auto copies = [&] {
-    Bytes destination(source.size());
-    copy(source, destination, {.threads = 1000});
-    return destination == source;
-  };
-  if (host::openmp_executor() == nullptr) {
-    return expect_error(copies, ErrorCode::unsupported, {"without OpenMP", "executor"});
+  Bytes destination(source.size());
+  copy(source, destination, {.threads = 1000});
+  return destination == source;
+}
+
+int cores_of(pid_t thread) {
+  cpu_set_t cores{};
+  sched_getaffinity(thread, sizeof cores, &cores);
+  return CPU_COUNT(&cores);
+}
+
+/// Those of the pool's thread, which must take its part, since the caller's waits for it.
+int cores_of_a_worker() {
+  std::latch has_run(1);
+  int cores = 0;
+  host::run_on_pool(2, [&](int part) {
+    if (part == 0) return has_run.wait();
+    cores = cores_of(0);
+    has_run.count_down();
+  });
+  return cores;
+}
+
+TEST(ThreadPool, RunsEachPartOnceForManyCallers) {
+  std::vector<std::jthread> callers(3);
+  for (std::jthread& caller : callers) {
+    caller = std::jthread([] {
+      for (int round = 0; round < 2000; ++round) {
+        std::vector<int> runs(1 + round % 5);
+        host::run_on_pool(static_cast<int>(runs.size()), [&](int part) { ++runs[part]; });
+        ASSERT_THAT(runs, ::testing::Each(1));
+        if (round % 500 != 0) continue;
+        // Its threads have gone to sleep by then.
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
+        ASSERT_EQ(cores_of_a_worker(), cores_of(0));
+      }
+    });
   }
-  EXPECT_TRUE(copies());
+}
+
+TEST(ThreadPool, WorksAfterAFork) {
+  EXPECT_TRUE(copies_on_own_threads());
   const pid_t child = fork();
   if (child == 0) {
     alarm(30);
-    _exit(copies() ? 0 : 1);
+    _exit(copies_on_own_threads() && cores_of_a_worker() > 0 ? 0 : 1);
   }
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
-  EXPECT_TRUE(copies());
+  EXPECT_TRUE(copies_on_own_threads());
+}
+
+TEST(ThreadPool, AMoveWorksAfterThePoolHasEnded) {
+  struct CopiesLast {
+    ~CopiesLast() { EXPECT_TRUE(copies_on_own_threads()); }
+  };
+  const std::jthread caller([] {
+    thread_local const CopiesLast last;
+    EXPECT_TRUE(copies_on_own_threads());
+  });
+}
+
+TEST(ThreadPool, KeepsToTheCoresOfACallerThatIsBound) {
+  const std::jthread caller([] {
+    cpu_set_t one{};
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    EXPECT_EQ(host::pool_cores(), 1);
+    EXPECT_EQ(cores_of_a_worker(), 1);
+  });
+}
+
+// OpenMP reads its variables as it is loaded, so this runs in a new process.
+TEST(ThreadPool, BindsNobodyAndUsesAllPlacesOfTheProgramsOpenMp) {
+  const auto run = [] {
+    const int all = cores_of(getppid());
+    const auto require = [](bool holds, int step) {
+      if (!holds) _exit(step);
+    };
+    require(copies_on_own_threads() && cores_of(0) == all, 1);
+    // Without GCC's runtime there is no more to test.
+    require(dlopen("libgomp.so.1", RTLD_NOW | RTLD_LOCAL) != nullptr, 0);
+    require(cores_of(0) == 1, 2);
+    std::jthread([&] {
+      require(copies_on_own_threads() && cores_of(0) == 1, 3);
+      require(host::pool_cores() == all && cores_of_a_worker() == all, 4);
+    }).join();
+    _exit(0);
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  setenv("OMP_PROC_BIND", "true", 1);  // NOLINT(concurrency-mt-unsafe)
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
+  unsetenv("OMP_PROC_BIND");  // NOLINT(concurrency-mt-unsafe)
 }
 
 }  // namespace

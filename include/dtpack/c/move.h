@@ -57,7 +57,7 @@ typedef struct dtpack_move_options {
   int32_t checked;   ///< Tests the promises, and indices on a GPU.
   int32_t threads;   ///< The most threads that a large host move is split over; 0 is 1.
   int32_t reserved;  ///< Zero.
-  const dtpack_executor* executor;  ///< Where those threads come from; null is OpenMP.
+  const dtpack_executor* executor;  ///< Where those threads come from; null is dtpack's own.
   const dtpack_view* weights;       ///< For a sum into run-time indices: a factor for each index.
   int32_t disjoint;   ///< Promises that no destination shares bytes with itself or the source.
   int32_t reserved2;  ///< Zero.
