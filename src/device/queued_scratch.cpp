@@ -14,6 +14,9 @@ namespace {
 using Lease = QueuedScratch::Lease;
 using Leases = std::list<Lease>;
 
+/// A larger buffer serves no request for under half of it, which would keep it from ageing.
+constexpr std::size_t small_lease_bytes = 1 << 20;
+
 bool has_live_event(const Lease& lease) { return lease.last_use && !lease.last_use->is_lost(); }
 
 /// The buffers that were dropped, each to be released after its event. One from a graph has none.
@@ -32,13 +35,21 @@ class ReleaseQueue {
     return std::exchange(leases_, {});
   }
 
+  Leases take_oldest() noexcept {
+    Leases taken;
+    const std::lock_guard lock(mutex_);
+    if (!leases_.empty()) taken.splice(taken.end(), leases_, leases_.begin());
+    return taken;
+  }
+
   /// Only the same stream's: to wait for another's could close a circle between communicators.
   Leases take_from(Stream stream, std::size_t bytes) {
     const int device = current_device();
     const auto fits = [&](const Lease& lease) {
       const Location location = lease.scratch.location();
       return lease.last_use && lease.stream == stream.handle() &&
-             location.memory == Memory::device && location.device == device && lease.bytes >= bytes;
+             location.memory == Memory::device && location.device == device &&
+             lease.bytes >= bytes && lease.bytes / 2 <= std::max(bytes, small_lease_bytes);
     };
     Leases taken;
     const std::lock_guard lock(mutex_);
@@ -62,8 +73,9 @@ struct Held {
   ~Held() { ReleaseQueue::instance().add(leases); }
 };
 
-void return_finished_to_pool() {
-  Held(ReleaseQueue::instance().take_all()).leases.remove_if([](const Lease& lease) {
+/// The others go to the back of the queue.
+void return_finished_to_pool(Leases leases) {
+  Held(std::move(leases)).leases.remove_if([](const Lease& lease) {
     return !has_live_event(lease) || lease.last_use->is_reached();
   });
 }
@@ -92,9 +104,10 @@ QueuedScratch::QueuedScratch(std::size_t bytes, Memory memory, std::optional<Str
     // The handle may by now be another stream's, or another thread's default stream.
     if (!reused.leases.empty()) reused.leases.front().last_use->hold_back(*stream);
     lease_.swap(reused.leases);
+    if (!lease_.empty()) age_scratch(lease_.front().scratch.location());
   }
   if (lease_.empty()) {
-    return_finished_to_pool();
+    return_finished_to_pool(ReleaseQueue::instance().take_all());
     lease_.push_back({{bytes, memory}, bytes});
     lease_.front().stream = stream->handle();
     lease_.front().last_use.emplace();
@@ -111,6 +124,9 @@ QueuedScratch::~QueuedScratch() {
     // If this fails too, the stream is broken and runs nothing more.
     detail::quietly([&] { wait_for(lease.stream); });
   }
+  // Two for each one that joins, so that finished ones come under the pool's limits.
+  for (int i = 0; i < 2; ++i)
+    detail::quietly([] { return_finished_to_pool(ReleaseQueue::instance().take_oldest()); });
   ReleaseQueue::instance().add(lease_);
 }
 

@@ -8,6 +8,9 @@
 
 namespace dtpack::device {
 
+/// The most that the pool keeps idle of each kind of memory, and on each GPU.
+inline constexpr std::size_t max_idle_scratch_bytes = std::size_t{256} << 20;
+
 /// A staging buffer, borrowed from a process-wide pool. It goes back to the pool when destroyed,
 /// so by then no transfer or queued kernel may still use it.
 class Scratch {
@@ -41,6 +44,10 @@ class KeepCudaScratch {
 
 /// The largest request for which the pool makes a buffer of at most `bytes`, or of one page.
 [[nodiscard]] std::int64_t usable_scratch(std::int64_t bytes);
+
+/// Counts as a use of the pool for `location`, which is the host or has had a Scratch. For work that
+/// needs no buffer from it, so that idle ones still age.
+void age_scratch(Location location) noexcept;
 
 /// Frees the pool's idle buffers.
 void release_idle_scratch();

@@ -90,5 +90,68 @@ TEST(Allocation, ScratchComesFromTheCallersAllocatorAndIsReused) {
   EXPECT_EQ(allocator->live, 0);
 }
 
+/// Its blocks are never touched, so they cost no memory.
+class MeasuringAllocator final : public Allocator {
+ public:
+  void* allocate(std::size_t bytes, Memory /*memory*/) override {
+    held += bytes;
+    large_calls += bytes > mebibyte ? 1 : 0;
+    return std::malloc(1);
+  }
+  void deallocate(void* block, std::size_t bytes, Memory /*memory*/) noexcept override {
+    held -= bytes;
+    std::free(block);
+  }
+
+  static constexpr std::size_t mebibyte = 1 << 20;
+  std::size_t held = 0;
+  int large_calls = 0;
+};
+
+class IdleScratch : public ::testing::Test {
+ protected:
+  static constexpr std::size_t mebibyte = MeasuringAllocator::mebibyte;
+
+  void SetUp() override { set_allocator(allocator_); }
+  void TearDown() override { set_allocator(nullptr); }
+
+  static void use(std::size_t bytes, int times = 1) {
+    while (times-- > 0) const device::Scratch scratch(bytes, Memory::host);
+  }
+
+  std::shared_ptr<MeasuringAllocator> allocator_ = std::make_shared<MeasuringAllocator>();
+};
+
+TEST_F(IdleScratch, StaysUnderItsCap) {
+  std::vector<device::Scratch> buffers(64);
+  for (device::Scratch& buffer : buffers) buffer = {16 * mebibyte, Memory::host};
+  EXPECT_EQ(allocator_->held, 1024 * mebibyte);
+  buffers.clear();
+  EXPECT_EQ(allocator_->held, 256 * mebibyte);
+  use(512 * mebibyte);
+  EXPECT_EQ(allocator_->held, 256 * mebibyte);
+  use(16 * mebibyte);
+  EXPECT_EQ(allocator_->large_calls, 65);
+}
+
+TEST_F(IdleScratch, AgesOutWhileSmallerBuffersOrNoneAreUsed) {
+  use(128 * mebibyte);
+  use(4096, 100);
+  EXPECT_GT(allocator_->held, 128 * mebibyte);
+  use(4096, 900);
+  EXPECT_EQ(allocator_->held, 4096);
+  use(8 * mebibyte);
+  for (int i = 0; i < 1000; ++i) device::age_scratch({});
+  EXPECT_EQ(allocator_->held, 0);
+}
+
+TEST_F(IdleScratch, IsKeptOnceItProvesToBeNeededInEachStep) {
+  for (int step = 0; step < 20; ++step) {
+    use(128 * mebibyte);
+    use(4096, 3000);
+  }
+  EXPECT_EQ(allocator_->large_calls, 4);
+}
+
 }  // namespace
 }  // namespace dtpack::test
