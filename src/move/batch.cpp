@@ -28,12 +28,43 @@ namespace {
   }
 }
 
+void require_same_memory(std::string_view call, const View& layout, std::size_t index,
+                         const void* pointer) {
+  if (layout.size() == 0 || pointer == layout.data()) return;
+  const device::Location given = ViewAccess::location(layout);
+  const device::Location found =
+      device::locate(ViewAccess::lowest_pointer(ViewAccess::rebase(layout, pointer)));
+  const auto refuse = [&](const auto&... parts) {
+    fail(ErrorCode::wrong_memory, call, ": pointer ", index, " is to ", parts...);
+  };
+  if (found.memory == Memory::device && !is_device_memory(given.memory))
+    refuse("device memory, but its view in the batch is of host memory");
+  if (found.memory == Memory::host && is_device_memory(given.memory))
+    refuse("pageable host memory, but its view in the batch is on a GPU");
+  if (found.device >= 0 && given.device >= 0 && found.device != given.device)
+    refuse("GPU ", found.device, ", but its view in the batch is on GPU ", given.device);
+}
+
+/// Asking CUDA about each pointer would cost what a batch saves, so only checked mode does.
+[[gnu::noinline]] void require_same_memories(std::string_view call, const PreparedViews& prepared,
+                                             std::span<const void* const> pointers, bool checked) {
+  const auto require = [&](std::size_t i) {
+    require_same_memory(call, prepared.views[i], i, pointers[i]);
+  };
+  if (checked || checked_by_environment()) {
+    for (std::size_t i = 0; i < pointers.size(); ++i) require(i);
+  } else if (!prepared.kinds.empty()) {
+    require(prepared.kinds.front());
+  }
+}
+
 ViewList at_pointers(std::string_view call, const Batch& batch,
-                     std::span<const void* const> pointers) {
+                     std::span<const void* const> pointers, bool checked) {
   const PreparedViews& prepared = BatchAccess::views(batch);
   bool are_usual = pointers.size() == prepared.views.size();
   for (const void* pointer : pointers) are_usual = are_usual && pointer != nullptr;
   if (!are_usual) require_pointers(call, prepared, pointers);
+  if (!device::all_memory_is_host()) require_same_memories(call, prepared, pointers, checked);
   return ViewList(prepared, pointers);
 }
 
@@ -96,14 +127,15 @@ std::int64_t Batch::size() const noexcept { return state_->bytes; }
 
 [[gnu::flatten]] std::int64_t pack(const Batch& layouts, std::span<const void* const> sources,
                                    const View& packed, const MoveOptions& options) {
-  const detail::ViewList views = detail::at_pointers("pack", layouts, sources);
+  const detail::ViewList views = detail::at_pointers("pack", layouts, sources, options.checked);
   return detail::move_batch<detail::Direction::pack>(views, packed, options);
 }
 
 [[gnu::flatten]] std::int64_t unpack(const View& packed, const Batch& layouts,
                                      std::span<void* const> destinations,
                                      const MoveOptions& options) {
-  const detail::ViewList views = detail::at_pointers("unpack", layouts, destinations);
+  const detail::ViewList views =
+      detail::at_pointers("unpack", layouts, destinations, options.checked);
   return detail::move_batch<detail::Direction::unpack>(views, packed, options);
 }
 

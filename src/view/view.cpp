@@ -32,6 +32,21 @@ void require_within(const View& view, std::span<const std::byte> range) {
        " of a buffer that holds ", range.size());
 }
 
+/// Two allocations may be adjacent. A type's displacements may name both on purpose, and so may the
+/// stride of a tensor's dimension of length 2.
+void require_one_allocation(const View& view) {
+  const bool is_one_array =
+      ViewAccess::scalar_bytes(view) > 0 &&
+      (ViewAccess::known_dense(view) ||
+       std::ranges::count(ViewAccess::loops(view), 2, &Dimension::count) == 0);
+  const auto [begin, end] = ViewAccess::bounds(view);
+  const auto span = static_cast<std::int64_t>(end - begin);
+  if (!is_one_array || device::is_one_allocation(ViewAccess::lowest_pointer(view), span)) return;
+  fail(ErrorCode::out_of_range, "view: the array spans ", span,
+       " bytes, and so reaches past its CUDA allocation into another; if that is meant, tell the "
+       "view its memory");
+}
+
 }  // namespace
 
 namespace detail {
@@ -112,6 +127,7 @@ void require_addressable(std::string_view call, const View& view) {
     const device::Location location = detail::locate_ends(*this);
     memory_ = location.memory;
     device_ = location.device;
+    if (detail::is_device_memory(memory_)) require_one_allocation(*this);
   }
 }
 
