@@ -4,14 +4,15 @@ target_include_directories(c_test_base INTERFACE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(c_test_base INTERFACE dtpack_config dtpack_warnings)
 
 # These link the shared libraries, as a user would.
-add_executable(c_test abi.c boundary_test.c inspect_test.c main.c moves_test.c numbers.cpp types_test.c)
+add_executable(c_test abi.c boundary_test.c inspect_test.c main.c mistakes_test.c moves_test.c
+  numbers.cpp types_test.c)
 target_include_directories(c_test SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(c_test PRIVATE
   c_test_base dtpack_shared Threads::Threads $<TARGET_NAME_IF_EXISTS:MPI::MPI_CXX>)
 add_test(NAME c_test COMMAND c_test)
 
 if(DTPACK_HAS_CUDA)
-  add_executable(c_emulated_test device_test.c)
+  add_executable(c_emulated_test device_test.c mistakes_test.c)
   target_link_libraries(c_emulated_test PRIVATE c_test_base dtpack_emulated)
   add_test(NAME c_emulated_test COMMAND c_emulated_test)
 endif()

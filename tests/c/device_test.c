@@ -2,12 +2,20 @@
 #include <cuda_runtime_api.h>
 
 #include "c/check.h"
+#include "c/suites.h"
 
 static cudaStream_t stream;
 
-static int32_t* pinned(const int32_t* values, size_t count) {
+static void* allocate_pinned(size_t bytes) {
   void* block = NULL;
-  CHECK(cudaMallocHost(&block, count * sizeof *values) == cudaSuccess);
+  CHECK(cudaMallocHost(&block, bytes) == cudaSuccess);
+  return block;
+}
+
+static void free_pinned(void* block) { CHECK(cudaFreeHost(block) == cudaSuccess); }
+
+static int32_t* pinned(const int32_t* values, size_t count) {
+  void* const block = allocate_pinned(count * sizeof *values);
   for (size_t i = 0; i < count; ++i) ((int32_t*)block)[i] = values[i];
   return block;
 }
@@ -64,6 +72,7 @@ int main(void) {
   RUN(a_stream_queues_the_move_and_none_runs_it_at_once);
   RUN(a_kernel_reports_a_bad_index);
   RUN(a_told_device_is_the_one_used);
+  test_mistakes(allocate_pinned, free_pinned, stream);
   CHECK(cudaStreamDestroy(stream) == cudaSuccess);
   return failed_checks() != 0;
 }

@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "c/check.h"
 #include "c/suites.h"
 
@@ -5,6 +7,7 @@ int main(void) {
   test_types();
   test_inspection();
   test_moves();
+  test_mistakes(malloc, free, NULL);
   test_boundary();
   return failed_checks() != 0;
 }

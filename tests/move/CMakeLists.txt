@@ -8,6 +8,7 @@ add_library(move_test_bodies OBJECT
   indexed_test.cpp
   layouts_test.cpp
   list_test.cpp
+  mistakes_test.cpp
   overlap_test.cpp
   small_test.cpp
   sparse_test.cpp
