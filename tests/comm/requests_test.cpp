@@ -40,6 +40,48 @@ TEST_P(Requests, PollingCompletesAReceive) {
   EXPECT_EQ(request.wait(), (Status{peer, 8, rendezvous_bytes - 8}));
 }
 
+class StagingBytes final : public Allocator {
+ public:
+  void* allocate(std::size_t bytes, Memory /*memory*/) override {
+    held += bytes;
+    return ::operator new(bytes);
+  }
+  void deallocate(void* block, std::size_t bytes, Memory /*memory*/) noexcept override {
+    held -= bytes;
+    ::operator delete(block);
+  }
+
+  std::size_t held = 0;
+};
+
+TEST_F(TwoRanks, AFinishedRequestHoldsNoBufferAndSmallMessagesAgeItOut) {
+  const Data source(short_blocks(rendezvous_bytes), Memory::host, 1);
+  const Data destination(short_blocks(rendezvous_bytes), Memory::host, 2);
+  const auto allocator = std::make_shared<StagingBytes>();
+  set_allocator(allocator);
+  Request receive = comm.irecv(destination.view(), peer, {.route = Route::packed});
+  Request send = comm.isend(source.view(), peer, {.route = Route::packed});
+  EXPECT_GE(allocator->held, 2 * rendezvous_bytes);
+  // Testing this one drives the other two.
+  std::array<int, 1> word{};
+  Request pending = comm.irecv(word, peer, {.tag = 1});
+  for (int arrived = 0; arrived == 0;) {
+    EXPECT_FALSE(pending.test());
+    arrived = destination.buffer().read() == destination.after(source.packed()) ? 1 : 0;
+    MPI_Allreduce(MPI_IN_PLACE, &arrived, 1, MPI_INT, MPI_LAND, raw);
+  }
+  for (int i = 0; i < 100; ++i) EXPECT_FALSE(pending.test());
+  barrier();
+  const std::array<int, 1> one{1};
+  comm.send(one, peer, {.tag = 1});
+  pending.wait();
+  for (int i = 0; i < 1000; ++i) comm.sendrecv(one, peer, word, peer, {.tag = 1});
+  EXPECT_EQ(allocator->held, 0);
+  set_allocator(nullptr);
+  EXPECT_EQ(receive.wait().bytes, rendezvous_bytes);
+  EXPECT_EQ(send.wait().bytes, rendezvous_bytes);
+}
+
 TEST_P(Requests, OutliveTheirTypeAndComm) {
   const Sample layout = twin::indexed({900, 5000, 7}, {6000, 0, 5500}, twin::basic(Basic::int64));
   const Data data = make(layout, rank);

@@ -241,6 +241,7 @@ class MpiMessenger final : public detail::Messenger {
                                   int tag) const {
     require_running(call);
     borrowed_.require_alive(call);
+    device::age_scratch({});
     if (peer < 0 || peer >= peers_ || tag < 0 || tag > largest_tag_)
       require_wildcards(call, direction, peer, tag);
     return {communicator_, peer, tag, is_inter_ != 0 ? no_peer : rank_};

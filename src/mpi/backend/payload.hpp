@@ -84,6 +84,10 @@ class Payload {
   void before_receive() const;
   /// Puts the `bytes` that arrived in their place.
   void after_receive(std::int64_t bytes) const;
+  /// Gives the staging buffer back, once the transfer is over.
+  void release() {
+    if (staged_) staged_->restage(staged_->memory());
+  }
 
   void require_no_capture() const;
 

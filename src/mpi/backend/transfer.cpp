@@ -171,13 +171,20 @@ std::optional<Status> Transfer::test() {
     code = MPI_Test(&request_, &is_done, &status);
   }
   if (code == MPI_SUCCESS && is_done == 0) return std::nullopt;
+  const Status outcome = conclude(code, status);
+  // A request may be waited for long after other calls have driven it to its end.
+  payload_.release();
+  return outcome;
+}
+
+Status Transfer::conclude(int code, const MPI_Status& status) const {
   if (is_send()) {
     check("MPI_Test", code);
     return Status{envelope_.peer, envelope_.tag, payload_.size()};
   }
   int is_withdrawn = 0;
   if (is_cancelled_ && code == MPI_SUCCESS) MPI_Test_cancelled(&status, &is_withdrawn);
-  if (is_withdrawn != 0) return Status();
+  if (is_withdrawn != 0) return {};
   if (refused_) payload_.refuse(*refused_);
   return deliver(payload_, "MPI_Test", code, status);
 }
@@ -189,6 +196,10 @@ void Transfer::cancel() noexcept {
 }
 
 void Transfer::abandon() noexcept {
+  if (request_ == MPI_REQUEST_NULL) {
+    payload_.release();
+    overflow_.reset();
+  }
   if (is_send() || request_ == MPI_REQUEST_NULL || !is_running()) return;
   const device::DeviceGuard guard(payload_.device(), std::nothrow);
   std::optional<ErrorsReturn> errors_return;

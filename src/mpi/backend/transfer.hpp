@@ -65,6 +65,7 @@ class Transfer {
 
  private:
   void prepare_once();
+  [[nodiscard]] Status conclude(int code, const MPI_Status& status) const;
   [[nodiscard]] bool is_send() const { return payload_.direction() == Direction::send; }
 
   Payload payload_;
