@@ -101,6 +101,21 @@ void bind_communication(nb::module_& module) {
 #endif
 }
 
+/// torch.compile does not know that nanobind's methods bind, and would call them without `self`.
+/// It does know Python's own wrapper of a method.
+void wrap_methods(const nb::module_& module) {
+  for (const nb::handle owner : nb::cast<nb::dict>(module.attr("__dict__")).values()) {
+    if (!owner.is_type() || !nb::type_check(owner)) continue;
+    for (const nb::handle item : nb::list(owner.attr("__dict__").attr("items")())) {
+      const nb::object name = item[0];
+      const nb::object member = item[1];
+      const bool is_method = std::string_view(nb::inst_name(member).c_str()).ends_with("nb_method");
+      if (is_method && !nb::cast<std::string>(name).starts_with('_'))
+        nb::setattr(owner, name, nb::steal(PyInstanceMethod_New(member.ptr())));
+    }
+  }
+}
+
 Package import_package() {
   const auto find = [](const char* module, const char* name) {
     return nb::getattr(nb::module_::import_(module), name).release();
@@ -162,5 +177,6 @@ NB_MODULE(_core, module) {
   bind_moves(module);
   bind_explanation(module);
   bind_communication(module);
+  wrap_methods(module);
   module.attr("__name__") = "dtpack._core";
 }
