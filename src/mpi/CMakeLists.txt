@@ -31,7 +31,12 @@ dtpack_add_comm_objects(mpi
   file/file.cpp
   file/file_layout.cpp
   file/file_transfer.cpp
+  file/path.cpp
+  file/shared_bytes.cpp
+  sparse_all_to_all.cpp
+  window/conflicts.cpp
   window/deferred_accesses.cpp
+  window/descriptions.cpp
   window/native_accesses.cpp
   window/window.cpp
 )

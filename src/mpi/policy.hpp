@@ -44,11 +44,16 @@ struct Policy {
 
   /// Whether MPI's windows crash, even on host memory, once its CUDA support is on.
   bool windows_fail_with_cuda = false;
+  /// Whether the windows of two disjoint communicators may get the same shared memory.
+  bool windows_of_parts_collide = false;
 
   /// Whether MPI rounds the stride between complex numbers down to a multiple of their size.
   bool rounds_complex_strides = false;
-  /// Whether a collective write reports full success when the rank that wrote for all has failed.
-  bool hides_failed_collective_writes = false;
+  /// Whether a collective write reports full success when the rank that wrote for all has failed,
+  /// or a collective read leaves out bytes where the ranks' layouts overlap.
+  bool collective_io_is_faulty = false;
+  /// The longest path that MPI_File_open is known to survive.
+  std::int64_t max_path_bytes = never;
 };
 
 #ifdef OPEN_MPI
@@ -61,11 +66,13 @@ inline constexpr Policy policy{
     .max_word_bytes = 8,               // It has fast loops for blocks of a few elements.
     .overruns_receive_buffers = true,  // Seen in 4.1.4 and 5.0.11, from the first rendezvous size.
     .probe_min_bytes = 64 << 10,
-    .copies_to_itself_on_cpu = true,                    // Seen in 5.0.11, above 1 KiB.
-    .hides_truncation_to_itself = true,                 // Seen in 4.1.4, up to 1 KiB.
-    .windows_fail_with_cuda = OMPI_MAJOR_VERSION >= 5,  // Seen in 5.0.11, over smcuda.
-    .rounds_complex_strides = OMPI_MAJOR_VERSION >= 5,  // Seen in 5.0.11.
-    .hides_failed_collective_writes = true,  // Seen in 4.1.4 and 5.0.11, from three ranks on.
+    .copies_to_itself_on_cpu = true,                     // Seen in 5.0.11, above 1 KiB.
+    .hides_truncation_to_itself = true,                  // Seen in 4.1.4, up to 1 KiB.
+    .windows_fail_with_cuda = OMPI_MAJOR_VERSION >= 5,   // Seen in 5.0.11, over smcuda.
+    .windows_of_parts_collide = OMPI_MAJOR_VERSION < 5,  // Seen in 4.1.4.
+    .rounds_complex_strides = OMPI_MAJOR_VERSION >= 5,   // Seen in 5.0.11.
+    .collective_io_is_faulty = true,  // Seen in 4.1.4 and 5.0.11, from three ranks on.
+    .max_path_bytes = 160,            // It makes the names of its own files from it, in 256 bytes.
 };
 #else
 // MPICH's engine is slower than packing, unless long blocks make a message that outgrows the

@@ -38,9 +38,8 @@ TEST(Faults, AGetThatHasFailedWritesNothingAtTheFence) {
   Window window(Comm(MPI_COMM_WORLD), bytes(stage.second(), 8));
   if (!has_open_window()) GTEST_SKIP() << "this MPI makes no window on one rank";
   injector = {.fault = Fault::mpi, .countdown = 1, .only = "MPI_Get"};
-  expect_error([&] { window.get({0, int32, 2}, tensor(stage.first(), int32, {2}, {2})); },
-               ErrorCode::mpi, {"MPI_Get"});
-  window.fence();
+  window.get({0, int32, 2}, tensor(stage.first(), int32, {2}, {2}));
+  expect_error([&] { window.fence(); }, ErrorCode::mpi, {"MPI_Get"});
   EXPECT_EQ(stage.digest(), untouched);
 }
 

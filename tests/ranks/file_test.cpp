@@ -1,13 +1,16 @@
 #include "dtpack/file.hpp"
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <fstream>
+#include <random>
 
 #include "fixture.hpp"
 #include "model/model.hpp"
+#include "support/setting.hpp"
 
 namespace dtpack::test {
 namespace {
@@ -99,6 +102,159 @@ TEST_P(Files, AReadMayOverlapItselfAndTheOtherRanks) {
   }
 }
 
+TEST_P(Files, OneRankReadsAllAndTheOthersTheMiddle) {
+  save(bytes_of(std::vector{10, 11, 12}));
+  const std::int64_t count = rank == 0 ? 3 : 1;
+  const Tensor data = make(Basic::int32, {count});
+  read_all(comm, path, contiguous(count, int32), data.view(), options(rank == 0 ? 0 : 4));
+  data.expect_holds(bytes_of(rank == 0 ? std::vector{10, 11, 12} : std::vector{11}));
+}
+
+TEST_P(Files, RanksThatWriteTheSameByteAreRefused) {
+  DTPACK_SKIP_ON_ONE_RANK();
+  const Tensor data = make(Basic::int8, {1000});
+  expect_error([&] { write_all(comm, data.view(), path, contiguous(1000, int8), options(7)); },
+               ErrorCode::overlap, {"both write byte"});
+  // Of these columns, only the last rank's last byte strays into another.
+  const std::int64_t stray = 999 * ranks;
+  const Type column = structure({1, 1}, {rank, stray + (rank == last ? 0 : rank)},
+                                {vector(999, 1, ranks, int8), int8});
+  const std::string message =
+      "ranks 0 and " + std::to_string(last) + " both write byte " + std::to_string(stray);
+  expect_error([&] { write_all(comm, data.view(), path, column, options()); }, ErrorCode::overlap,
+               {message.c_str()});
+  EXPECT_FALSE(std::filesystem::exists(path));
+}
+
+/// A layout of bytes, and the offset in the file of each.
+struct Part {
+  Type layout = contiguous(0, int8);
+  std::int64_t first = 0;
+  std::vector<std::int64_t> offsets;
+
+  void add_block(std::int64_t offset, std::int64_t length) {
+    for (std::int64_t i = 0; i < length; ++i) offsets.push_back(first + offset + i);
+  }
+};
+
+/// The parts of all ranks in one file. They begin as a partition, and then some may slip.
+class RandomParts {
+ public:
+  RandomParts(std::uint64_t seed, int ranks)
+      : random_(seed), ranks_(ranks), rows_(1 + below(below(4) == 0 ? 400 : 6)) {
+    width_ = 1 + below(rows_ < 7 && below(3) == 0 ? 30'000 : 9);
+    const bool interleaves = below(4) > 0;
+    for (int rank = 0; rank < ranks; ++rank) {
+      const std::int64_t slip = below(ranks) == 0 ? 1 + below(width_) : 0;
+      parts.push_back(interleaves ? draw(rank * width_ + slip, ranks * width_)
+                                  : draw(rank * width_ * rows_ + slip, width_));
+    }
+  }
+
+  std::int64_t below(std::int64_t bound) { return static_cast<std::int64_t>(random_() % bound); }
+  [[nodiscard]] std::int64_t span() const { return rows_ * width_ * ranks_; }
+  /// Moves each part anywhere, and some then repeat bytes.
+  void scatter() {
+    for (Part& part : parts) {
+      if (below(4) > 0) part = draw(below(span() * 2 / 3 + 1), 1 + below(2 * width_), true);
+    }
+  }
+
+  std::vector<Part> parts;
+
+ private:
+  Part draw(std::int64_t first, std::int64_t stride, bool is_regular = false) {
+    Part part{.first = first, .offsets = {}};
+    const std::int64_t kind = below(8);
+    if (kind == 0) return part;
+    if (kind < 5 || is_regular) {
+      // A block may repeat the last element of the one before it, but may not go further back.
+      const std::int64_t length = std::min(width_, stride + 1);
+      part.layout = vector(rows_, length, stride, int8);
+      for (std::int64_t row = 0; row < rows_; ++row) part.add_block(row * stride, length);
+      return part;
+    }
+    std::vector<std::int64_t> lengths;
+    std::vector<std::int64_t> starts;
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      lengths.push_back(below(width_ + 1));
+      starts.push_back(row * stride + below(width_ - lengths.back() + 1));
+      part.add_block(starts.back(), lengths.back());
+    }
+    part.layout = hindexed(lengths, starts, int8);
+    return part;
+  }
+
+  std::mt19937_64 random_;
+  int ranks_;
+  std::int64_t rows_;
+  std::int64_t width_ = 0;
+};
+
+TEST_P(Files, RandomLayoutsGiveTheModelsBytesOrAnErrorThatChangesNothing) {
+  const std::uint64_t first = setting("DTPACK_TEST_SEED", 0);
+  const std::uint64_t count = setting("DTPACK_TEST_CASES", 40);
+  std::uint64_t refused_writes = 0;
+  std::uint64_t refused_reads = 0;
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    SCOPED_TRACE("DTPACK_TEST_SEED=" + std::to_string(seed));
+    RandomParts random(seed, ranks);
+    const auto variant = static_cast<int>(random.below(6));
+    const std::int64_t cap = random.below(2) == 0 ? 1 << 20 : 1000 + random.span() / 9;
+    const Bytes before = random_bytes(random.below(random.span()), seed);
+    save(before);
+
+    Bytes expected = before;
+    std::vector<int> writers(2 * random.span());
+    for (int writer = 0; writer < ranks; ++writer) {
+      const std::vector<std::int64_t>& offsets = random.parts[writer].offsets;
+      const Bytes values = random_bytes(std::ssize(offsets), writer);
+      for (std::size_t i = 0; i < offsets.size(); ++i) {
+        if (offsets[i] >= std::ssize(expected)) expected.resize(offsets[i] + 1);
+        expected[offsets[i]] = values[i];
+        ++writers[offsets[i]];
+      }
+    }
+    const Part& own = random.parts[rank];
+    const Tensor source =
+        make(Basic::int8, {own.layout.size()}, random_bytes(own.layout.size(), rank), variant);
+    const auto write = [&] {
+      write_all(comm, source.view(), path, own.layout, options(own.first, cap));
+    };
+    if (std::ranges::max(writers) > 1) {
+      expect_error(write, ErrorCode::overlap, {"both write byte"});
+      expected = before;
+      ++refused_writes;
+    } else {
+      write();
+    }
+    EXPECT_TRUE(same_bytes(load(), expected));
+
+    random.scatter();
+    const Tensor destination = make(Basic::int8, {own.layout.size()}, {}, variant + 1);
+    const auto read = [&] {
+      read_all(comm, path, own.layout, destination.view(), options(own.first, cap));
+    };
+    if (std::ranges::any_of(random.parts, [&](const Part& part) {
+          return !part.offsets.empty() && part.offsets.back() >= std::ssize(expected);
+        })) {
+      expect_error(read, ErrorCode::io, {"the file holds"});
+      destination.expect_untouched();
+      ++refused_reads;
+      continue;
+    }
+    read();
+    Bytes values;
+    for (const std::int64_t offset : own.offsets) values.push_back(expected[offset]);
+    destination.expect_holds(values);
+  }
+  if (ranks == 1 || count < 40) return;
+  for (const std::uint64_t refused : {refused_writes, refused_reads}) {
+    EXPECT_GE(refused, count / 10);
+    EXPECT_LE(refused, count * 3 / 4);
+  }
+}
+
 TEST_P(Files, TooManyRepeatsAreRefused) {
   constexpr std::int64_t count = (1 << 20) + 1;
   Bytes destination(count);
@@ -150,8 +306,12 @@ TEST_P(Files, AMissingOrShortFileIsAnErrorOnEveryRankAndReadsNothing) {
     read_all(comm, path, contiguous(4, int32), data.view(), options(16 * rank));
   };
   expect_error(read, ErrorCode::io, {"could not open", "data.bin"});
-  expect_error([&] { write_all(comm, data.view(), folder / "no" / "file", contiguous(4, int32)); },
-               ErrorCode::io, {"could not open"});
+  expect_error(
+      [&] {
+        write_all(comm, data.view(), folder / "no" / "file", contiguous(4, int32),
+                  options(16 * rank));
+      },
+      ErrorCode::io, {"could not open"});
   save(Bytes(16 * ranks - 1));
   expect_error(read, ErrorCode::io, {"the file holds", "reaches to byte"});
   data.expect_untouched();
@@ -171,6 +331,13 @@ TEST_P(Files, AFailedWriteIsAnErrorOnEveryRank) {
   for (const bool is_long_already : {false, true}) {
     save({});
     if (is_long_already) on_first_rank([&] { std::filesystem::resize_file(path, 2 * limit); });
+    MPI_Info hints = MPI_INFO_NULL;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "collective_buffering", "true");
+    MPI_Info_set(hints, "romio_cb_write", "enable");
+    MPI_File hinted = MPI_FILE_NULL;
+    MPI_File_open(MPI_COMM_WORLD, path.c_str(), MPI_MODE_RDWR, hints, &hinted);
+    MPI_Info_free(&hints);
     // The ranks' blocks interleave, and the last bytes of the last rank's do not fit.
     for (const auto& [blocks, length] : {std::pair{1, 600}, {6, 100}, {30'000, 2}}) {
       const Tensor data = make(Basic::int32, {blocks * length});
@@ -179,19 +346,78 @@ TEST_P(Files, AFailedWriteIsAnErrorOnEveryRank) {
       setrlimit(RLIMIT_FSIZE, &lowered);
       expect_error([&] { write_all(comm, data.view(), path, layout, options(offset)); },
                    ErrorCode::io, {"write"});
+      expect_error([&] { write_all(comm, data.view(), hinted, layout, options(offset)); },
+                   ErrorCode::io, {"write"});
       setrlimit(RLIMIT_FSIZE, &before);
     }
+    MPI_File_close(&hinted);
   }
   std::signal(SIGXFSZ, handler);
 }
 
 TEST_P(Files, NamesAreTakenAsTheyAre) {
   const Tensor data = make(Basic::int32, {2}, bytes_of(std::vector{rank, rank}));
-  for (const char* name : {"run 12:30.bin", "größe.bin"}) {
+  const std::string longest(255, 'n');
+  on_first_rank([&] { std::filesystem::create_directories(folder / "d" / longest / longest); });
+  const std::filesystem::path before = std::filesystem::current_path();
+  std::filesystem::current_path(folder);
+  for (const std::string& name :
+       std::vector<std::string>{"run 12:30.bin", "größe.bin", "a", "ufs:b", longest.substr(120),
+                                longest, "d/" + longest + "/" + longest + "/c"}) {
+    SCOPED_TRACE(name);
+    write_all(comm, data.view(), name, vector(2, 1, ranks, int32), options(4 * rank));
+    const Tensor fetched = make(Basic::int32, {2});
+    read_all(comm, name, vector(2, 1, ranks, int32), fetched.view(), options(4 * next));
+    fetched.expect_holds(bytes_of(std::vector{next, next}));
     path = folder / name;
-    write_all(comm, data.view(), path, contiguous(2, int32), options(8 * rank));
-    EXPECT_EQ(std::ssize(load()), 8 * ranks) << name;
+    EXPECT_EQ(std::ssize(load()), 8 * ranks);
   }
+  expect_error([&] { read_all(comm, longest.substr(1), contiguous(2, int32), data.view()); },
+               ErrorCode::io, {"could not open"});
+  std::filesystem::current_path(before);
+}
+
+TEST_P(Files, WhatIsNoFileIsAnErrorOnEveryRank) {
+  const Tensor data = make(Basic::int32, {2});
+  on_first_rank([&] { mkfifo(path.c_str(), 0600); });
+  for (const auto& [name, cause] : {std::pair{folder, "is a folder"},
+                                    {path, "is a pipe"},
+                                    {folder / std::string("a\0b", 3), "null byte"},
+                                    {folder / std::string(256, 'n'), "could not open"},
+                                    {"", "could not open"}}) {
+    const std::filesystem::path& own = name;
+    expect_error([&] { read_all(comm, own, contiguous(2, int32), data.view()); }, ErrorCode::io,
+                 {cause});
+    expect_error(
+        [&] { write_all(comm, data.view(), own, contiguous(2, int32), options(8 * rank)); },
+        ErrorCode::io, {cause});
+  }
+  data.expect_untouched();
+}
+
+TEST_P(Files, RanksMustMeanTheSameFileAndDirection) {
+  DTPACK_SKIP_ON_ONE_RANK();
+  const Tensor data = make(Basic::int32, {1}, bytes_of(std::vector{rank}));
+  const auto write = [&](const auto& file) {
+    write_all(comm, data.view(), file, int32, options(4 * rank));
+  };
+  expect_error([&] { write(rank == last ? folder / "other.bin" : path); }, ErrorCode::mismatch,
+               {"different files"});
+  expect_error([&] { rank == last ? read_all(comm, path, int32, data.view()) : write(path); },
+               ErrorCode::mismatch, {"read_all", "write_all"});
+  EXPECT_TRUE(std::filesystem::is_empty(folder));
+
+  save({});
+  MPI_File file = MPI_FILE_NULL;
+  MPI_File_open(MPI_COMM_WORLD, path.c_str(), MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+  expect_error([&] { rank == last ? write(file) : write(path); }, ErrorCode::mismatch,
+               {"different files"});
+  MPI_File_close(&file);
+  EXPECT_TRUE(load().empty());
+
+  on_first_rank([&] { std::filesystem::create_symlink(path, folder / "link"); });
+  write(rank == last ? folder / "." / "link" : path);
+  EXPECT_EQ(std::ssize(load()), 4 * ranks);
 }
 
 TEST_P(Files, ACallersFileKeepsItsViewAndPosition) {
@@ -204,8 +430,9 @@ TEST_P(Files, ACallersFileKeepsItsViewAndPosition) {
   const Tensor data = make(Basic::int32, {3});
   read_all(comm, file, vector(3, 1, 2, int32), data.view(), options());
   data.expect_holds(bytes_of(std::vector{10, 12, 14}));
-  expect_error([&] { write_all(comm, data.view(), file, contiguous(3, int32)); }, ErrorCode::io,
-               {"read-only"});
+  expect_error(
+      [&] { write_all(comm, data.view(), file, contiguous(3, int32), options(12 * rank)); },
+      ErrorCode::io, {"read-only"});
   expect_error([&] { read_all(comm, file, contiguous(3, int32), data.view(), options(16)); },
                ErrorCode::io, {"holds 24"});
   int number = 0;
@@ -230,8 +457,9 @@ TEST_P(Files, ACallersErrorHandlerIsSetAsideAndPutBack) {
   const Tensor data = make(Basic::int32, {3});
   read_all(comm, file, contiguous(3, int32), data.view(), options());
   expect_own_handler();
-  expect_error([&] { write_all(comm, data.view(), file, contiguous(3, int32)); }, ErrorCode::io,
-               {"read-only"});
+  expect_error(
+      [&] { write_all(comm, data.view(), file, contiguous(3, int32), options(12 * rank)); },
+      ErrorCode::io, {"read-only"});
   expect_own_handler();
   MPI_File_close(&file);
 }

@@ -1,12 +1,13 @@
 #include "dtpack/window.hpp"
 
-#include <cstring>
+#include <random>
+#include <set>
 
-#include "device/scratch.hpp"
 #include "fixture.hpp"
 #include "model/arithmetic.hpp"
 #include "model/model.hpp"
 #include "spy.hpp"
+#include "support/setting.hpp"
 
 namespace dtpack::test {
 namespace {
@@ -222,7 +223,7 @@ TEST_P(Windows, OneRanksBadMemoryIsAnErrorOnEveryRank) {
       ErrorCode::invalid_argument, {"not one contiguous block"});
 }
 
-TEST_P(Windows, OneThatAnExceptionDropsWaitsForNoRankAndKeepsWhatMpiReads) {
+TEST_P(Windows, OneThatAnExceptionDropsWaitsForNoRankAndWritesNothing) {
   const Buffer exposed(Bytes(8), memory);
   const Ints gapped{rank + 1, 0, rank + 2};
   const int windows = windows_made();
@@ -235,12 +236,8 @@ TEST_P(Windows, OneThatAnExceptionDropsWaitsForNoRankAndKeepsWhatMpiReads) {
   };
   expect_error(fail_in_turn, ErrorCode::invalid_argument, {"peer"});
   if (rank < last) world.send(bytes(nullptr, 0), next);
-  if (windows_made() == windows) return;
-
-  std::memset(device::Scratch(8, Memory::host).data(), 0xff, 8);
-  MPI_Win_fence(MPI_MODE_NOSUCCEED, newest_window());
-  MPI_Win_free(&newest_window());
-  EXPECT_EQ(exposed.read(), bytes_of(Ints{previous + 1, previous + 2}));
+  if (windows_made() > windows) MPI_Win_free(&newest_window());
+  EXPECT_EQ(exposed.read(), Bytes(8));
 }
 
 TEST_P(Windows, DroppingOneCompletesItsAccesses) {
@@ -258,6 +255,273 @@ TEST_P(Windows, DroppingOneCompletesItsAccesses) {
   EXPECT_EQ(exposed.read(),
             bytes_of(Ints{previous + 1, previous + 2, previous + 1, previous + 11, rank}));
   EXPECT_EQ(got.read(), bytes_of(Ints{next}));
+}
+
+TEST_P(Windows, DroppingOneCompletesAStridedGetAndASumOfShorts) {
+  using Shorts = std::vector<std::int16_t>;
+  const Buffer exposed(bytes_of(Shorts{1, 2, 3}), memory);
+  const Buffer own(bytes_of(Shorts{0, 0, 0, 40}), memory);
+  {
+    Window window = open(exposed);
+    window.get({next, int16, 2}, View(own.data(), vector(2, 1, 2, int16)));
+    window.accumulate(View(own.data() + 6, int16), {next, int16, 1, 4}, Op::sum);
+  }
+  EXPECT_EQ(own.read(), bytes_of(Shorts{1, 0, 2, 40}));
+  EXPECT_EQ(exposed.read(), bytes_of(Shorts{1, 2, 43}));
+}
+
+TEST_P(Windows, TheNextCollectiveThrowsTheErrorOfADroppedOne) {
+  const Buffer exposed(Bytes(4), memory);
+  const Buffer other(Bytes(4), memory);
+  const Ints value{7};
+  {
+    Window dropped_last = open(other);
+    Window window = open(exposed);
+    dropped_last.put(value, {next, int32});
+    window.put(value, {0, int32});
+    window.put(value, {0, int32});
+  }
+  EXPECT_EQ(exposed.read(), Bytes(4));
+  EXPECT_EQ(other.read(), bytes_of(value));
+  expect_error([&] { comm.barrier(); }, ErrorCode::overlap, {"dropped", "two puts"});
+  comm.barrier();
+}
+
+TEST_P(Windows, TheHalvesOfACommunicatorEachHaveTheirOwn) {
+  const Comm half = comm.split(rank % 2, rank);
+  const int before = (half.rank() + half.size() - 1) % half.size();
+  // The halves must make their windows at the same moment to collide.
+  for (int time = 0; time < 20; ++time) {
+    const Buffer exposed(Bytes(4), memory);
+    const Ints value{rank + time};
+    meet();
+    Window window(half, bytes(exposed.data(), 4), {.stream = stream});
+    window.put(value, {(half.rank() + 1) % half.size(), int32});
+    window.fence();
+    EXPECT_EQ(exposed.read(), bytes_of(Ints{2 * before + rank % 2 + time}));
+  }
+}
+
+TEST_P(Windows, AViewThatSharesBytesWithItsOwnTargetIsRefusedAtOnce) {
+  const Ints before{1, 2, 3, 4};
+  const Buffer exposed(bytes_of(before), memory);
+  const View three(exposed.data(), int32, 3);
+  Window window = open(exposed);
+  const auto expect_refused = [](const auto& access) {
+    expect_error(access, ErrorCode::overlap, {"its own target"});
+  };
+  expect_refused([&] { window.put(three, {rank, int32, 3, 4}); });
+  expect_refused([&] { window.get({rank, vector(3, 1, -1, int32), 1, 8}, three); });
+  expect_refused([&] { window.accumulate(three, {rank, int32, 3}, Op::sum); });
+  window.put(three, {rank, int32, 3});
+  window.fence();
+  EXPECT_EQ(exposed.read(), bytes_of(before));
+  window.put(View(exposed.data(), vector(2, 1, 2, int32)), {rank, vector(2, 1, 2, int32), 1, 4});
+  window.fence();
+  EXPECT_EQ(exposed.read(), bytes_of(Ints{1, 1, 3, 3}));
+}
+
+TEST_P(Windows, AConflictRefusesTheWholeEpochOnEveryRank) {
+  const Ints before{1, 2, 3};
+  const Buffer exposed(bytes_of(before), memory);
+  const Ints value{5};
+  const std::vector real{1.F};
+  Ints got{0};
+  Window window = open(exposed);
+  const Target place{0, int32};
+  const auto expect_conflict = [&](const auto& first, const auto& second, const char* cause) {
+    window.put(value, {next, int32, 1, 8});
+    if (rank == 0) first();
+    if (rank == last) second();
+    expect_error([&] { window.fence(); }, ErrorCode::overlap, {cause, "rank 0's"});
+    EXPECT_EQ(exposed.read(), bytes_of(before));
+    EXPECT_EQ(got, Ints{0});
+  };
+  const auto put = [&] { window.put(value, place); };
+  const auto get = [&] { window.get(place, got); };
+  const auto sum = [&] { window.accumulate(value, place, Op::sum); };
+  expect_conflict(put, put, "two puts");
+  expect_conflict(put, get, "that an access reads");
+  expect_conflict(sum, put, "an accumulate writes too");
+  expect_conflict(sum, get, "an accumulate writes bytes");
+  expect_conflict([&] { window.get({last, int32, 1, 4}, View(exposed.data(), int32)); }, get,
+                  "that an access reads");
+  if (ranks > 1) {
+    expect_conflict(sum, [&] { window.accumulate(value, place, Op::prod); }, "another op");
+    expect_conflict(sum, [&] { window.accumulate(real, {0, float32}, Op::sum); }, "or type");
+  }
+  sum();
+  window.fence();
+  EXPECT_EQ(exposed.read(), bytes_of(Ints{rank == 0 ? 1 + 5 * ranks : 1, 2, 3}));
+}
+
+/// One epoch of random accesses on all ranks, and what it must come to. Each rank has one array,
+/// whose first half is its window. Local views lie anywhere in it.
+class RandomEpoch {
+ public:
+  enum class Kind : std::uint8_t { put, get, accumulate };
+  struct Line {
+    std::int64_t first;
+    std::int64_t step;
+
+    [[nodiscard]] std::int64_t at(std::int64_t i) const { return first + i * step; }
+  };
+  struct Access {
+    Kind kind;
+    Op op;
+    int origin;
+    int peer;
+    std::int64_t count;
+    Line local;
+    Line remote;
+    bool is_indexed;
+    bool meets_own_target = false;
+  };
+
+  RandomEpoch(std::uint64_t seed, int ranks) : random_(seed) {
+    const std::int64_t longest = below(12) == 0 ? 20'000 : 1 + below(12);
+    const std::int64_t total = longest > 12 ? 2 + below(3) : 2 + below(24);
+    // About this much room makes a conflict as likely as none.
+    half = longest * (3 + total * total * (1 + below(3)) / (2 * ranks));
+    for (int rank = 0; rank < ranks; ++rank) {
+      Ints& values = before.emplace_back(2 * half);
+      for (std::int32_t& value : values) value = static_cast<std::int32_t>(below(1000));
+    }
+    for (std::int64_t i = 0; i < total; ++i) accesses.push_back(draw(longest, ranks));
+    after = before;
+    for (Access& access : accesses) apply(access);
+    std::ranges::sort(touches_, {}, &Touch::cell);
+    for (std::size_t i = 0; i < touches_.size(); ++i) {
+      for (std::size_t j = i; j-- > 0 && touches_[j].cell == touches_[i].cell;)
+        has_conflict = has_conflict || conflict(touches_[i], touches_[j]);
+    }
+    if (has_conflict) after = before;
+  }
+
+  std::int64_t half = 0;
+  std::vector<Access> accesses;
+  std::vector<Ints> before;
+  std::vector<Ints> after;
+  bool has_conflict = false;
+
+ private:
+  /// A `put` stands for any plain write, and a `get` for any read.
+  struct Touch {
+    std::int64_t cell;  ///< In all ranks' arrays, one after another.
+    Kind kind;
+    Op op;
+    int origin;
+  };
+
+  std::int64_t below(std::int64_t bound) { return static_cast<std::int64_t>(random_() % bound); }
+
+  Line line(std::int64_t count, std::int64_t room) {
+    const std::int64_t step = 1 + below(3);
+    const std::int64_t reach = (count - 1) * step;
+    const std::int64_t lowest = below(room - reach);
+    return below(4) == 0 ? Line{lowest + reach, -step} : Line{lowest, step};
+  }
+
+  Access draw(std::int64_t longest, int ranks) {
+    const std::int64_t count = 1 + below(longest);
+    Access access{static_cast<Kind>(below(3)),
+                  std::array{Op::sum, Op::sum, Op::max, Op::bxor}[below(4)],
+                  static_cast<int>(below(ranks)),
+                  static_cast<int>(below(ranks)),
+                  count,
+                  line(count, 2 * half),
+                  line(count, half),
+                  below(4) == 0};
+    // Accumulates seldom meet by chance.
+    if (access.kind == Kind::accumulate && below(2) == 0) {
+      access.peer = 0;
+      access.remote = {0, 1};
+    }
+    return access;
+  }
+
+  void apply(Access& access) {
+    if (access.origin == access.peer) {
+      std::set<std::int64_t> local;
+      bool is_same = access.kind != Kind::accumulate;
+      for (std::int64_t i = 0; i < access.count; ++i) {
+        local.insert(access.local.at(i));
+        is_same = is_same && access.local.at(i) == access.remote.at(i);
+      }
+      if (is_same) {
+        access.is_indexed = false;  // Only a plain view counts as its own target.
+        return;
+      }
+      for (std::int64_t i = 0; i < access.count; ++i)
+        access.meets_own_target |= local.contains(access.remote.at(i));
+      if (access.meets_own_target) return;
+    }
+    for (std::int64_t i = 0; i < access.count; ++i) {
+      const std::int64_t here = access.local.at(i);
+      const std::int64_t there = access.remote.at(i);
+      touches_.push_back({2 * half * access.origin + here,
+                          access.kind == Kind::get ? Kind::put : Kind::get, access.op,
+                          access.origin});
+      touches_.push_back({2 * half * access.peer + there, access.kind, access.op, access.origin});
+      std::int32_t& own = after[access.origin][here];
+      std::int32_t& target = after[access.peer][there];
+      if (access.kind == Kind::get) {
+        own = target;
+      } else if (access.kind == Kind::put) {
+        target = own;
+      } else if (access.op == Op::max) {
+        target = std::max(target, own);
+      } else {
+        target = access.op == Op::sum ? target + own : target ^ own;
+      }
+    }
+  }
+
+  static bool conflict(const Touch& a, const Touch& b) {
+    if (a.kind != b.kind || a.kind == Kind::put) return true;
+    return a.kind == Kind::accumulate && a.op != b.op && a.origin != b.origin;
+  }
+
+  std::mt19937_64 random_;
+  std::vector<Touch> touches_;
+};
+
+TEST_P(Windows, RandomEpochsGiveTheModelsResultOrAnErrorThatWritesNothing) {
+  const std::uint64_t first = setting("DTPACK_TEST_SEED", 0);
+  const std::uint64_t count = setting("DTPACK_TEST_CASES", 60);
+  std::uint64_t refused = 0;
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    SCOPED_TRACE("DTPACK_TEST_SEED=" + std::to_string(seed));
+    const RandomEpoch epoch(seed, ranks);
+    const Buffer array(bytes_of(epoch.before[rank]), memory);
+    Window window(comm, View(array.data(), int32, epoch.half), {.stream = stream});
+    for (const RandomEpoch::Access& access : epoch.accesses) {
+      if (access.origin != rank) continue;
+      std::vector<std::int64_t> indices(access.count);
+      for (std::int64_t i = 0; i < access.count; ++i) indices[i] = access.local.at(i);
+      // Only the CPU takes pageable indices.
+      const View local = access.is_indexed && (memory == Memory::host || memory == Memory::pinned)
+                             ? indexed(View(array.data(), int32, 2 * epoch.half), indices)
+                             : tensor(array.data() + 4 * access.local.first, int32, {access.count},
+                                      {access.local.step});
+      const Target target{access.peer, vector(access.count, 1, access.remote.step, int32), 1,
+                          4 * access.remote.first};
+      const auto start = [&] {
+        if (access.kind == RandomEpoch::Kind::put) return window.put(local, target);
+        if (access.kind == RandomEpoch::Kind::get) return window.get(target, local);
+        window.accumulate(local, target, access.op);
+      };
+      access.meets_own_target ? expect_error(start, ErrorCode::overlap, {"its own target"})
+                              : start();
+    }
+    epoch.has_conflict ? expect_error([&] { window.fence(); }, ErrorCode::overlap, {"put a fence"})
+                       : window.fence();
+    refused += epoch.has_conflict ? 1 : 0;
+    EXPECT_TRUE(same_bytes(array.read(), bytes_of(epoch.after[rank])));
+  }
+  if (count < 60) return;
+  EXPECT_GE(refused, count / 5);
+  EXPECT_LE(refused, count * 4 / 5);
 }
 
 TEST_P(Windows, PaddingIsRefusedWhereItsZerosWouldCount) {

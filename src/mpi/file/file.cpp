@@ -7,6 +7,7 @@
 #include "mpi/backend/private_communicator.hpp"
 #include "mpi/file/borrowed_file.hpp"
 #include "mpi/file/file_transfer.hpp"
+#include "mpi/file/path.hpp"
 
 namespace dtpack {
 namespace {
@@ -30,16 +31,17 @@ void run_then(const FileTransfer& transfer, const Work& work, const CleanUp& cle
   });
 }
 
-void run_on_path(FileTransfer&& transfer, const std::filesystem::path& path, int mode) {
-  const std::string opening = "open " + path.string();
+void run_on_path(FileTransfer&& transfer) {
   MPI_File file = MPI_FILE_NULL;
-  const int code = MPI_File_open(transfer.communicator(), path.c_str(), mode, MPI_INFO_NULL, &file);
+  const int code =
+      mpi::open_file(transfer.communicator(), transfer.path(), transfer.writes(), file);
   // Closing is collective, so a file that only some ranks could open has to stay open.
   bool may_close = code == MPI_SUCCESS;
   const auto work = [&] {
     if (mpi::on_any_rank(transfer.communicator(), code != MPI_SUCCESS)) {
       may_close = false;
-      transfer.throw_on_all_ranks([&] { check_file(transfer.call(), opening, code); });
+      transfer.throw_on_all_ranks(
+          [&] { check_file(transfer.call(), "open " + transfer.path(), code); });
     }
     MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
     transfer.run(file);
@@ -58,23 +60,22 @@ void run_on_handle(FileTransfer&& transfer, MPI_File file) {
 
 void read_all(const Comm& comm, const std::filesystem::path& file, const Type& layout,
               const View& destination, const FileOptions& options) {
-  run_on_path({comm, false, destination, layout, options}, file, MPI_MODE_RDONLY);
+  run_on_path({comm, false, destination, &file, layout, options});
 }
 
 void write_all(const Comm& comm, const View& source, const std::filesystem::path& file,
                const Type& layout, const FileOptions& options) {
-  // With leave to read, since MPI fills the gaps between the ranks' blocks from the file.
-  run_on_path({comm, true, source, layout, options}, file, MPI_MODE_RDWR | MPI_MODE_CREATE);
+  run_on_path({comm, true, source, &file, layout, options});
 }
 
 void read_all(const Comm& comm, MPI_File file, const Type& layout, const View& destination,
               const FileOptions& options) {
-  run_on_handle({comm, false, destination, layout, options}, file);
+  run_on_handle({comm, false, destination, nullptr, layout, options}, file);
 }
 
 void write_all(const Comm& comm, const View& source, MPI_File file, const Type& layout,
                const FileOptions& options) {
-  run_on_handle({comm, true, source, layout, options}, file);
+  run_on_handle({comm, true, source, nullptr, layout, options}, file);
 }
 
 }  // namespace dtpack

@@ -4,10 +4,13 @@
 
 #include "comm/collectives/shards.hpp"
 #include "comm/placement.hpp"
+#include "comm/signature_hash.hpp"
 #include "comm/unbound_view.hpp"
 #include "dtpack/inspect.hpp"
 #include "mpi/backend/backend.hpp"
 #include "mpi/errors.hpp"
+#include "mpi/file/path.hpp"
+#include "mpi/file/shared_bytes.hpp"
 #include "mpi/policy.hpp"
 
 namespace dtpack::mpi {
@@ -34,18 +37,22 @@ bool goes_in_place(const View& view, const detail::Placement& placement) {
          !has_negative_stride(detail::ViewLayout(view).nest());
 }
 
-/// Where a collective write would hide a failure, each rank writes for itself, unless the caller's
-/// own hint says how MPI is to write.
-auto write_function(MPI_File file) {
-  if (!policy.hides_failed_collective_writes) return MPI_File_write_at_all;
-  MPI_Info hints = MPI_INFO_NULL;
-  int length = 0;
-  int is_told = 0;
-  if (MPI_File_get_info(file, &hints) == MPI_SUCCESS) {
-    MPI_Info_get_valuelen(hints, "collective_buffering", &length, &is_told);
-    MPI_Info_free(&hints);
-  }
-  return is_told != 0 ? MPI_File_write_at_all : MPI_File_write_at;
+// Where MPI's collective calls cannot be trusted, each rank reads and writes for itself.
+constexpr auto write_at =
+    policy.collective_io_is_faulty ? MPI_File_write_at : MPI_File_write_at_all;
+constexpr auto read_at = policy.collective_io_is_faulty ? MPI_File_read_at : MPI_File_read_at_all;
+
+/// What a rank tells the others of its part in a transfer.
+struct RanksPart {
+  FileRange bounds;
+  std::int64_t chunks;
+  std::uint64_t path_hash;
+};
+
+std::uint64_t hash_of_path(std::string_view path) {
+  std::uint64_t hash = 0;
+  for (const char letter : path) hash = detail::mix(hash, static_cast<unsigned char>(letter));
+  return hash;
 }
 
 }  // namespace
@@ -54,7 +61,8 @@ void check_file(std::string_view call, std::string_view what, int code) {
   if (code != MPI_SUCCESS) fail(ErrorCode::io, call, ": could not ", what, ": ", error_text(code));
 }
 
-FileTransfer::FileTransfer(const Comm& comm, bool writes, const View& view, const Type& layout,
+FileTransfer::FileTransfer(const Comm& comm, bool writes, const View& view,
+                           const std::filesystem::path* path, const Type& layout,
                            const FileOptions& options)
     : writes_(writes),
       view_(view),
@@ -69,7 +77,30 @@ FileTransfer::FileTransfer(const Comm& comm, bool writes, const View& view, cons
     require_same_data(call_, view, layout);
     layout_ = FileLayout(call_, layout, options.offset_bytes, writes);
     if (view.size() > 0) choose_chunks(options.max_scratch_bytes);
+    if (path != nullptr) path_ = resolve_path(call_, *path);
   });
+  compare_with_other_ranks(layout);
+}
+
+void FileTransfer::compare_with_other_ranks(const Type& layout) {
+  const std::vector<RanksPart> parts =
+      all_gather_records(comm_, call_,
+                         RanksPart{.bounds = {layout_.first_byte, layout_.end_byte},
+                                   .chunks = detail::divide_up(view_.size(), chunk_bytes_),
+                                   .path_hash = hash_of_path(path_)});
+  std::vector<FileRange> bounds;
+  throw_on_all_ranks([&] {
+    for (const RanksPart& part : parts) {
+      if (part.path_hash != parts[0].path_hash) {
+        fail(ErrorCode::mismatch, call_, ": ranks 0 and ", bounds.size(),
+             " name different files; this rank's is ", path_.empty() ? "an MPI_File" : path_);
+      }
+      rounds_ = std::max(rounds_, part.chunks);
+      bounds.push_back(part.bounds);
+    }
+  });
+  reaches_furthest_ = std::ranges::max(bounds, {}, &FileRange::end).end == layout_.end_byte;
+  if (writes_) require_separate_writes(comm_, communicator_, call_, layout, bounds);
 }
 
 void FileTransfer::choose_chunks(std::int64_t max_scratch_bytes) {
@@ -144,25 +175,40 @@ void FileTransfer::require_all_moved(const Piece& piece, const MPI_Status& statu
        piece.in_file.length, " bytes");
 }
 
-void FileTransfer::require_length(MPI_File file) const {
+std::int64_t FileTransfer::length_of(MPI_File file) const {
   MPI_Offset length = 0;
   check_file(call_, "learn the file's length", MPI_File_get_size(file, &length));
+  return length;
+}
+
+void FileTransfer::require_length(MPI_File file) const {
+  const std::int64_t length = length_of(file);
   if (length >= layout_.end_byte) return;
-  fail(ErrorCode::io, call_, writes_ ? ": the write failed; the" : ": the", " file holds ", length,
-       " bytes, but the layout reaches to byte ", layout_.end_byte);
+  fail(ErrorCode::io, call_, ": the file holds ", length, " bytes, but the layout reaches to byte ",
+       layout_.end_byte);
+}
+
+/// MPICH fills the gaps between blocks with what it reads there, which beyond the end of the file
+/// is whatever its buffer held. Setting the size could cut off what others are writing further on.
+void FileTransfer::lengthen(MPI_File file) const {
+  if (length_of(file) >= layout_.end_byte) return;
+  const std::byte zero{};
+  const ByteRange last_byte{view_.size() - 1, 1};
+  MPI_Status status{};
+  check_file(call_, "write",
+             MPI_File_write_at(file, last_byte.offset, &zero, 1, MPI_BYTE, &status));
+  require_all_moved({last_byte}, status);
 }
 
 void FileTransfer::run(MPI_File file) {
   if (!writes_) throw_on_all_ranks([&] { require_length(file); });
-  const std::int64_t rounds = std::ranges::max(
-      all_gather_records(comm_, call_, detail::divide_up(view_.size(), chunk_bytes_)));
   throw_on_all_ranks([&] {
     check_file(call_, "set the file's view",
                MPI_File_set_view(file, layout_.first_byte, MPI_BYTE, layout_.file_type.datatype,
                                  "native", MPI_INFO_NULL));
+    if (writes_ && reaches_furthest_) lengthen(file);
   });
 
-  const auto write = write_function(file);
   // A rank that has failed or has finished still takes part in every round, with nothing.
   std::exception_ptr failure;
   const auto attempt = [&](const auto& step) {
@@ -174,7 +220,7 @@ void FileTransfer::run(MPI_File file) {
   };
   // Kernels work on one of the two chunks while MPI works on the other.
   if (writes_) attempt([&] { pack_or_unpack(0); });
-  for (std::int64_t round = 0; round < rounds; ++round) {
+  for (std::int64_t round = 0; round < rounds_; ++round) {
     std::byte nothing{};
     Piece piece{.wire = {&nothing, 0, MPI_BYTE}};
     attempt([&] {
@@ -185,9 +231,8 @@ void FileTransfer::run(MPI_File file) {
     const auto& [range, wire] = piece;
     MPI_Status status{};
     const int code =
-        writes_ ? write(file, range.offset, wire.address, wire.count, wire.datatype, &status)
-                : MPI_File_read_at_all(file, range.offset, wire.address, wire.count, wire.datatype,
-                                       &status);
+        writes_ ? write_at(file, range.offset, wire.address, wire.count, wire.datatype, &status)
+                : read_at(file, range.offset, wire.address, wire.count, wire.datatype, &status);
     attempt([&] {
       check_file(call_, writes_ ? "write" : "read", code);
       require_all_moved(piece, status);
@@ -199,8 +244,6 @@ void FileTransfer::run(MPI_File file) {
   throw_on_all_ranks([&] {
     if (failure) std::rethrow_exception(failure);
   });
-  // A rank that wrote for the others may have kept its failure to itself.
-  if (writes_) throw_on_all_ranks([&] { require_length(file); });
 }
 
 }  // namespace dtpack::mpi

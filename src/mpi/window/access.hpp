@@ -12,6 +12,16 @@ struct Access {
   Op op;
   View local;
   Target target;
+  bool is_deferred = true;  ///< Whether its target applies it. Otherwise MPI does.
+};
+
+/// An access as its target learns of it at the fence.
+struct IncomingAccess {
+  int origin;
+  Access::Kind kind;
+  Op op;
+  View view;  ///< Of the target's own window.
+  bool is_deferred;
 };
 
 }  // namespace dtpack::detail

@@ -1,9 +1,7 @@
 #include "mpi/window/native_accesses.hpp"
 
-#include <mutex>
 #include <utility>
 
-#include "base/process_wide.hpp"
 #include "mpi/backend/private_communicator.hpp"
 #include "mpi/datatype/buffer.hpp"
 #include "mpi/datatype/datatype.hpp"
@@ -26,6 +24,13 @@ bool has_cuda_support_on() {
 #else
   return false;
 #endif
+}
+
+/// Whether other ranks of the job may be making a window of their own at the same time.
+bool is_part_of_world(MPI_Comm communicator) {
+  int relation = MPI_UNEQUAL;
+  MPI_Comm_compare(communicator, MPI_COMM_WORLD, &relation);
+  return relation == MPI_UNEQUAL;
 }
 
 /// MPI_OP_NULL unless every MPI computes what dtpack's `op` does for `type`.
@@ -53,6 +58,8 @@ using Kind = detail::Access::Kind;
 std::unique_ptr<NativeAccesses> NativeAccesses::make(MPI_Comm communicator, const View& memory) {
   if (policy.windows_fail_with_cuda && on_any_rank(communicator, has_cuda_support_on()))
     return nullptr;
+  if (policy.windows_of_parts_collide && on_any_rank(communicator, is_part_of_world(communicator)))
+    return nullptr;
   auto accesses = std::make_unique<NativeAccesses>();
   MPI_Win window = MPI_WIN_NULL;
   void* const base = memory.size() > 0 ? ViewAccess::lowest_pointer(memory) : nullptr;
@@ -61,26 +68,17 @@ std::unique_ptr<NativeAccesses> NativeAccesses::make(MPI_Comm communicator, cons
   if (on_any_rank(communicator, code != MPI_SUCCESS)) return nullptr;
   accesses->window_ = window;
   DTPACK_MPI_CALL(MPI_Win_set_errhandler, window, MPI_ERRORS_RETURN);
-  accesses->fence();
   return accesses;
 }
 
 NativeAccesses::~NativeAccesses() {
-  if (window_ == MPI_WIN_NULL || !is_running()) return;
-  if (std::uncaught_exceptions() > exceptions_) {
-    // The other ranks are elsewhere, and to wait for them would hide the error for ever.
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
-    auto& still_in_use = detail::process_wide<std::list<Staged>>();
-    still_in_use.splice(still_in_use.end(), staged_);
-    return;
-  }
-  MPI_Win_fence(MPI_MODE_NOSUCCEED, window_);
-  MPI_Win_free(&window_);
+  // After an exception the other ranks are elsewhere, and to wait for them would hide it for ever.
+  if (window_ != MPI_WIN_NULL && is_running() && std::uncaught_exceptions() <= exceptions_)
+    MPI_Win_free(&window_);
 }
 
-bool NativeAccesses::try_start(const detail::Access& access, const View& remote,
-                               std::uintptr_t remote_base) {
+bool NativeAccesses::try_add(const detail::Access& access, const View& remote,
+                             std::uintptr_t remote_base) {
   const detail::ViewLayout layout(remote);
   const detail::Nest& nest = layout.nest();
   if (remote.size() > max_count || has_negative_stride(nest) || has_too_many_listed_blocks(nest))
@@ -94,42 +92,56 @@ bool NativeAccesses::try_start(const detail::Access& access, const View& remote,
     if (op == MPI_OP_NULL || (alignment_bits(nest) | first) % Type(word).size() != 0) return false;
   }
 
-  MPI_Datatype named = to_named(word);
   const auto count = static_cast<int>(remote.size() / Type(word).size());
-  const MpiBuffer target =
-      nest.is_dense() ? MpiBuffer{nullptr, count, named} : datatype_buffer(remote, nest, word);
-  const auto displacement = static_cast<MPI_Aint>(first - remote_base);
-  const int rank = access.target.peer;
-  std::list<Staged> staged;
-  const std::int64_t alignment = Type(word).size();
-  std::byte* const origin = detail::is_one_array({&access.local, 1}, Memory::host, alignment)
-                                ? ViewAccess::lowest_pointer(access.local)
-                                : staged.emplace_back(access).packed.data();
-  if (access.kind == Kind::put) {
-    DTPACK_MPI_CALL(MPI_Put, origin, count, named, rank, displacement, target.count,
-                    target.datatype, window_);
-  } else if (access.kind == Kind::get) {
-    DTPACK_MPI_CALL(MPI_Get, origin, count, named, rank, displacement, target.count,
-                    target.datatype, window_);
-  } else {
-    DTPACK_MPI_CALL(MPI_Accumulate, origin, count, named, rank, displacement, target.count,
-                    target.datatype, op, window_);
-  }
-  // Only now, or the fence would unpack a get that has failed.
-  staged_.splice(staged_.end(), staged);
+  MpiBuffer target = nest.is_dense() ? MpiBuffer{nullptr, count, to_named(word)}
+                                     : datatype_buffer(remote, nest, word);
+  Call& call = calls_.emplace_back(access, word);
+  call.op = op;
+  call.displacement = static_cast<MPI_Aint>(first - remote_base);
+  call.target = std::move(target);
   return true;
 }
 
-NativeAccesses::Staged::Staged(const detail::Access& access)
-    : view(access.local), packed(view, {}, {.must_stage = true}), is_get(access.kind == Kind::get) {
-  packed.allocate(detail::StagedView::Release::at_once);
-  if (!is_get) packed.pack();
+NativeAccesses::Call::Call(const detail::Access& access, Basic its_word)
+    : kind(access.kind),
+      rank(access.target.peer),
+      view(access.local),
+      local(view, {}, {.alignment = Type(its_word).size()}),
+      word(its_word) {
+  local.allocate(detail::StagedView::Release::at_once);
+  if (kind != Kind::get) local.pack();
 }
 
-void NativeAccesses::fence() {
-  DTPACK_MPI_CALL(MPI_Win_fence, 0, window_);
-  for (const Staged& staged : std::exchange(staged_, {})) {
-    if (staged.is_get) staged.packed.unpack();
+void NativeAccesses::Call::start(MPI_Win window) const {
+  MPI_Datatype named = to_named(word);
+  const auto count = static_cast<int>(local.size() / Type(word).size());
+  if (kind == Kind::put) {
+    DTPACK_MPI_CALL(MPI_Put, local.data(), count, named, rank, displacement, target.count,
+                    target.datatype, window);
+  } else if (kind == Kind::get) {
+    DTPACK_MPI_CALL(MPI_Get, local.data(), count, named, rank, displacement, target.count,
+                    target.datatype, window);
+  } else {
+    DTPACK_MPI_CALL(MPI_Accumulate, local.data(), count, named, rank, displacement, target.count,
+                    target.datatype, op, window);
+  }
+}
+
+void NativeAccesses::run() {
+  const std::list<Call> calls = std::exchange(calls_, {});
+  // A rank that has failed still ends the epoch, since the others wait for that.
+  std::exception_ptr failure;
+  try {
+    DTPACK_MPI_CALL(MPI_Win_fence, MPI_MODE_NOPRECEDE, window_);
+    for (const Call& call : calls) call.start(window_);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  const int code = MPI_Win_fence(MPI_MODE_NOSUCCEED, window_);
+  if (failure) std::rethrow_exception(failure);
+  check("MPI_Win_fence", code);
+  for (const Call& call : calls) {
+    if (call.kind == Kind::get) call.local.unpack();
   }
 }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <exception>
 #include <optional>
+#include <set>
+#include <utility>
+#include <vector>
 
-#include "base/quietly.hpp"
 #include "comm/collectives/host_collectives.hpp"
 #include "comm/collectives/shards.hpp"
 #include "comm/moved_from.hpp"
@@ -15,9 +17,12 @@
 #include "mpi/backend/backend.hpp"
 #include "mpi/backend/private_communicator.hpp"
 #include "mpi/errors.hpp"
+#include "mpi/window/conflicts.hpp"
 #include "mpi/window/deferred_accesses.hpp"
+#include "mpi/window/descriptions.hpp"
 #include "mpi/window/native_accesses.hpp"
 #include "view/indices.hpp"
+#include "view/overlap.hpp"
 
 namespace dtpack {
 namespace detail {
@@ -66,9 +71,9 @@ View as_bytes(const View& memory) {
 
 class Window::State {
  public:
-  State(const Comm& comm, MPI_Comm communicator, const View& memory, const WindowOptions& options)
+  State(const Comm& comm, const View& memory, const WindowOptions& options)
       : comm_(comm),
-        communicator_(communicator),
+        communicator_(mpi::begin_collective("Window", comm)),
         ranks_(detail::CommAccess::state(comm)),
         stream_(options.stream),
         checked_(options.checked || detail::checked_by_environment()) {
@@ -80,29 +85,38 @@ class Window::State {
       detail::require_destination("Window", memory);
       own_placement_ = placement_of("Window", "window", memory);
       own_placement_.wait_if_on_cpu();
-      deferred_.emplace(ranks_, as_bytes(memory));
+      reader_.emplace(as_bytes(memory));
     });
     placement_ = own_placement_;
     extents_ = all_gather_records(
         ranks_, "Window",
         WindowExtent{ViewAccess::lowest_address(memory), memory.size(), placement_.gpu ? 1 : 0});
     if (std::ranges::count(extents_, 1, &WindowExtent::is_on_gpu) == 0) {
-      native_ = mpi::NativeAccesses::make(communicator, memory);
+      native_ = mpi::NativeAccesses::make(communicator_, memory);
     }
   }
 
   State(const State&) = delete;
   State& operator=(const State&) = delete;
 
-  /// A last fence, so that no access is lost, whichever route it has taken.
+  /// A last fence, so that no access is lost. The next collective call throws its error.
   ~State() {
     if (!mpi::is_running() || std::uncaught_exceptions() > exceptions_) return;
-    detail::quietly([&] {
-      // A rank whose fence has failed cannot take part in another.
-      if (on_any_rank(ranks_, "dropping a Window", has_unfenced_access_) &&
-          !mpi::on_any_rank(communicator_, failure_ != nullptr))
-        fence();
-    });
+    // The failure of other dropped work must not keep this from its fence.
+    std::exception_ptr error;
+    try {
+      ranks_.raise_dropped_failure("Window");
+    } catch (...) {
+      error = std::current_exception();
+    }
+    // Such a rank has been told, and has made no access since.
+    const bool had_failed = failure_ != nullptr;
+    try {
+      fence_if_needed();
+    } catch (...) {
+      if (!error && !had_failed) error = std::current_exception();
+    }
+    if (error) ranks_.note_dropped_failure(error);
   }
 
   void access(std::string_view call, Access access) {
@@ -124,15 +138,14 @@ class Window::State {
     // The data may move as late as the fence, by when the caller may have changed its indices.
     if (!placement.gpu) access.local = detail::with_copied_indices(call, access.local);
 
-    has_unfenced_access_ = true;
-    const bool must_queue =
-        access.kind == Access::Kind::accumulate && deferred_->has_accumulate_for(rank);
-    if (native_ && !placement.gpu && !must_queue) {
-      if (native_->try_start(access, remote, extents_[rank].base)) return;
+    if (rank == ranks_.rank()) {
+      // A rank that puts its part of a window to every rank need not leave itself out.
+      if (access.op == Op::replace && is_own_target(access.local, remote)) return;
+      if (detail::surely_overlap(access.local, remote)) {
+        fail(ErrorCode::overlap, call, ": the view shares bytes with its own target");
+      }
     }
-    deferred_->add(access);
-    if (placement.gpu) placement_.gpu = placement.gpu;
-    if (placement.has_stream()) placement_.stream = placement.stream;
+    add(std::move(access), remote, placement);
   }
 
   void fence() {
@@ -142,24 +155,92 @@ class Window::State {
     try {
       complete_accesses();
     } catch (...) {
-      // The ranks are out of step, and a later fence would touch views that have gone.
+      if (native_) native_->clear();
+      if (is_conflict()) throw;
+      // The ranks may be out of step.
       failure_ = std::current_exception();
       throw;
     }
   }
 
  private:
+  /// Whether the exception in flight refuses an epoch, of which nothing has then been written.
+  static bool is_conflict() {
+    try {
+      throw;
+    } catch (const Error& error) {
+      return error.code() == ErrorCode::overlap;
+    } catch (...) {
+      return false;
+    }
+  }
+
+  static bool is_own_target(const View& local, const View& remote) {
+    return ViewAccess::selection(local) == nullptr && detail::is_same_view(local, remote);
+  }
+
+  /// Chooses the route, and keeps the access for the fence. If that fails, nothing is kept.
+  void add(Access access, const View& remote, const detail::Placement& placement) {
+    const int rank = access.target.peer;
+    const bool accumulates = access.kind == Access::Kind::accumulate;
+    // MPI's accesses come first, and must not overtake an earlier accumulate.
+    const bool may_use_mpi =
+        native_ && !placement.gpu && !(accumulates && has_deferred_accumulate_.contains(rank));
+    Access& kept = accesses_.emplace_back(std::move(access));
+    try {
+      kept.is_deferred = !may_use_mpi || !native_->try_add(kept, remote, extents_[rank].base);
+      if (kept.is_deferred && accumulates) has_deferred_accumulate_.insert(rank);
+    } catch (...) {
+      accesses_.pop_back();
+      throw;
+    }
+    if (!kept.is_deferred) return;
+    if (placement.gpu) placement_.gpu = placement.gpu;
+    if (placement.has_stream()) placement_.stream = placement.stream;
+  }
+
+  /// Every rank learns all that will touch its memory before any of it does.
   void complete_accesses() {
-    has_unfenced_access_ = false;
+    const std::vector<Access> own = std::exchange(accesses_, {});
     const detail::Placement placement = std::exchange(placement_, own_placement_);
-    placement.wait();
-    // This comes first, since it drives what is in flight until all ranks are here.
-    const bool has_deferred = on_any_rank(ranks_, "fence", !deferred_->empty());
-    if (native_) native_->fence();
-    if (!has_deferred) return;
-    deferred_->apply(placement);
-    // MPI's next accesses must not meet those that a target is still applying.
-    if (native_) native_->fence();
+    has_deferred_accumulate_.clear();
+    const std::optional<mpi::BytesByRank> descriptions =
+        mpi::sparse_all_to_all(ranks_, communicator_, "fence", [&] {
+          placement.wait();
+          return describe_accesses(own);
+        });
+    if (!descriptions) return;
+
+    // One sum counts the ranks that take each route, in its two halves.
+    constexpr std::uint64_t one_deferring = std::uint64_t{1} << 32;
+    std::vector<detail::IncomingAccess> incoming;
+    const std::uint64_t routes = sum_over_ranks(ranks_, "fence", [&] {
+      incoming = reader_->read(*descriptions);
+      require_no_conflict(ranks_.rank(), own, incoming);
+      const auto deferred = std::ranges::count(own, true, &Access::is_deferred);
+      return (deferred > 0 ? one_deferring : 0) + (deferred < std::ssize(own) ? 1 : 0);
+    });
+    if (routes % one_deferring > 0) {
+      // This is outside the agreement, since the other ranks wait in MPI for it.
+      std::exception_ptr failure;
+      try {
+        native_->run();
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      throw_on_all_ranks(ranks_, "fence", [&] {
+        if (failure) std::rethrow_exception(failure);
+      });
+    }
+    if (routes >= one_deferring) apply_deferred(ranks_, placement, own, incoming);
+  }
+
+  void fence_if_needed() {
+    if (!on_any_rank(ranks_, "dropping a Window", !accesses_.empty())) return;
+    // A rank whose fence has failed cannot take part in another.
+    if (mpi::on_any_rank(communicator_, failure_ != nullptr))
+      fail(ErrorCode::aborted, "fence: an earlier one has failed on some rank");
+    fence();
   }
 
   [[nodiscard]] detail::Placement placement_of(std::string_view call, const char* role,
@@ -211,16 +292,16 @@ class Window::State {
   detail::Placement own_placement_;
   detail::Placement placement_;  ///< Of the window and of the accesses that wait for the fence.
   std::vector<WindowExtent> extents_;
-  std::optional<detail::DeferredAccesses> deferred_;
+  std::optional<detail::DescriptionReader> reader_;
   std::unique_ptr<mpi::NativeAccesses> native_;
-  bool has_unfenced_access_ = false;
+  std::vector<Access> accesses_;           ///< Since the last fence.
+  std::set<int> has_deferred_accumulate_;  ///< The targets of such accesses.
   std::exception_ptr failure_;
   int exceptions_ = std::uncaught_exceptions();
 };
 
 Window::Window(const Comm& comm, const View& memory, const WindowOptions& options)
-    : state_(
-          std::make_unique<State>(comm, mpi::begin_collective("Window", comm), memory, options)) {}
+    : state_(std::make_unique<State>(comm, memory, options)) {}
 Window::Window(Window&& other) noexcept = default;
 Window& Window::operator=(Window&& other) noexcept = default;
 Window::~Window() = default;
