@@ -28,7 +28,8 @@ struct FileOptions {
 /// decrease.
 void read_all(const Comm& comm, const std::filesystem::path& file, const Type& layout,
               const View& destination, const FileOptions& options = {});
-/// Creates the file if there is none, and keeps the bytes that no rank writes.
+/// Creates the file if there is none, and keeps the bytes that no rank writes. It refuses ranks
+/// that would write the same byte.
 void write_all(const Comm& comm, const View& source, const std::filesystem::path& file,
                const Type& layout, const FileOptions& options = {});
 

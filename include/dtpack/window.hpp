@@ -27,16 +27,16 @@ struct WindowOptions {
 
 /// Memory that the other ranks of an MPI `Comm` read and write, between fences.
 ///
-/// An access takes effect at some time before the next fence returns. Until then its view must
-/// stay alive and unchanged, and bytes that it writes may be touched only by other accumulates.
+/// The accesses between two fences are an epoch. They take effect in the fence that ends it, and
+/// borrow their views until then.
 class Window {
  public:
   /// It is collective, and counts as the first fence. `memory` is dense, and may be empty.
   Window(const Comm& comm, const View& memory, const WindowOptions& options = {});
   Window(Window&& other) noexcept;
   Window& operator=(Window&& other) noexcept;
-  /// It is collective, and completes the accesses since the last fence, but reports no error.
-  /// If an exception drops it, it waits for no other rank and frees nothing: end the job.
+  /// It is collective, and counts as a last fence, whose error the next collective call on the
+  /// communicator throws. If an exception drops it, it waits for no rank and discards its accesses.
   ~Window();
 
   // The two sides' signatures must be equal. A refused access has sent nothing.
@@ -46,6 +46,8 @@ class Window {
   void accumulate(const View& origin, const Target& target, Op op);
 
   /// It is collective, and returns when all accesses to and from this rank are complete.
+  /// @throws Error with `overlap`, on all ranks, if the result would depend on the accesses' order.
+  /// None of them has then taken effect, and the window stays usable.
   void fence();
 
  private:

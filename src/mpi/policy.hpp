@@ -71,8 +71,8 @@ inline constexpr Policy policy{
     .windows_fail_with_cuda = OMPI_MAJOR_VERSION >= 5,   // Seen in 5.0.11, over smcuda.
     .windows_of_parts_collide = OMPI_MAJOR_VERSION < 5,  // Seen in 4.1.4.
     .rounds_complex_strides = OMPI_MAJOR_VERSION >= 5,   // Seen in 5.0.11.
-    .collective_io_is_faulty = true,  // Seen in 4.1.4 and 5.0.11, from three ranks on.
-    .max_path_bytes = 160,            // It makes the names of its own files from it, in 256 bytes.
+    .collective_io_is_faulty = true,                     // Writes: 4.1.4 and 5.0.11. Reads: 4.1.4.
+    .max_path_bytes = 160,  // It makes the names of its own files from it, in 256 bytes.
 };
 #else
 // MPICH's engine is slower than packing, unless long blocks make a message that outgrows the
