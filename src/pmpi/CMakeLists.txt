@@ -6,6 +6,7 @@ add_library(dtpack_pmpi_objects OBJECT
   collectives.cpp
   completion.cpp
   datatypes.cpp
+  failures.cpp
   message.cpp
   outcome.cpp
   pack.cpp

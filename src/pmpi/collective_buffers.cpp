@@ -63,7 +63,7 @@ bool in_same_memory(const View& a, const View& b) {
 
 bool has_own_handler(MPI_Comm comm) {
   MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-  PMPI_Comm_get_errhandler(comm, &handler);
+  require_success(PMPI_Comm_get_errhandler(comm, &handler));
   const bool is_own = handler != MPI_ERRORS_ARE_FATAL && handler != MPI_ERRORS_RETURN;
   PMPI_Errhandler_free(&handler);
   return is_own;
@@ -74,7 +74,7 @@ bool has_own_handler(MPI_Comm comm) {
 CollectiveBuffers::CollectiveBuffers(Use use, Types types, std::span<const Buffer> blocks,
                                      MPI_Comm comm, bool uploads_to_itself)
     : use_(use), comm_(comm) {
-  outcome_ = attempt([&] {
+  outcome_ = attempt(blocks, [&] {
     const Outcome outcome = choose(types, blocks);
     if (outcome != Outcome::handled) return outcome;
     if (uploads_to_itself && use == Use::source) return Outcome::unsupported;
@@ -138,23 +138,21 @@ void CollectiveBuffers::move(detail::Direction direction) const {
 }
 
 MPI_Datatype CollectiveBuffers::shifted(const Block& block, MPI_Aint bytes) {
-  MPI_Datatype moved = MPI_DATATYPE_NULL;
-  MPI_Datatype unpadded = MPI_DATATYPE_NULL;
-  PMPI_Type_create_hindexed_block(1, 1, &bytes, block.dense->get(), &moved);
-  PMPI_Type_create_resized(moved, bytes, block.element_bytes, &unpadded);
-  PMPI_Type_free(&moved);
-  PMPI_Type_commit(&unpadded);
-  return shifted_.emplace_back(unpadded).get();
+  MPI_Datatype made = MPI_DATATYPE_NULL;
+  require_success(PMPI_Type_create_hindexed_block(1, 1, &bytes, block.dense->get(), &made));
+  const mpi::OwnedDatatype moved(made);
+  require_success(PMPI_Type_create_resized(moved.get(), bytes, block.element_bytes, &made));
+  mpi::OwnedDatatype unpadded(made);
+  require_success(PMPI_Type_commit(&made));
+  return shifted_.emplace_back(std::move(unpadded)).get();
 }
 
 int CollectiveBuffers::finish(int code) const {
   if (code != MPI_SUCCESS || !is_staged() || use_ == Use::source) return code;
-  try {
+  return reporting(comm_, [&] {
     move(detail::Direction::unpack);
     return code;
-  } catch (const std::exception& failure) {
-    return report(comm_, failure);
-  }
+  });
 }
 
 }  // namespace dtpack::pmpi

@@ -13,19 +13,19 @@ using Use = CollectiveBuffers::Use;
 
 bool is_inter(MPI_Comm comm) {
   int flag = 0;
-  PMPI_Comm_test_inter(comm, &flag);
+  require_success(PMPI_Comm_test_inter(comm, &flag));
   return flag != 0;
 }
 
 int peers_of(MPI_Comm comm) {
   int size = 0;
-  (is_inter(comm) ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &size);
+  require_success((is_inter(comm) ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &size));
   return size;
 }
 
 int rank_in(MPI_Comm comm) {
   int rank = 0;
-  PMPI_Comm_rank(comm, &rank);
+  require_success(PMPI_Comm_rank(comm, &rank));
   return rank;
 }
 
@@ -37,25 +37,27 @@ struct Neighbors {
 /// In the order of the blocks. There are none without a topology, and MPI then refuses the call.
 Neighbors neighbors_in(MPI_Comm comm) {
   int topology = MPI_UNDEFINED;
-  if (comm != MPI_COMM_NULL) PMPI_Topo_test(comm, &topology);
+  if (comm != MPI_COMM_NULL) require_success(PMPI_Topo_test(comm, &topology));
   std::vector<int> ranks;
   int count = 0;
   if (topology == MPI_CART) {
-    PMPI_Cartdim_get(comm, &count);
+    require_success(PMPI_Cartdim_get(comm, &count));
     ranks.resize(2 * count);
-    for (int d = 0; d < count; ++d) PMPI_Cart_shift(comm, d, 1, &ranks[2 * d], &ranks[2 * d + 1]);
+    for (int d = 0; d < count; ++d)
+      require_success(PMPI_Cart_shift(comm, d, 1, &ranks[2 * d], &ranks[2 * d + 1]));
   } else if (topology == MPI_GRAPH) {
-    PMPI_Graph_neighbors_count(comm, rank_in(comm), &count);
+    require_success(PMPI_Graph_neighbors_count(comm, rank_in(comm), &count));
     ranks.resize(count);
-    if (count > 0) PMPI_Graph_neighbors(comm, rank_in(comm), count, ranks.data());
+    if (count > 0) require_success(PMPI_Graph_neighbors(comm, rank_in(comm), count, ranks.data()));
   } else if (topology == MPI_DIST_GRAPH) {
     int out_count = 0;
     int is_weighted = 0;
-    PMPI_Dist_graph_neighbors_count(comm, &count, &out_count, &is_weighted);
+    require_success(PMPI_Dist_graph_neighbors_count(comm, &count, &out_count, &is_weighted));
     Neighbors neighbors{std::vector<int>(count), std::vector<int>(out_count)};
     std::vector<int> weights(std::max(count, out_count));
-    PMPI_Dist_graph_neighbors(comm, count, neighbors.sources.data(), weights.data(), out_count,
-                              neighbors.destinations.data(), weights.data());
+    require_success(PMPI_Dist_graph_neighbors(comm, count, neighbors.sources.data(), weights.data(),
+                                              out_count, neighbors.destinations.data(),
+                                              weights.data()));
     return neighbors;
   }
   return {ranks, ranks};
@@ -184,20 +186,26 @@ namespace pmpi = dtpack::pmpi;
   int MPI_##name(const void* source, const Count send_counts[], const Displacement send_places[], \
                  Types send_types, void* destination, const Count receive_counts[],               \
                  const Displacement receive_places[], Types receive_types, MPI_Comm comm) {       \
-    return pmpi::function<PMPI_##name, pmpi::Arrays<Count, Displacement, Types>>(                 \
-        {source, send_counts, send_places, send_types},                                           \
-        {destination, receive_counts, receive_places, receive_types}, comm);                      \
+    return pmpi::reporting(comm, [&] {                                                            \
+      return pmpi::function<PMPI_##name, pmpi::Arrays<Count, Displacement, Types>>(               \
+          {source, send_counts, send_places, send_types},                                         \
+          {destination, receive_counts, receive_places, receive_types}, comm);                    \
+    });                                                                                           \
   }
 
 #define DTPACK_DEFINE_COLLECTIVES(suffix, Count, Displacement)                                     \
   int MPI_Bcast##suffix(void* data, Count count, MPI_Datatype datatype, int root, MPI_Comm comm) { \
-    return pmpi::broadcast<PMPI_Bcast##suffix>(data, count, datatype, root, comm);                 \
+    return pmpi::reporting(comm, [&] {                                                             \
+      return pmpi::broadcast<PMPI_Bcast##suffix>(data, count, datatype, root, comm);               \
+    });                                                                                            \
   }                                                                                                \
   int MPI_Alltoall##suffix(const void* source, Count send_count, MPI_Datatype send_type,           \
                            void* destination, Count receive_count, MPI_Datatype receive_type,      \
                            MPI_Comm comm) {                                                        \
-    return pmpi::all_to_all<PMPI_Alltoall##suffix>(source, send_count, send_type, destination,     \
-                                                   receive_count, receive_type, comm);             \
+    return pmpi::reporting(comm, [&] {                                                             \
+      return pmpi::all_to_all<PMPI_Alltoall##suffix>(source, send_count, send_type, destination,   \
+                                                     receive_count, receive_type, comm);           \
+    });                                                                                            \
   }                                                                                                \
   DTPACK_DEFINE_VARYING(Alltoallv##suffix, all_to_all_varying, Count, Displacement, MPI_Datatype)  \
   DTPACK_DEFINE_VARYING(Alltoallw##suffix, all_to_all_varying, Count, Displacement,                \

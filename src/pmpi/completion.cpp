@@ -22,44 +22,50 @@ struct Answer {
 template <class Call>
 int complete_one(Kind kind, const MPI_Request* requests, int count, MPI_Status* status,
                  const Answer& answer, const Call& call) {
-  Claim claim(kind, requests, count);
-  if (claim.empty()) return Orphans::drain(call(status));
-  MPI_Status own{};
-  if (status == MPI_STATUS_IGNORE) status = &own;
-  const int code = call(status);
-  if (has_completed(code) && answer.says_done()) claim.finish(answer.index(0), *status, code);
-  return Orphans::drain(claim.result(code));
+  return reporting(MPI_COMM_WORLD, [&] {
+    Claim claim(kind, requests, count);
+    if (claim.empty()) return Orphans::drain(call(status));
+    MPI_Status own{};
+    if (status == MPI_STATUS_IGNORE) status = &own;
+    const int code = call(status);
+    if (has_completed(code) && answer.says_done()) claim.finish(answer.index(0), *status, code);
+    return Orphans::drain(claim.result(code));
+  });
 }
 
 /// For a `call` that completes all or some, and takes an array of statuses.
 template <class Call>
 int complete_many(Kind kind, const MPI_Request* requests, int count, MPI_Status* statuses,
                   const Answer& answer, const Call& call) {
-  Claim claim(kind, requests, count);
-  if (claim.empty()) return Orphans::drain(call(statuses));
-  std::vector<MPI_Status> own;
-  if (statuses == MPI_STATUSES_IGNORE) {
-    own.resize(count);
-    statuses = own.data();
-  }
-  const int code = call(statuses);
-  const bool some_failed = mpi::class_of(code) == MPI_ERR_IN_STATUS;
-  if (some_failed || (code == MPI_SUCCESS && answer.says_done())) {
-    const int reported = answer.how_many != nullptr ? *answer.how_many : count;
-    for (int i = 0; i < reported; ++i) {
-      const int own_code = some_failed ? statuses[i].MPI_ERROR : MPI_SUCCESS;
-      if (own_code != MPI_ERR_PENDING) claim.finish(answer.index(i), statuses[i], own_code);
+  return reporting(MPI_COMM_WORLD, [&] {
+    Claim claim(kind, requests, count);
+    if (claim.empty()) return Orphans::drain(call(statuses));
+    std::vector<MPI_Status> own;
+    if (statuses == MPI_STATUSES_IGNORE) {
+      own.resize(count);
+      statuses = own.data();
     }
-  }
-  return Orphans::drain(claim.result(code));
+    const int code = call(statuses);
+    const bool some_failed = mpi::class_of(code) == MPI_ERR_IN_STATUS;
+    if (some_failed || (code == MPI_SUCCESS && answer.says_done())) {
+      const int reported = answer.how_many != nullptr ? *answer.how_many : count;
+      for (int i = 0; i < reported; ++i) {
+        const int own_code = some_failed ? statuses[i].MPI_ERROR : MPI_SUCCESS;
+        if (own_code != MPI_ERR_PENDING) claim.finish(answer.index(i), statuses[i], own_code);
+      }
+    }
+    return Orphans::drain(claim.result(code));
+  });
 }
 
 template <class Call>
 int start(MPI_Request* requests, int count, const Call& call) {
-  Claim claim(Kind::take, requests, count);
-  claim.start();
-  const int failure = claim.result(MPI_SUCCESS);
-  return failure != MPI_SUCCESS ? failure : call();
+  return reporting(MPI_COMM_WORLD, [&] {
+    Claim claim(Kind::take, requests, count);
+    claim.start();
+    const int failure = claim.result(MPI_SUCCESS);
+    return failure != MPI_SUCCESS ? failure : call();
+  });
 }
 
 }  // namespace
@@ -154,10 +160,12 @@ int MPI_Request_get_status_some(int count, const MPI_Request requests[], int* ho
 #endif
 
 int MPI_Request_free(MPI_Request* request) {
-  Claim claim(Kind::take, request, 1);
-  if (!claim.adopt()) return PMPI_Request_free(request);
-  *request = MPI_REQUEST_NULL;
-  return Orphans::drain(MPI_SUCCESS);
+  return reporting(MPI_COMM_WORLD, [&] {
+    Claim claim(Kind::take, request, 1);
+    if (!claim.adopt()) return PMPI_Request_free(request);
+    *request = MPI_REQUEST_NULL;
+    return Orphans::drain(MPI_SUCCESS);
+  });
 }
 
 int MPI_Barrier(MPI_Comm comm) { return Orphans::drain(PMPI_Barrier(comm)); }

@@ -14,6 +14,7 @@
 #include "mpi/datatype/contents.hpp"
 #include "mpi/errors.hpp"
 #include "plan/compile.hpp"
+#include "pmpi/failures.hpp"
 
 namespace dtpack::pmpi {
 namespace {
@@ -49,6 +50,22 @@ Outcome examine(MPI_Datatype datatype, Import& import) {
                                                                  : Outcome::handled;
 }
 
+/// An outcome lasts as long as the datatype. So a failure that may pass is thrown where there is a
+/// GPU, whose memory MPI may not take.
+Outcome examine_or_leave_to_mpi(MPI_Datatype datatype, Import& import) {
+  try {
+    return examine(datatype, import);
+  } catch (const Error& error) {
+    const bool may_pass = error.code() == ErrorCode::mpi || error.code() == ErrorCode::cuda ||
+                          error.code() == ErrorCode::out_of_memory;
+    if (may_pass && device_count() > 0) throw;
+    return outcome_of(error);
+  } catch (const std::bad_alloc&) {
+    if (device_count() > 0) throw;
+    return Outcome::unsupported;
+  }
+}
+
 }  // namespace
 
 /// A datatype's import, which waits for a use: many types only ever serve as members or file views.
@@ -67,7 +84,7 @@ class Entry {
  private:
   [[gnu::noinline]] const Import& make(MPI_Datatype datatype) {
     auto made = std::make_unique<Import>();
-    made->outcome = attempt([&] { return examine(datatype, *made); });
+    made->outcome = examine_or_leave_to_mpi(datatype, *made);
     Slot& slot = slot_of(datatype);
     if (slot.entry == this && made->outcome != Outcome::handled) slot.is_for_mpi = true;
     const Import* other = nullptr;
@@ -138,16 +155,23 @@ int forget(MPI_Datatype datatype, int /*key*/, void* /*value*/, void* /*state*/)
 int attribute_key() {
   static const int key = [] {
     int made = MPI_KEYVAL_INVALID;
-    PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &made, nullptr);
+    require_success(PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &made, nullptr));
     return made;
   }();
   return key;
 }
 
-/// Notes a datatype that has just been committed, until MPI destroys it.
-void enrol(MPI_Datatype datatype) {
-  if (!mpi::is_running() || !mpi::is_derived(datatype)) return;
-  if (Registry::instance().add(datatype)) PMPI_Type_set_attr(datatype, attribute_key(), nullptr);
+/// Notes a datatype that has just been committed, until MPI destroys it. @returns MPI's code.
+int enrol(MPI_Datatype datatype) {
+  if (!mpi::is_running() || !mpi::is_derived(datatype)) return MPI_SUCCESS;
+  return reporting(MPI_COMM_WORLD, [&] {
+    const int key = attribute_key();
+    if (!Registry::instance().add(datatype)) return MPI_SUCCESS;
+    const int code = PMPI_Type_set_attr(datatype, key, nullptr);
+    // Without the attribute, the entry would stand for the next datatype that gets this handle.
+    if (code != MPI_SUCCESS) Registry::instance().remove(datatype);
+    return code;
+  });
 }
 
 }  // namespace
@@ -175,14 +199,15 @@ namespace pmpi = dtpack::pmpi;
 
 int MPI_Type_commit(MPI_Datatype* datatype) {
   const int code = PMPI_Type_commit(datatype);
-  if (code == MPI_SUCCESS) pmpi::enrol(*datatype);
-  return code;
+  return code == MPI_SUCCESS ? pmpi::enrol(*datatype) : code;
 }
 
 int MPI_Type_dup(MPI_Datatype original, MPI_Datatype* copy) {
   const int code = PMPI_Type_dup(original, copy);
-  if (code == MPI_SUCCESS && pmpi::find(original) != nullptr) pmpi::enrol(*copy);
-  return code;
+  if (code != MPI_SUCCESS || pmpi::find(original) == nullptr) return code;
+  const int enrolled = pmpi::enrol(*copy);
+  if (enrolled != MPI_SUCCESS) PMPI_Type_free(copy);
+  return enrolled;
 }
 
 /// The linker sends dtpack's own calls here. Importing and exporting would set the handlers of

@@ -21,7 +21,7 @@ Message::Message(Role role, const Buffer& buffer, int peer, MPI_Comm comm)
   const Choice choice(buffer, receives ? Access::write : Access::read, comm);
   outcome_ = choice.outcome();
   if (outcome_ != Outcome::handled) return;
-  outcome_ = attempt([&] {
+  outcome_ = attempt({&own_, 1}, [&] {
     const View& view = view_.emplace(*choice.view());
     mpi::Payload& payload = payload_.emplace(
         "a message", receives ? mpi::Direction::receive : mpi::Direction::send, Views(&view, 1),
@@ -42,14 +42,14 @@ Buffer Message::wire() const {
 
 void Message::guard() {
   if (!is_staged()) return;
-  outcome_ = attempt([&] {
+  outcome_ = attempt({&own_, 1}, [&] {
     payload_->guard(mpi::Payload::Capacity::exact);
     return Outcome::handled;
   });
 }
 
 void Message::expect(const MPI_Status& probed, MPI_Comm comm) {
-  outcome_ = attempt([&] {
+  outcome_ = attempt({&own_, 1}, [&] {
     if (mpi::bytes_in(probed) > payload_->size()) {
       payload_->guard(mpi::Payload::Capacity::exact);
     } else if (payload_->guard_needs_host()) {
@@ -66,7 +66,7 @@ void Message::start() const {
 void Message::finish(const MPI_Status& status) const {
   if (role_ != Role::receive) return;
   int cancelled = 0;
-  PMPI_Test_cancelled(&status, &cancelled);
+  require_success(PMPI_Test_cancelled(&status, &cancelled));
   const std::int64_t arrived = std::min(mpi::bytes_in(status), payload_->size());
   if (cancelled == 0 && arrived > 0) payload_->after_receive(arrived);
 }

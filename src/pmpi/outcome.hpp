@@ -4,7 +4,6 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <new>
 
 #include "dtpack/error.hpp"
 
@@ -48,18 +47,11 @@ inline int counted(Outcome outcome, int code) {
 
 void print_stats(int rank);
 
-/// The outcome of `work`, which has had no effect if it throws. MPI then gets the call.
-template <class Work>
-[[nodiscard]] Outcome attempt(const Work& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    const ErrorCode code = error.code();
-    return code == ErrorCode::invalid_argument || code == ErrorCode::overlap ? Outcome::erroneous
-                                                                             : Outcome::unsupported;
-  } catch (const std::bad_alloc&) {
-    return Outcome::unsupported;
-  }
+/// That of a call which goes to MPI because dtpack has thrown `error`.
+[[nodiscard]] inline Outcome outcome_of(const Error& error) {
+  const ErrorCode code = error.code();
+  return code == ErrorCode::invalid_argument || code == ErrorCode::overlap ? Outcome::erroneous
+                                                                           : Outcome::unsupported;
 }
 
 }  // namespace dtpack::pmpi

@@ -1,6 +1,8 @@
 // MPI_Pack and MPI_Unpack.
 #include <algorithm>
+#include <array>
 
+#include "device/streams.hpp"
 #include "dtpack/move.hpp"
 #include "move/check.hpp"
 #include "move/fast_path.hpp"
@@ -27,6 +29,8 @@ void run_with_gpu(Direction direction, const View& data, const View& packed) {
       (data_gpu == packed_gpu || data_gpu < 0 || packed_gpu < 0)) {
     const detail::Move move =
         check_packed(direction, detail::ViewList(data), packed, {.stream = own_stream()});
+    const device::DeviceGuard guard = move.placement.enter();
+    const device::WaitOnFailure before_the_call_returns(move.placement.kernels());
     run(move);
     return move.placement.wait();
   }
@@ -42,6 +46,7 @@ void run_with_gpu(Direction direction, const View& data, const View& packed) {
   const device::DeviceGuard guard(std::max(data_gpu, packed_gpu));
   from.allocate(detail::StagedView::Release::at_once);
   to.use(from.data());
+  const device::WaitOnFailure before_the_buffer_goes(own_stream());
   from.pack();
   from.placement().wait();
   to.unpack();
@@ -84,7 +89,7 @@ Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count
     return Outcome::handled;
   }
   if (is_too_short(buffer.count, import) && device_count() == 0) return Outcome::mpi_as_fast;
-  return attempt([&] {
+  return attempt(std::array{buffer, Buffer(next, 1, MPI_BYTE)}, [&] {
     const View data(buffer.address, import.type, buffer.count);
     if (data.size() > capacity - *position) return Outcome::erroneous;
     const View place = bytes(next, data.size());
@@ -101,19 +106,23 @@ Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count
 template <auto call, class Count>
 int pack_call(const void* data, Count count, MPI_Datatype datatype, void* packed, Count capacity,
               Count* position, MPI_Comm comm) {
-  const Outcome outcome =
-      try_move<Direction::pack>({data, count, datatype}, packed, capacity, position, comm);
-  if (outcome == Outcome::handled) return counted(outcome, MPI_SUCCESS);
-  return counted(outcome, call(data, count, datatype, packed, capacity, position, comm));
+  return reporting(comm, [&] {
+    const Outcome outcome =
+        try_move<Direction::pack>({data, count, datatype}, packed, capacity, position, comm);
+    if (outcome == Outcome::handled) return counted(outcome, MPI_SUCCESS);
+    return counted(outcome, call(data, count, datatype, packed, capacity, position, comm));
+  });
 }
 
 template <auto call, class Count>
 int unpack_call(const void* packed, Count size, Count* position, void* data, Count count,
                 MPI_Datatype datatype, MPI_Comm comm) {
-  const Outcome outcome =
-      try_move<Direction::unpack>({data, count, datatype}, packed, size, position, comm);
-  if (outcome == Outcome::handled) return counted(outcome, MPI_SUCCESS);
-  return counted(outcome, call(packed, size, position, data, count, datatype, comm));
+  return reporting(comm, [&] {
+    const Outcome outcome =
+        try_move<Direction::unpack>({data, count, datatype}, packed, size, position, comm);
+    if (outcome == Outcome::handled) return counted(outcome, MPI_SUCCESS);
+    return counted(outcome, call(packed, size, position, data, count, datatype, comm));
+  });
 }
 
 }  // namespace

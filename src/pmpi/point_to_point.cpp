@@ -4,7 +4,6 @@
 // unwritten. So both start out empty.
 #include <algorithm>
 #include <memory>
-#include <new>
 #include <optional>
 #include <utility>
 
@@ -22,11 +21,14 @@ int call_with(int (*call)(Address, Count, MPI_Datatype, Rest...), const Buffer& 
 
 /// Passes what it can before anything is built for `staged`.
 template <auto call, auto staged, class Address, class Count, class... Rest>
-[[gnu::noinline]] int screened(Address data, Count count, MPI_Datatype datatype, int peer,
-                               Rest... rest) {
-  const Outcome outcome = Message::screen(count, datatype, peer);
-  if (outcome == Outcome::handled) return staged({data, count, datatype}, peer, rest...);
-  return Orphans::drain(counted(outcome, call(data, count, datatype, peer, rest...)));
+[[gnu::noinline]] int screened(Address data, Count count, MPI_Datatype datatype, int peer, int tag,
+                               MPI_Comm comm, Rest... rest) {
+  return reporting(comm, [&] {
+    const Outcome outcome = Message::screen(count, datatype, peer);
+    if (outcome == Outcome::handled)
+      return staged({data, count, datatype}, peer, tag, comm, rest...);
+    return Orphans::drain(counted(outcome, call(data, count, datatype, peer, tag, comm, rest...)));
+  });
 }
 
 /// Most messages are for MPI, and the shortest take a few hundred nanoseconds. They jump there.
@@ -62,21 +64,20 @@ std::optional<int> post_if_arrived(Message& message, int peer, int tag, MPI_Comm
 template <auto call, Role role, bool is_persistent>
 [[gnu::noinline]] int post(const Buffer& buffer, int peer, int tag, MPI_Comm comm,
                            MPI_Request* request) {
-  // A small message is staged inside it, so it must stay where it is made.
-  std::unique_ptr<Message> message(new (std::nothrow) Message(role, buffer, peer, comm));
-  if (!message)
-    return counted(Outcome::unsupported, call_with(call, buffer, peer, tag, comm, request));
-  if (message->is_staged() && request != nullptr) *request = MPI_REQUEST_NULL;
+  // This has all the memory that it will need, since nothing may fail once MPI uses its buffer.
+  Tracker tracker(role, buffer, peer, comm, is_persistent);
+  Message& message = tracker.message();
+  if (message.is_staged() && request != nullptr) *request = MPI_REQUEST_NULL;
   std::optional<int> code;
   if (role == Role::receive) {
-    if (!is_persistent && request != nullptr && message->guard_needs_host())
-      code = post_if_arrived(*message, peer, tag, comm, request);
-    if (!code) message->guard();
+    if (!is_persistent && request != nullptr && message.guard_needs_host())
+      code = post_if_arrived(message, peer, tag, comm, request);
+    if (!code) message.guard();
   }
-  if (!code) code = call_with(call, message->wire(), peer, tag, comm, request);
-  counted(message->outcome(), *code);
-  if (*code == MPI_SUCCESS && message->is_staged() && request != nullptr)
-    track(*request, comm, std::move(message), is_persistent);
+  if (!code) code = call_with(call, message.wire(), peer, tag, comm, request);
+  counted(message.outcome(), *code);
+  if (*code == MPI_SUCCESS && message.is_staged() && request != nullptr)
+    std::move(tracker).track(*request);
   return *code;
 }
 
@@ -87,14 +88,13 @@ int deliver(const Message& message, MPI_Comm comm, MPI_Status* status, const Cal
   MPI_Status own{};
   if (status == MPI_STATUS_IGNORE) status = &own;
   if (status == nullptr) return call(status);
+  // Even if this fails, a message that a probe has matched must be received.
   PMPI_Status_set_elements(status, MPI_BYTE, 0);
   const int code = call(status);
-  try {
+  return reporting(comm, [&] {
     if (has_completed(code)) message.finish(*status);
     return code;
-  } catch (const std::exception& failure) {
-    return report(comm, failure);
-  }
+  });
 }
 
 int probe_and_receive(Message& message, int peer, int tag, MPI_Comm comm, MPI_Status* status) {
@@ -182,25 +182,27 @@ namespace pmpi = dtpack::pmpi;
   DTPACK_DEFINE_POST(immediate##suffix, const void*, Count, send, false) \
   DTPACK_DEFINE_POST(blocking##_init##suffix, const void*, Count, persistent_send, true)
 
-#define DTPACK_DEFINE_MESSAGES(suffix, Count)                                                      \
-  DTPACK_DEFINE_MODE(Send, Isend, suffix, Count)                                                   \
-  DTPACK_DEFINE_MODE(Bsend, Ibsend, suffix, Count)                                                 \
-  DTPACK_DEFINE_MODE(Ssend, Issend, suffix, Count)                                                 \
-  DTPACK_DEFINE_MODE(Rsend, Irsend, suffix, Count)                                                 \
-  DTPACK_DEFINE_POST(Irecv##suffix, void*, Count, receive, false)                                  \
-  DTPACK_DEFINE_POST(Recv_init##suffix, void*, Count, receive, true)                               \
-  int MPI_Recv##suffix(void* data, Count count, MPI_Datatype datatype, int peer, int tag,          \
-                       MPI_Comm comm, MPI_Status* status) {                                        \
-    return pmpi::dispatch<PMPI_Recv##suffix, pmpi::receive<PMPI_Recv##suffix>>(                    \
-        data, count, datatype, peer, tag, comm, status);                                           \
-  }                                                                                                \
-  int MPI_Sendrecv##suffix(const void* source, Count send_count, MPI_Datatype send_type, int to,   \
-                           int send_tag, void* destination, Count receive_count,                   \
-                           MPI_Datatype receive_type, int from, int receive_tag, MPI_Comm comm,    \
-                           MPI_Status* status) {                                                   \
-    return pmpi::send_and_receive<PMPI_Sendrecv##suffix, Count>(                                   \
-        {source, send_count, send_type}, to, send_tag, {destination, receive_count, receive_type}, \
-        from, receive_tag, comm, status);                                                          \
+#define DTPACK_DEFINE_MESSAGES(suffix, Count)                                                    \
+  DTPACK_DEFINE_MODE(Send, Isend, suffix, Count)                                                 \
+  DTPACK_DEFINE_MODE(Bsend, Ibsend, suffix, Count)                                               \
+  DTPACK_DEFINE_MODE(Ssend, Issend, suffix, Count)                                               \
+  DTPACK_DEFINE_MODE(Rsend, Irsend, suffix, Count)                                               \
+  DTPACK_DEFINE_POST(Irecv##suffix, void*, Count, receive, false)                                \
+  DTPACK_DEFINE_POST(Recv_init##suffix, void*, Count, receive, true)                             \
+  int MPI_Recv##suffix(void* data, Count count, MPI_Datatype datatype, int peer, int tag,        \
+                       MPI_Comm comm, MPI_Status* status) {                                      \
+    return pmpi::dispatch<PMPI_Recv##suffix, pmpi::receive<PMPI_Recv##suffix>>(                  \
+        data, count, datatype, peer, tag, comm, status);                                         \
+  }                                                                                              \
+  int MPI_Sendrecv##suffix(const void* source, Count send_count, MPI_Datatype send_type, int to, \
+                           int send_tag, void* destination, Count receive_count,                 \
+                           MPI_Datatype receive_type, int from, int receive_tag, MPI_Comm comm,  \
+                           MPI_Status* status) {                                                 \
+    return pmpi::reporting(comm, [&] {                                                           \
+      return pmpi::send_and_receive<PMPI_Sendrecv##suffix, Count>(                               \
+          {source, send_count, send_type}, to, send_tag,                                         \
+          {destination, receive_count, receive_type}, from, receive_tag, comm, status);          \
+    });                                                                                          \
   }
 
 DTPACK_DEFINE_MESSAGES(, int)

@@ -1,10 +1,9 @@
 #include "pmpi/requests.hpp"
 
 #include <algorithm>
+#include <array>
 #include <mutex>
-#include <span>
 #include <thread>
-#include <unordered_map>
 #include <utility>
 
 #include "base/process_wide.hpp"
@@ -13,30 +12,29 @@ namespace dtpack::pmpi {
 
 class Operation {
  public:
-  Operation(MPI_Comm comm, std::unique_ptr<Message> message, bool is_persistent)
+  Operation(Role role, const Buffer& buffer, int peer, MPI_Comm comm, bool is_persistent)
       : comm_(comm),
-        message_(std::move(message)),
+        message_(role, buffer, peer, comm),
         is_persistent_(is_persistent),
         is_active_(!is_persistent) {}
 
+  [[nodiscard]] Message& message() { return message_; }
   [[nodiscard]] MPI_Comm comm() const { return comm_; }
   [[nodiscard]] bool is_persistent() const { return is_persistent_; }
 
   /// Whether it has started, and MPI has not yet reported its end.
   [[nodiscard]] bool is_active() const { return is_active_; }
 
-  int start() {
-    return guarded([&] {
-      message_->start();
-      is_active_ = true;
-    });
+  int pack() {
+    return guarded([&] { message_.start(); });
   }
+  void activate() { is_active_ = true; }
 
   /// MPI_Request_get_status may report the same end many times, and on several threads.
   int finish(const MPI_Status& status, int code) {
     return guarded([&] {
       const std::lock_guard lock(mutex_);
-      if (is_active_.exchange(false) && has_completed(code)) message_->finish(status);
+      if (is_active_.exchange(false) && has_completed(code)) message_.finish(status);
     });
   }
 
@@ -44,146 +42,177 @@ class Operation {
   /// The request's own communicator may have been freed by now.
   template <class Work>
   static int guarded(const Work& work) {
-    try {
+    return reporting(MPI_COMM_WORLD, [&] {
       work();
       return MPI_SUCCESS;
-    } catch (const std::exception& failure) {
-      return report(MPI_COMM_WORLD, failure);
-    }
+    });
   }
 
   MPI_Comm comm_;
-  std::unique_ptr<Message> message_;
+  Message message_;
   bool is_persistent_;
   std::atomic<bool> is_active_;
   std::mutex mutex_;
-};
-
-using Operations = std::vector<std::shared_ptr<Operation>>;
-
-struct FreedRequests {
-  std::vector<MPI_Request> handles;
-  Operations operations;
 };
 
 class Table {
  public:
   static Table& instance() { return detail::process_wide<Table>(); }
 
-  /// Passes over null requests and null operations.
-  void add(const MPI_Request* requests, std::span<std::shared_ptr<Operation>> operations) {
+  void add(MPI_Request request, OperationMap::node_type entry) {
     const std::lock_guard lock(mutex_);
-    for (std::size_t i = 0; i < operations.size(); ++i) {
-      if (!operations[i] || requests[i] == MPI_REQUEST_NULL) continue;
-      held_.emplace(requests[i], std::move(operations[i]));
-    }
-    Claim::tracked_.store(held_.size(), std::memory_order_relaxed);
+    add_locked(request, std::move(entry));
   }
 
-  Operations find(Claim::Kind kind, const MPI_Request* requests, int count) {
-    Operations operations;
+  /// Passes over null requests, and items that are not out of the table.
+  void put_back(const MPI_Request* requests, std::vector<Claim::Item>& items) {
+    const std::lock_guard lock(mutex_);
+    for (std::size_t i = 0; i < items.size(); ++i) {
+      if (items[i].entry && requests[i] != MPI_REQUEST_NULL)
+        add_locked(requests[i], std::move(items[i].entry));
+    }
+  }
+
+  std::vector<Claim::Item> find(Claim::Kind kind, const MPI_Request* requests, int count) {
+    std::vector<Claim::Item> items;
     const std::lock_guard lock(mutex_);
     for (int i = 0; i < count; ++i) {
       const auto place = held_.find(requests[i]);
       if (place == held_.end()) continue;
-      operations.resize(count);
-      operations[i] = place->second;
-      if (kind == Claim::Kind::take) held_.erase(place);
+      items.resize(count);
+      items[i].operation = place->second;
+      if (kind == Claim::Kind::take) items[i].entry = held_.extract(place);
     }
     Claim::tracked_.store(held_.size(), std::memory_order_relaxed);
-    return operations;
+    return items;
   }
 
-  void add_freed(MPI_Request request, std::shared_ptr<Operation> operation) {
+  void add_freed(OperationMap::node_type entry) {
     const std::lock_guard lock(mutex_);
-    freed_.handles.push_back(request);
-    freed_.operations.push_back(std::move(operation));
+    freed_.insert(std::move(entry));
     Orphans::any_ = true;
   }
 
-  FreedRequests take_freed() {
+  OperationMap take_freed() {
     const std::lock_guard lock(mutex_);
     return std::exchange(freed_, {});
+  }
+
+  void keep_for_good(OperationMap operations) {
+    const std::lock_guard lock(mutex_);
+    abandoned_.merge(operations);
   }
 
   /// Ends a drain. Until then other threads must think that there are orphans, and wait for it.
   void settle() {
     const std::lock_guard lock(mutex_);
-    Orphans::any_ = !freed_.handles.empty();
+    Orphans::any_ = !freed_.empty();
   }
 
   bool has_freed_on(MPI_Comm comm) {
     const std::lock_guard lock(mutex_);
-    return std::ranges::count(freed_.operations, comm, &Operation::comm) > 0;
+    return std::ranges::any_of(freed_,
+                               [&](const auto& entry) { return entry.second->comm() == comm; });
   }
 
   /// Held while the freed requests are out of the table. MPI's callbacks may take it again.
   std::recursive_mutex draining;
 
  private:
+  void add_locked(MPI_Request request, OperationMap::node_type entry) {
+    entry.key() = request;
+    held_.insert(std::move(entry));
+    Claim::tracked_.store(held_.size(), std::memory_order_relaxed);
+  }
+
   std::mutex mutex_;  ///< Never held over a call to MPI, whose callbacks may come back here.
-  /// Sends that have completed at once share one handle. It then does not matter which is which.
-  std::unordered_multimap<MPI_Request, std::shared_ptr<Operation>> held_;
-  FreedRequests freed_;
+  OperationMap held_;
+  OperationMap freed_;
+  OperationMap abandoned_;
 };
 
-// NOLINTNEXTLINE(*-exception-escape)
-void track(MPI_Request request, MPI_Comm comm, std::unique_ptr<Message> message,
-           bool is_persistent) noexcept {
-  auto operation = std::make_shared<Operation>(comm, std::move(message), is_persistent);
-  Table::instance().add(&request, {&operation, 1});
+namespace {
+
+/// Tests some of the `freed` requests, and gives those that are still in flight back to the table.
+void test_some(OperationMap& freed) {
+  constexpr int batch = 64;
+  std::array<OperationMap::node_type, batch> entries;
+  std::array<MPI_Request, batch> handles{};
+  int count = 0;
+  for (; count < batch && !freed.empty(); ++count) {
+    entries[count] = freed.extract(freed.begin());
+    handles[count] = entries[count].key();
+  }
+  std::array<int, batch> indices{};
+  std::array<MPI_Status, batch> statuses{};
+  int ended = 0;
+  const int code = PMPI_Testsome(count, handles.data(), &ended, indices.data(), statuses.data());
+  for (int i = 0; i < ended; ++i) {
+    const int index = indices[i];
+    entries[index].mapped()->finish(statuses[i],
+                                    code == MPI_SUCCESS ? code : statuses[i].MPI_ERROR);
+    if (handles[index] != MPI_REQUEST_NULL) PMPI_Request_free(&handles[index]);  // Persistent.
+  }
+  for (int i = 0; i < count; ++i) {
+    // MPI has failed to start these, so none of them is active.
+    if (ended == MPI_UNDEFINED) PMPI_Request_free(&handles[i]);
+    if (handles[i] != MPI_REQUEST_NULL) Table::instance().add_freed(std::move(entries[i]));
+  }
 }
 
-void Claim::find(int count) { operations_ = Table::instance().find(kind_, requests_, count); }
+}  // namespace
+
+Tracker::Tracker(Role role, const Buffer& buffer, int peer, MPI_Comm comm, bool is_persistent) {
+  static_cast<void>(Table::instance());
+  OperationMap maker;
+  entry_ = maker.extract(maker.emplace(
+      MPI_REQUEST_NULL, std::make_shared<Operation>(role, buffer, peer, comm, is_persistent)));
+}
+
+Message& Tracker::message() const { return entry_.mapped()->message(); }
+
+void Tracker::track(MPI_Request request) && {
+  if (request != MPI_REQUEST_NULL) Table::instance().add(request, std::move(entry_));
+}
+
+void Claim::find(int count) { items_ = Table::instance().find(kind_, requests_, count); }
 
 // Under the handles that the requests have now, since Open MPI may replace one as it starts it.
 void Claim::put_back() {
-  for (std::size_t i = 0; i < operations_.size(); ++i) {
-    if (operations_[i] && requests_[i] != MPI_REQUEST_NULL) {
-      return Table::instance().add(requests_, operations_);
-    }
+  for (std::size_t i = 0; i < items_.size(); ++i) {
+    if (items_[i].entry && requests_[i] != MPI_REQUEST_NULL)
+      return Table::instance().put_back(requests_, items_);
   }
 }
 
 void Claim::start() {
-  for (const auto& operation : operations_) {
-    if (operation && failure_ == MPI_SUCCESS) failure_ = operation->start();
+  for (const Item& item : items_) {
+    if (item.operation && failure_ == MPI_SUCCESS) failure_ = item.operation->pack();
+  }
+  for (const Item& item : items_) {
+    if (item.operation && failure_ == MPI_SUCCESS) item.operation->activate();
   }
 }
 
 void Claim::finish(int index, const MPI_Status& status, int code) {
-  if (index < 0 || index >= std::ssize(operations_) || !operations_[index]) return;
+  if (index < 0 || index >= std::ssize(items_) || !items_[index].operation) return;
+  Operation& operation = *items_[index].operation;
   // After the program's own error handler, MPICH returns success with requests still pending.
   const bool is_freed = requests_[index] == MPI_REQUEST_NULL;
-  if (kind_ == Kind::take && !is_freed && !operations_[index]->is_persistent()) return;
-  const int failure = operations_[index]->finish(status, code);
+  if (kind_ == Kind::take && !is_freed && !operation.is_persistent()) return;
+  const int failure = operation.finish(status, code);
   if (failure != MPI_SUCCESS) failure_ = failure;
 }
 
 bool Claim::adopt() {
-  if (empty() || !operations_[0]->is_active()) return false;
-  Table::instance().add_freed(requests_[0], std::move(operations_[0]));
+  if (empty() || !items_[0].operation->is_active()) return false;
+  Table::instance().add_freed(std::move(items_[0].entry));
   return true;
 }
 
 void Orphans::test_all() {
   const std::lock_guard lock(Table::instance().draining);
-  auto [handles, operations] = Table::instance().take_freed();
-  if (handles.empty()) return Table::instance().settle();
-  std::vector<int> indices(handles.size());
-  std::vector<MPI_Status> statuses(handles.size());
-  int ended = 0;
-  const int code = PMPI_Testsome(static_cast<int>(handles.size()), handles.data(), &ended,
-                                 indices.data(), statuses.data());
-  for (int i = 0; i < ended; ++i) {
-    const int index = indices[i];
-    operations[index]->finish(statuses[i], code == MPI_SUCCESS ? code : statuses[i].MPI_ERROR);
-    if (handles[index] != MPI_REQUEST_NULL) PMPI_Request_free(&handles[index]);  // Persistent.
-  }
-  for (std::size_t i = 0; i < handles.size(); ++i) {
-    if (handles[i] == MPI_REQUEST_NULL) continue;
-    Table::instance().add_freed(handles[i], std::move(operations[i]));
-  }
+  for (OperationMap freed = Table::instance().take_freed(); !freed.empty();) test_some(freed);
   Table::instance().settle();
 }
 
@@ -196,11 +225,14 @@ void Orphans::finish_on(MPI_Comm comm) {
 }
 
 void Orphans::abandon() {
-  drain(MPI_SUCCESS);
-  auto& kept = detail::process_wide<Operations>();
-  auto [handles, operations] = Table::instance().take_freed();
-  for (MPI_Request& handle : handles) PMPI_Request_free(&handle);
-  kept.insert(kept.end(), operations.begin(), operations.end());
+  if (!any()) return;
+  test_all();
+  OperationMap freed = Table::instance().take_freed();
+  for (const auto& [request, operation] : freed) {
+    MPI_Request handle = request;
+    PMPI_Request_free(&handle);
+  }
+  Table::instance().keep_for_good(std::move(freed));
   Table::instance().settle();
 }
 

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -15,10 +16,22 @@ namespace dtpack::pmpi {
 
 class Operation;
 
-/// Keeps `message` for as long as `request` lives. MPI already uses its staging buffer, so
-/// without the heap to keep that, the process ends.
-void track(MPI_Request request, MPI_Comm comm, std::unique_ptr<Message> message,
-           bool is_persistent) noexcept;
+/// Operations by their requests. Sends that have completed at once share one handle, and it then
+/// does not matter which is which. Entries move between such maps as nodes, which cannot fail.
+using OperationMap = std::multimap<MPI_Request, std::shared_ptr<Operation>>;
+
+/// A message that is about to be posted, with its entry for the table.
+class Tracker {
+ public:
+  Tracker(Role role, const Buffer& buffer, int peer, MPI_Comm comm, bool is_persistent);
+
+  [[nodiscard]] Message& message() const;
+  /// Keeps the message for as long as `request` lives.
+  void track(MPI_Request request) &&;
+
+ private:
+  OperationMap::node_type entry_;
+};
 
 /// The operations behind the requests of one call, for as long as that lasts.
 class Claim {
@@ -27,6 +40,7 @@ class Claim {
   /// requests takes their operations out of the table, and puts back those that live on.
   enum class Kind : std::uint8_t { take, look };
 
+  /// If it throws, it has taken nothing.
   Claim(Kind kind, const MPI_Request* requests, int count) : kind_(kind), requests_(requests) {
     if (tracked_.load(std::memory_order_relaxed) > 0 && requests != nullptr) find(count);
   }
@@ -36,7 +50,7 @@ class Claim {
     if (!empty() && kind_ == Kind::take) put_back();
   }
 
-  [[nodiscard]] bool empty() const { return operations_.empty(); }
+  [[nodiscard]] bool empty() const { return items_.empty(); }
 
   /// Packs the sends among persistent requests that are about to start.
   void start();
@@ -51,6 +65,11 @@ class Claim {
  private:
   friend class Table;
 
+  struct Item {
+    std::shared_ptr<Operation> operation;
+    OperationMap::node_type entry;  ///< If it has been taken.
+  };
+
   void find(int count);
   void put_back();
 
@@ -58,7 +77,7 @@ class Claim {
 
   Kind kind_;
   const MPI_Request* requests_;
-  std::vector<std::shared_ptr<Operation>> operations_;  ///< One for each request, or none at all.
+  std::vector<Item> items_;  ///< One for each request, or none at all.
   int failure_ = MPI_SUCCESS;
 };
 

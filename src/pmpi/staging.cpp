@@ -1,6 +1,6 @@
 #include "pmpi/staging.hpp"
 
-#include <cstdio>
+#include <algorithm>
 
 #include "host/tuning.hpp"
 #include "move/staged_view.hpp"
@@ -25,13 +25,30 @@ Outcome weigh(const View& view) {
   return is_as_fast ? Outcome::mpi_as_fast : Outcome::handled;
 }
 
+bool is_on_device(const void* address) {
+  try {
+    return detail::is_device_memory(device::locate(address).memory);
+  } catch (const std::exception&) {
+    return true;  // Only for a GPU's memory does the question fail.
+  }
+}
+
 }  // namespace
+
+bool is_beyond_mpi(std::span<const Buffer> buffers) {
+  if (device_count() == 0 || mpi_takes_device_memory()) return false;
+  return std::ranges::any_of(buffers, [](const Buffer& buffer) {
+    const auto first = reinterpret_cast<std::uintptr_t>(buffer.address) +
+                       static_cast<std::uintptr_t>(import_of(buffer.datatype).type.true_lb());
+    return buffer.count > 0 && is_on_device(reinterpret_cast<const void*>(first));
+  });
+}
 
 Choice::Choice(const Buffer& buffer, Access access, MPI_Comm comm) {
   const Import& import = import_of(buffer.datatype);
   outcome_ = screen(buffer, import, comm);
   if (outcome_ != Outcome::handled) return;
-  outcome_ = attempt([&] {
+  outcome_ = attempt({&buffer, 1}, [&] {
     View view(buffer.address, import.type, buffer.count);
     if (access == Access::write) {
       detail::require_destination("receive", view);
@@ -55,26 +72,15 @@ detail::Placement placement_of(const View& view) {
 }
 
 bool looks_like_device(const void* address) {
-  try {
-    return mpi_takes_device_memory() && detail::is_device_memory(device::locate(address).memory);
-  } catch (const std::exception&) {
-    return true;  // Only for a GPU's memory does the question fail.
-  }
+  return mpi_takes_device_memory() && is_on_device(address);
 }
 
 bool is_own_rank(int peer, MPI_Comm comm) {
   int is_inter = 0;
   int rank = MPI_PROC_NULL;
-  PMPI_Comm_test_inter(comm, &is_inter);
-  if (is_inter == 0) PMPI_Comm_rank(comm, &rank);
+  require_success(PMPI_Comm_test_inter(comm, &is_inter));
+  if (is_inter == 0) require_success(PMPI_Comm_rank(comm, &rank));
   return peer == rank;
-}
-
-int report(MPI_Comm comm, const std::exception& failure) {
-  // An error code cannot carry the cause.
-  std::fprintf(stderr, "dtpack: %s\n", failure.what());
-  PMPI_Comm_call_errhandler(comm, MPI_ERR_OTHER);
-  return MPI_ERR_OTHER;
 }
 
 }  // namespace dtpack::pmpi

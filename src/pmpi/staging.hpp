@@ -4,12 +4,14 @@
 #include <mpi.h>
 
 #include <cstdint>
-#include <exception>
+#include <new>
 #include <optional>
+#include <span>
 
 #include "dtpack/view.hpp"
 #include "move/placement.hpp"
 #include "pmpi/datatypes.hpp"
+#include "pmpi/failures.hpp"
 
 namespace dtpack::pmpi {
 
@@ -45,6 +47,23 @@ enum class Access : std::uint8_t { read, write };
          !settings().force;
 }
 
+/// Whether MPI would crash on one of these, since it is on a GPU and MPI is not CUDA-aware.
+[[nodiscard]] bool is_beyond_mpi(std::span<const Buffer> buffers);
+
+/// The outcome of `work` on `buffers`. If it throws, MPI gets the call, unless that would crash.
+template <class Work>
+[[nodiscard]] Outcome attempt(std::span<const Buffer> buffers, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    if (outcome_of(error) != Outcome::erroneous && is_beyond_mpi(buffers)) throw;
+    return outcome_of(error);
+  } catch (const std::bad_alloc&) {
+    if (is_beyond_mpi(buffers)) throw;
+    return Outcome::unsupported;
+  }
+}
+
 /// A buffer that is to be sent or received.
 class Choice {
  public:
@@ -71,8 +90,5 @@ class Choice {
 
 /// Whether `peer` names this process in `comm`.
 [[nodiscard]] bool is_own_rank(int peer, MPI_Comm comm);
-
-/// Reports a failure that comes too late for passing the call on, such as a lost GPU, as MPI would.
-int report(MPI_Comm comm, const std::exception& failure);
 
 }  // namespace dtpack::pmpi

@@ -8,8 +8,6 @@
 
 #include "device/runtime.hpp"
 #include "emulator/faults.hpp"
-#include "mpi_calls.hpp"
-#include "ranks/nccl_double.hpp"
 
 namespace dtpack::test {
 namespace {
@@ -47,11 +45,6 @@ emulator::Verdict judge_cuda_call(std::string_view call) {
   return {cudaErrorUnknown, frees || is_one_of(call, {"Synchronize"})};
 }
 
-ncclResult_t judge_nccl_call(std::string_view call) {
-  const Duty duty = duty_unless(is_one_of(call, {"Destroy", "Abort", "GetAsyncError"}));
-  return injector.fails(Fault::nccl, call, duty) ? ncclSystemError : ncclSuccess;
-}
-
 }  // namespace
 
 bool Injector::fails(Fault kind, std::string_view call, Duty its_duty) {
@@ -71,11 +64,6 @@ void Injector::disarm() {
 void install_injector() {
   set_allocator(std::make_shared<FailingAllocator>());
   emulator::intercept_calls(judge_cuda_call);
-  nccl_double::judge = judge_nccl_call;
-  // Only the votes are summed as uint64.
-  nccl_double::mirror = [](ncclDataType_t type, std::span<std::byte> data) {
-    if (type == ncclUint64) reflect_vote(data);
-  };
 }
 
 std::int64_t live_allocator_blocks() { return allocator_blocks; }

@@ -33,7 +33,7 @@ inline constinit thread_local Injector injector;
   return injector.failed_call.find(call) != std::string_view::npos;
 }
 
-/// Lets the injector reach the Allocator, the emulator and the NCCL double.
+/// Lets the injector reach the Allocator and the emulator.
 void install_injector();
 
 /// While this is set, the blocks that `new` makes on this thread count, unless it is backstage.

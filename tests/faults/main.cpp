@@ -6,7 +6,28 @@
 
 #include "dtpack/memory.hpp"
 #include "injector.hpp"
+#include "mpi_calls.hpp"
+#include "ranks/nccl_double.hpp"
 #include "support/mpi_program.hpp"
+
+namespace dtpack::test {
+namespace {
+
+void inject_into_nccl() {
+  nccl_double::judge = [](std::string_view call) {
+    const auto has = [&](std::string_view part) { return call.find(part) != call.npos; };
+    const bool may_ignore = has("Destroy") || has("Abort") || has("GetAsyncError");
+    const Duty duty = may_ignore ? Duty::may_ignore : Duty::report;
+    return injector.fails(Fault::nccl, call, duty) ? ncclSystemError : ncclSuccess;
+  };
+  // Only the votes are summed as uint64.
+  nccl_double::mirror = [](ncclDataType_t type, std::span<std::byte> data) {
+    if (type == ncclUint64) reflect_vote(data);
+  };
+}
+
+}  // namespace
+}  // namespace dtpack::test
 
 int main(int argc, char** argv) {
   using namespace dtpack::test;
@@ -20,6 +41,7 @@ int main(int argc, char** argv) {
   MPI_Buffer_attach(for_buffered_sends.data(), for_buffered_sends.size());
   if (dtpack::device_count() != 2) return 1;
   install_injector();
+  inject_into_nccl();
 
   const bool passed = RUN_ALL_TESTS() == 0;
   int is_finalized = 0;

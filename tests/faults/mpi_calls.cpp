@@ -7,13 +7,13 @@
 #include <cstring>
 #include <set>
 #include <span>
-#include <tuple>
 #include <vector>
 
 #include "comm/collectives/vote.hpp"
 #include "emulator/faults.hpp"
 #include "injector.hpp"
 #include "mpi/datatype/contents.hpp"
+#include "parameters.hpp"
 
 namespace dtpack::test::calls {
 namespace {
@@ -140,9 +140,6 @@ int free_communicator(MPI_Comm* comm) {
   return PMPI_Comm_free(comm);
 }
 
-template <class... Parameters>
-std::tuple<Parameters...> parameters_of(int (*)(Parameters...));
-
 }  // namespace
 }  // namespace dtpack::test::calls
 
@@ -170,23 +167,9 @@ bool free_abandoned_window() {
 
 }  // namespace dtpack::test
 
-// The parameters take their types from MPI's own declarations, and are named a1, a2 and so on.
-#define PARAMETER(f, n) \
-  std::tuple_element_t<(n) - 1, decltype(dtpack::test::calls::parameters_of(PMPI_##f))> a##n
-#define ARGUMENT(f, n) a##n
-#define LIST_1(item, f) item(f, 1)
-#define LIST_2(item, f) LIST_1(item, f), item(f, 2)
-#define LIST_3(item, f) LIST_2(item, f), item(f, 3)
-#define LIST_4(item, f) LIST_3(item, f), item(f, 4)
-#define LIST_5(item, f) LIST_4(item, f), item(f, 5)
-#define LIST_6(item, f) LIST_5(item, f), item(f, 6)
-#define LIST_7(item, f) LIST_6(item, f), item(f, 7)
-#define LIST_8(item, f) LIST_7(item, f), item(f, 8)
-#define LIST_9(item, f) LIST_8(item, f), item(f, 9)
-
 /// Defines MPI_f of `n` parameters as the expression that follows, in which `real()` is MPI's own.
 #define REPLACE(f, n, effect, ...)                                                      \
-  int MPI_##f(LIST_##n(PARAMETER, f)) {                                                 \
+  int MPI_##f(LIST_##n(PARAMETER, PMPI_##f)) {                                          \
     using namespace dtpack::test;                                                       \
     using namespace calls;                                                              \
     [[maybe_unused]] const auto real = [&] { return PMPI_##f(LIST_##n(ARGUMENT, f)); }; \

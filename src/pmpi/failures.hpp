@@ -1,0 +1,33 @@
+// How a failure that dtpack cannot leave to MPI reaches the program, as an MPI error.
+#pragma once
+
+#include <mpi.h>
+
+#include <exception>
+
+namespace dtpack::pmpi {
+
+/// A call of dtpack's own has failed, and MPI has already raised the error.
+struct RaisedError : std::exception {
+  explicit RaisedError(int its_code) : code(its_code) {}
+  int code;
+};
+
+inline void require_success(int code) {
+  if (code != MPI_SUCCESS) throw RaisedError(code);
+}
+
+/// Raises a failure, such as a lost GPU, as MPI would. @returns the code for the program.
+int report(MPI_Comm comm, const std::exception& failure);
+
+/// MPI's code from `work`. No exception may reach the program, which need not be C++.
+template <class Work>
+int reporting(MPI_Comm comm, const Work& work) {
+  try {
+    return work();
+  } catch (const std::exception& failure) {
+    return report(comm, failure);
+  }
+}
+
+}  // namespace dtpack::pmpi
