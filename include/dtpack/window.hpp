@@ -36,7 +36,7 @@ class Window {
   Window(Window&& other) noexcept;
   Window& operator=(Window&& other) noexcept;
   /// It is collective, and counts as a last fence, whose error the next collective call on the
-  /// communicator throws. If an exception drops it, it waits for no rank and discards its accesses.
+  /// Comm throws. If an exception drops it, it waits for no rank and discards its accesses.
   ~Window();
 
   // The two sides' signatures must be equal. A refused access has sent nothing.

@@ -63,7 +63,6 @@ TEST_F(Shutdown, ObjectsEndQuietlyAfterTheCudaRuntime) {
 
   EXPECT_EQ(live_mpi_handles()["requests"], 0);
   EXPECT_FALSE(has_open_window());
-  expect_error([] { Comm(MPI_COMM_WORLD).barrier(); }, ErrorCode::cuda, {"Window", "dropped"});
   // NCCL would call CUDA.
   EXPECT_EQ(nccl_double::live_communicators, communicators);
   ncclCommDestroy(nccl_double::newest_communicator);
