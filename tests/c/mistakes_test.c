@@ -116,7 +116,7 @@ static bool try_one(void) {
     make_part(0, views, count);
   } else {
     const int64_t last = array_length - views * count;
-    make_slice(&parts[0], one_in(3) ? between(0, 3 * count * views) : last, views * count, 1);
+    make_slice(&parts[0], one_in(3) ? between(0, 2 * count * views) : last, views * count, 1);
   }
   bool has_bad_index = parts[0].has_bad_index;
   for (int number = 1; number <= views; ++number) {
