@@ -8,25 +8,19 @@ namespace dtpack {
 
 struct Batch::State : detail::PreparedViews {
   using PreparedViews::PreparedViews;
+
+  /// Asking at each call would add a tenth to a small batch's time.
+  bool all_memory_is_host = device::all_memory_is_host();
 };
 
 namespace detail {
 
 struct BatchAccess {
   static const PreparedViews& views(const Batch& batch) { return *batch.state_; }
+  static bool all_memory_is_host(const Batch& batch) { return batch.state_->all_memory_is_host; }
 };
 
 namespace {
-
-[[gnu::noinline]] void require_pointers(std::string_view call, const PreparedViews& prepared,
-                                        std::span<const void* const> pointers) {
-  require_same_length(call, "the batch", prepared.views.size(), "the list of pointers",
-                      pointers.size());
-  for (std::size_t i = 0; i < pointers.size(); ++i) {
-    if (pointers[i] == nullptr)
-      require_addressable(call, ViewAccess::rebase(prepared.views[i], nullptr));
-  }
-}
 
 void require_same_memory(std::string_view call, const View& layout, std::size_t index,
                          const void* pointer) {
@@ -46,8 +40,8 @@ void require_same_memory(std::string_view call, const View& layout, std::size_t 
 }
 
 /// Asking CUDA about each pointer would cost what a batch saves, so only checked mode does.
-[[gnu::noinline]] void require_same_memories(std::string_view call, const PreparedViews& prepared,
-                                             std::span<const void* const> pointers, bool checked) {
+void require_same_memories(std::string_view call, const PreparedViews& prepared,
+                           std::span<const void* const> pointers, bool checked) {
   const auto require = [&](std::size_t i) {
     require_same_memory(call, prepared.views[i], i, pointers[i]);
   };
@@ -58,13 +52,27 @@ void require_same_memory(std::string_view call, const View& layout, std::size_t 
   }
 }
 
+[[gnu::noinline]] void require_pointers(std::string_view call, const PreparedViews& prepared,
+                                        std::span<const void* const> pointers,
+                                        const MoveOptions& options) {
+  require_same_length(call, "the batch", prepared.views.size(), "the list of pointers",
+                      pointers.size());
+  for (std::size_t i = 0; i < pointers.size(); ++i) {
+    if (pointers[i] == nullptr)
+      require_addressable(call, ViewAccess::rebase(prepared.views[i], nullptr));
+  }
+  if (!device::all_memory_is_host())
+    require_same_memories(call, prepared, pointers, options.checked);
+}
+
 ViewList at_pointers(std::string_view call, const Batch& batch,
-                     std::span<const void* const> pointers, bool checked) {
+                     std::span<const void* const> pointers, const MoveOptions& options) {
   const PreparedViews& prepared = BatchAccess::views(batch);
-  bool are_usual = pointers.size() == prepared.views.size();
+  bool are_usual =
+      pointers.size() == prepared.views.size() && BatchAccess::all_memory_is_host(batch);
   for (const void* pointer : pointers) are_usual = are_usual && pointer != nullptr;
-  if (!are_usual) require_pointers(call, prepared, pointers);
-  if (!device::all_memory_is_host()) require_same_memories(call, prepared, pointers, checked);
+  if (!are_usual) [[unlikely]]
+    require_pointers(call, prepared, pointers, options);
   return ViewList(prepared, pointers);
 }
 
@@ -127,15 +135,14 @@ std::int64_t Batch::size() const noexcept { return state_->bytes; }
 
 [[gnu::flatten]] std::int64_t pack(const Batch& layouts, std::span<const void* const> sources,
                                    const View& packed, const MoveOptions& options) {
-  const detail::ViewList views = detail::at_pointers("pack", layouts, sources, options.checked);
+  const detail::ViewList views = detail::at_pointers("pack", layouts, sources, options);
   return detail::move_batch<detail::Direction::pack>(views, packed, options);
 }
 
 [[gnu::flatten]] std::int64_t unpack(const View& packed, const Batch& layouts,
                                      std::span<void* const> destinations,
                                      const MoveOptions& options) {
-  const detail::ViewList views =
-      detail::at_pointers("unpack", layouts, destinations, options.checked);
+  const detail::ViewList views = detail::at_pointers("unpack", layouts, destinations, options);
   return detail::move_batch<detail::Direction::unpack>(views, packed, options);
 }
 
