@@ -78,7 +78,7 @@ struct Message {
 struct CollectiveOptions {
   Stream stream{};
   /// Also checks indices on a GPU, and makes the ranks agree first where they otherwise do not:
-  /// over NCCL, and with `agree` off. All ranks must set it alike, as with `DTPACK_CHECK=1`.
+  /// over NCCL, and with `agree` off. There all ranks must set it alike.
   bool checked = false;
 };
 
@@ -88,7 +88,7 @@ struct ReduceOptions {
   std::optional<Type> wire_type{};
   bool checked = false;
   /// Keeps to dtpack's own algorithms, in which the order of the terms depends only on the number
-  /// of ranks. Over MPI that is always so. All ranks must set it alike.
+  /// of ranks. Over MPI that is always so. Over NCCL the ranks compare it, as they do the op.
   bool reproducible = false;
 };
 
@@ -152,7 +152,7 @@ class [[nodiscard]] Request {
 struct CommOptions {
   /// Whether MPI may be given device memory. Unset, `mpi_is_cuda_aware()` decides.
   std::optional<bool> cuda_aware{};
-  /// Whether the ranks compare their arguments to each collective. All ranks must set it alike.
+  /// Whether the ranks compare their arguments to each collective. Ranks that differ in it throw.
   /// Without it, ranks that disagree may hang or overrun a buffer, as in MPI and NCCL themselves.
   bool agree = true;
   /// Starts a thread that moves this Comm's host transfers on while the caller computes. It needs

@@ -308,6 +308,9 @@ void drop_in_flight(const Comm& comm, RequestOrExchange work, Arrays arrays,
     static_cast<void>(has_ended(one));
     return let_go(one);
   }
+  if (auto* const request = std::get_if<Request>(&one.work)) detail::CommAccess::disown(*request);
+  if (auto* const exchange = std::get_if<Exchange>(&one.work))
+    detail::ExchangeAccess::disown(*exchange);
   const AdoptionKey key = options.receive ? AdoptionKey{identity(comm), *options.receive}
                                           : AdoptionKey{.receive = {.serial = next_serial()}};
   dropped().adopted.emplace(key, std::move(one));

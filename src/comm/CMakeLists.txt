@@ -35,6 +35,8 @@ dtpack_add_comm_objects(comm
   schedule/schedule.cpp
   signature_hash.cpp
   tags.cpp
+  view_tree.cpp
+  views_in_use.cpp
 )
 get_target_property(sources dtpack_comm_objects SOURCES)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP comm)

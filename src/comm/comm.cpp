@@ -16,12 +16,17 @@ void require_receivable(std::string_view call, const View& destination) {
   detail::require_indices_unwritten(call, {&destination, 1}, {&destination, 1});
 }
 
-void require_receivable(std::string_view call, Views destinations) {
-  if (destinations.size() == 1) return require_receivable(call, destinations[0]);
+/// Says whether run-time indices may make two of them share bytes.
+bool require_receivable(std::string_view call, Views destinations) {
+  if (destinations.size() == 1) return require_receivable(call, destinations[0]), false;
   for (const View& view : destinations) detail::require_destination(call, view);
-  detail::require_separate_destinations(call, destinations);
+  const bool may_overlap = detail::require_separate_destinations(call, destinations);
   detail::require_indices_unwritten(call, destinations, destinations);
+  return may_overlap;
 }
+
+/// The views that a transfer with `peer` touches.
+Views touched(Views views, int peer) { return peer != no_peer ? views : Views(); }
 
 }  // namespace
 
@@ -33,6 +38,7 @@ void Comm::send(const View& source, int peer, const MessageOptions& options) con
 }
 
 void Comm::send(Views bucket, int peer, const MessageOptions& options) const {
+  require_unused(*state_, "send", touched(bucket, peer), {});
   state_->messenger("send").send(*state_, bucket, peer, options);
 }
 
@@ -42,6 +48,7 @@ Status Comm::recv(const View& destination, int peer, const MessageOptions& optio
 
 Status Comm::recv(Views bucket, int peer, const MessageOptions& options) const {
   require_receivable("recv", bucket);
+  require_unused(*state_, "recv", {}, touched(bucket, peer));
   return state_->messenger("recv").recv(*state_, bucket, peer, options);
 }
 
@@ -50,6 +57,7 @@ Request Comm::isend(const View& source, int peer, const MessageOptions& options)
 }
 
 Request Comm::isend(Views bucket, int peer, const MessageOptions& options) const {
+  require_unused(*state_, "isend", touched(bucket, peer), {});
   return CommAccess::request(state_->messenger("isend").isend(*state_, bucket, peer, options));
 }
 
@@ -59,6 +67,7 @@ Request Comm::irecv(const View& destination, int peer, const MessageOptions& opt
 
 Request Comm::irecv(Views bucket, int peer, const MessageOptions& options) const {
   require_receivable("irecv", bucket);
+  require_unused(*state_, "irecv", {}, touched(bucket, peer));
   return CommAccess::request(state_->messenger("irecv").irecv(*state_, bucket, peer, options));
 }
 
@@ -85,6 +94,7 @@ Status Comm::sendrecv(const View& source, int to, const View& destination, int f
   const bool reads_first = to != no_peer && from != no_peer &&
                            (detail::is_same_view(source, destination) ||
                             detail::require_disjoint("sendrecv", source, destination));
+  require_unused(*state_, "sendrecv", touched({&source, 1}, to), touched({&destination, 1}, from));
   return state_->messenger("sendrecv")
       .sendrecv(*state_, source, to, destination, from, reads_first, options);
 }
@@ -99,11 +109,15 @@ std::vector<Status> Comm::group(List<Message> sends, List<Message> receives,
     return views;
   };
   const std::vector<View> destinations = views_of(receives);
-  require_receivable("group", Views(destinations));
+  const bool may_overlap = require_receivable("group", Views(destinations));
   const std::vector<View> sources = views_of(sends);
   const bool reads_first = detail::require_sources_unwritten("group", sources, destinations) ||
                            detail::holds_indices(sources, destinations);
-  return state_->messenger("group").group(*state_, sends, receives, reads_first, options);
+  require_unused(*state_, "group", sources, destinations);
+  // Staged receives are unpacked in their order, whereas one in place lands at any time.
+  MessageOptions in_order = options;
+  if (may_overlap && options.route == Route::automatic) in_order.route = Route::packed;
+  return state_->messenger("group").group(*state_, sends, receives, reads_first, in_order);
 }
 
 void Comm::abort() const { state_->abort(); }

@@ -94,6 +94,8 @@ struct CommAccess {
   [[nodiscard]] static const Operation* operation(const Request& request) {
     return request.operation_.get();
   }
+  /// For a request that only polls will end: its views are then free as soon as it is over.
+  static void disown(Request& request) noexcept;
   /// Ends a request as an exception would: without waiting for a peer. Its `wait` throws `aborted`.
   static void abandon(Request& request) noexcept;
 };

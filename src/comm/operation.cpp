@@ -1,5 +1,6 @@
 #include "comm/operation.hpp"
 
+#include <algorithm>
 #include <shared_mutex>
 #include <utility>
 
@@ -108,20 +109,27 @@ class InFlight {
   }
 
   void free_abandoned(const CommState& comm) noexcept {
-    for (std::int64_t left = abandoned.size; left > 0; --left) {
+    std::int64_t misses = 0;
+    for (std::int64_t left = abandoned.size; left > 0 && misses < tuning::most_abandoned_misses;
+         --left) {
       std::unique_lock lock(mutex_);
       if (abandoned.head == nullptr) return;
       Operation* const operation = std::exchange(abandoned.head, abandoned.head->next_);
       if (!share_a_library(comm, operation->comm())) continue;
       unlink(abandoned, *operation);
       lock.unlock();
-      destroy_when_sent(operation);
+      if (!destroy_when_sent(operation)) ++misses;
     }
   }
 
-  void destroy_when_sent(Operation* operation) noexcept {
-    if (operation->is_abandoned_ && operation->is_sending()) return add(abandoned, *operation);
+  /// Says whether that is now.
+  bool destroy_when_sent(Operation* operation) noexcept {
+    if (operation->is_abandoned_ && operation->is_sending()) {
+      add(abandoned, *operation);
+      return false;
+    }
     delete operation;
+    return true;
   }
 
   Ring messages;
@@ -163,8 +171,10 @@ Operation::Operation(CommState& comm, std::string_view call, Kind kind, bool on_
     : comm_(comm.shared_from_this()), call_(call), kind_(kind), on_gpu_(on_gpu) {}
 
 void Operation::enlist() noexcept {
-  // A stream needs nobody to drive it.
-  if (is_over() || comm_->stream_library() != nullptr) return;
+  // A stream needs nobody to drive it, and orders the work on its views.
+  if (is_abandoned_ || comm_->stream_library() != nullptr) return;
+  views_in_use_.hold();
+  if (is_over()) return;
   is_shared_ = true;
   thread_ = std::this_thread::get_id();
   InFlight& in_flight = InFlight::instance();
@@ -173,9 +183,17 @@ void Operation::enlist() noexcept {
 }
 
 void Operation::delist() noexcept {
-  if (!std::exchange(is_shared_, false)) return;
-  InFlight::instance().remove(*this);
-  const std::lock_guard wait_for_a_driver(mutex_);
+  if (std::exchange(is_shared_, false)) {
+    InFlight::instance().remove(*this);
+    const std::lock_guard wait_for_a_driver(mutex_);
+  }
+  views_in_use_.release();
+}
+
+void Operation::disown() noexcept {
+  const auto lock = lock_if_shared();
+  is_disowned_ = true;
+  if (is_over()) views_in_use_.release();
 }
 
 std::unique_lock<std::mutex> Operation::lock_if_shared() {
@@ -186,6 +204,7 @@ void Operation::poll_once() noexcept {
   try {
     comm_->require_usable(call_);
     status_ = poll();
+    if (is_disowned_ && status_) views_in_use_.release();
   } catch (...) {
     end_with(std::current_exception());
   }
@@ -195,6 +214,7 @@ void Operation::end_with(std::exception_ptr cause) noexcept {
   failure_ = std::move(cause);
   is_abandoned_ = true;
   abandon();
+  views_in_use_.release();
 }
 
 bool Operation::advance() {
@@ -309,6 +329,17 @@ bool may_block_in_library(const CommState& comm) noexcept {
 
 void drive_in_flight(const CommState& comm) noexcept { InFlight::instance().drive(comm); }
 
+void require_unused(const CommState& comm, const ViewsInUse& views) {
+  if (!views.meets_held()) return;
+  // The holder may be disowned, and lack only a poll to be over.
+  InFlight& in_flight = InFlight::instance();
+  for (std::int64_t left =
+           std::max(in_flight.messages.size.load(), in_flight.schedules.size.load());
+       left > 0; --left)
+    in_flight.drive(comm);
+  views.require_free();
+}
+
 bool drive_in_background(const CommState& comm) noexcept {
   const std::shared_lock polling(InFlight::instance().background);
   return InFlight::instance().drive_in_background(comm);
@@ -331,6 +362,10 @@ Request CommAccess::request(OperationPtr operation) noexcept {
   if (operation) operation->enlist();
   request.operation_ = std::move(operation);
   return request;
+}
+
+void CommAccess::disown(Request& request) noexcept {
+  if (request.operation_) request.operation_->disown();
 }
 
 void CommAccess::abandon(Request& request) noexcept {

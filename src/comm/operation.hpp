@@ -13,6 +13,7 @@
 #include <string_view>
 #include <thread>
 
+#include "comm/views_in_use.hpp"
 #include "dtpack/comm.hpp"
 
 namespace dtpack::detail {
@@ -35,6 +36,12 @@ class Operation {
 
   /// Lets other waits drive it, and `Comm::abort` find it. It is for one that outlasts its call.
   void enlist() noexcept;
+
+  /// Those that it holds from `enlist` on, until its owner has its outcome or it is abandoned. That
+  /// does not depend on how soon it completes, so a mistake is refused at any size.
+  [[nodiscard]] ViewsInUse& views_in_use() { return views_in_use_; }
+  /// For an owner that will not wait for it. Its views are then free as soon as it is over.
+  void disown() noexcept;
 
   /// It stays so until `wait` or `test` has given its status or its own failure.
   [[nodiscard]] bool is_enlisted() const { return is_shared_; }
@@ -100,6 +107,9 @@ class Operation {
   bool is_failure_known_ = false;                ///< To its owner.
   std::shared_ptr<const void> abandoned_token_;  ///< See `take_abandoned_sends`.
 
+  ViewsInUse views_in_use_;
+  bool is_disowned_ = false;
+
   bool is_shared_ = false;  ///< Its owner has enlisted it, and so must take `mutex_`.
   std::mutex mutex_;
   std::thread::id thread_;
@@ -140,6 +150,16 @@ void wait_until(CommState& comm, std::string_view call, const IsDone& is_done) {
 /// number.
 void drive_in_flight(const CommState& comm) noexcept;
 
+/// Refuses views that share bytes with those of an operation in flight, unless both only read.
+void require_unused(const CommState& comm, const ViewsInUse& views);
+inline void require_unused(const CommState& comm, std::string_view call, Views sources,
+                           Views destinations) {
+  if (ViewsInUse::are_all_free()) return;
+  ViewsInUse views;
+  views.set(call, sources, destinations);
+  require_unused(comm, views);
+}
+
 /// While one lives, this thread's long waits call `check` every few milliseconds. It may throw to
 /// end the wait, as Python does for Ctrl-C. A request then stays in flight, and a blocking call
 /// abandons its work.
@@ -167,7 +187,8 @@ bool drive_in_background(const CommState& comm) noexcept;
 /// Returns when no progress thread is still in a poll that it began before this call.
 void wait_for_background_polls() noexcept;
 
-/// Destroys the abandoned operations whose sends have ended.
+/// Destroys abandoned operations whose sends have ended. Its cost does not grow with the number of
+/// the others, at which it looks in turn.
 void free_abandoned(const CommState& comm) noexcept;
 
 /// A token that expires when the abandoned operations that this thread has dropped, since it last

@@ -1,5 +1,7 @@
 #include "comm/placement.hpp"
 
+#include <algorithm>
+
 #include "base/fail.hpp"
 #include "device/streams.hpp"
 #include "move/check.hpp"
@@ -67,6 +69,12 @@ Placement check_views(const CommState& comm, std::string_view call, Stream strea
   require_indices_unwritten(call, sources, destinations);
   require_indices_unwritten(call, destinations, destinations);
   return placement;
+}
+
+bool may_overlap_through_indices(Views destinations) {
+  const auto has_indices = [](const View& view) { return ViewAccess::selection(view) != nullptr; };
+  return destinations.size() > 1 && std::ranges::any_of(destinations, has_indices) &&
+         overlap_among(destinations) == Overlap::possible;
 }
 
 void require_whole_view(std::string_view call, const View& view) {

@@ -34,6 +34,10 @@ class BackendPlacementFinder {
 [[nodiscard]] Placement check_views(const CommState& comm, std::string_view call, Stream stream,
                                     bool checked, Views sources, Views destinations);
 
+/// For destinations that have passed their checks: whether run-time indices may yet make two of
+/// them share bytes. They are then written in turn, so that the last one wins.
+[[nodiscard]] bool may_overlap_through_indices(Views destinations);
+
 /// Waits for `stream` while it drives what is in flight, and throws if the backend fails meanwhile.
 void wait_for_stream(CommState& comm, std::string_view call, Stream stream);
 

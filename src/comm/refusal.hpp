@@ -20,6 +20,8 @@ namespace dtpack::detail {
 struct ExchangeAccess {
   /// The same in place of `start`. It throws `cause` once the others know.
   [[noreturn]] static void refuse_start(Exchange& exchange, const std::exception_ptr& cause);
+  /// `CommAccess::disown` for the run in flight, which is its last.
+  static void disown(Exchange& exchange) noexcept;
   /// Ends the run in flight without waiting for a peer, as an exception would.
   static void abandon(Exchange& exchange) noexcept;
 };

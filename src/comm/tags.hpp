@@ -29,6 +29,10 @@ class Tags {
   void note_abort() noexcept { ++aborts_; }
   [[nodiscard]] std::uint64_t aborts() const noexcept { return aborts_; }
 
+  /// Whether the ranks have voted in a call with `agree` off, and so shown that all have it off.
+  [[nodiscard]] bool has_compared_options() const noexcept { return has_compared_options_; }
+  void set_compared_options(bool has_compared) noexcept { has_compared_options_ = has_compared; }
+
   /// The odd tag after the latest collective's. It is null if the tags have come full circle and an
   /// Exchange still has that one, so the ranks must compare their answers.
   [[nodiscard]] Lease try_lease(std::string_view call);
@@ -42,6 +46,7 @@ class Tags {
   int pairs_;
   int latest_ = 0;
   std::atomic<bool> is_out_of_step_ = false;
+  std::atomic<bool> has_compared_options_ = false;
   std::atomic<std::uint64_t> aborts_ = 0;
   std::shared_ptr<InUse> in_use_;
 };

@@ -42,6 +42,22 @@ inline constexpr std::int64_t storage_order_min_bytes = 4 << 10;
 /// sends it once or twice, and not once in each round.
 inline constexpr std::int64_t scattered_broadcast_min_bytes = 256 << 10;
 
+/// A call compares its bounds with those of so many operations in flight, one by one. The views of
+/// any more are sorted by address.
+inline constexpr std::int64_t most_unsorted_operations = 8;
+
+/// A view with run-time indices is compared with those in flight by its first slices: so many, and
+/// one more for so many bytes, which keeps the cost a part of the transfer's.
+inline constexpr std::int64_t compared_slices = 16;
+inline constexpr std::int64_t bytes_for_each_compared_slice = 4 << 10;
+
+/// Up to so many of an Exchange's pointers whose regions interleave are compared in pairs, whose
+/// answers are kept. More are compared as one list.
+inline constexpr std::int64_t most_fields_in_pairs = 64;
+
+/// A call stops looking for abandoned operations that have ended after so many that have not.
+inline constexpr std::int64_t most_abandoned_misses = 4;
+
 /// A wait polls what it waits for this many times for each turn that it gives the other operations,
 /// and from the second number on gives them every turn, and yields its core too.
 inline constexpr std::int64_t polls_for_each_drive = 8;

@@ -80,7 +80,9 @@ TEST_F(FaultsWithAPeer, DroppedRequests) {
                                                    const View& source, const View& destination) {
     const Stream stream = trial.stage.stream;
     std::array<Request, 3> requests;
-    trial.step([&] { requests[0] = comm.irecv(destination, mirror, {stream, 1}); });
+    trial.step([&] {
+      requests[0] = comm.irecv(spaced(trial.stage.second() + 20, 4), mirror, {stream, 1});
+    });
     trial.step([&] { requests[1] = comm.irecv(destination, mirror, {stream, 2}); });
     trial.step([&] { requests[2] = comm.isend(source, mirror, {stream, 2}); });
     trial.step([&] { requests = {}; }, Aftermath::lost);

@@ -3,6 +3,7 @@
 #include <deque>
 #include <thread>
 
+#include "dtpack/exchange.hpp"
 #include "fixture.hpp"
 
 namespace dtpack::test {
@@ -191,6 +192,20 @@ TEST_RANKS(Agreement, AListOfShardsHasOtherShapesThanATensorsShards) {
   whole.expect_untouched();
 }
 
+TEST_RANKS(Agreement, ATensorOfABucketHasOneShapeHoweverTheRestIsCut) {
+  DTPACK_SKIP_ON_ONE_RANK();
+  const ReduceOptions options{.stream = stream, .checked = is_nccl()};
+  const Tensor head = make(counted, rank == last ? Shape{4} : Shape{2, 2});
+  const Tensor tail = make(counted, rank == last ? Shape{3, 2} : Shape{2, 3});
+  expect_error([&] { comm.all_reduce({head.view(), tail.view()}, Op::sum, options); },
+               ErrorCode::mismatch, {"from element 4 on", "(2, 3)", "(3, 2)"});
+  head.expect_untouched();
+  tail.expect_untouched();
+  const Tensor same = make(counted, {2, 3}, values_for(Op::sum, counted, 6, rank));
+  comm.all_reduce({head.view(), same.view()}, Op::sum, options);
+  same.expect_holds(reduced_values(Op::sum, counted, 6, ranks));
+}
+
 TEST_RANKS(Agreement, AStackOfTensorsOfAnotherShapeIsRefused) {
   const Tensor source = make(Basic::int32, {2, 3});
   const Tensor stack = make(Basic::int32, {ranks, 3, 2});
@@ -368,8 +383,30 @@ TEST_RANKS(AgreementOverMpi, WithoutItARefusalIsLocalUnlessTheCallIsChecked) {
   checked.expect_untouched();
 }
 
+TEST_RANKS(AgreementOverMpi, RanksThatSetItDifferentlyAllThrowAtEveryCall) {
+  DTPACK_SKIP_ON_ONE_RANK();
+  for (const bool usual : {true, false}) {
+    comm = launcher->new_comm({.agree = rank == last ? !usual : usual});
+    for (const Collective collective : all_collectives) {
+      const Call each = call(collective, {.shape = shapes_for(collective).back()});
+      expect_error([&] { each.run(); }, ErrorCode::mismatch, {"differ in the option agree"});
+      each.expect_untouched();
+    }
+    expect_error([&] { return Exchange(comm, {}, {}); }, ErrorCode::mismatch, {"option agree"});
+  }
+}
+
+TEST_RANKS(AgreementOverMpi, RanksMayDifferInCheckedAndReproducible) {
+  for (const Collective collective : all_collectives) {
+    for (const Shape& shape : shapes_for(collective))
+      check(collective, {.shape = shape, .checked = rank == 0, .reproducible = rank == last});
+  }
+}
+
 TEST_RANKS(AgreementOverMpi, WithoutItAGatherSendsOnlyToTheRoot) {
   comm = launcher->new_comm({.agree = false});
+  // The first call compares the option itself.
+  comm.barrier({.stream = stream});
   launcher->sent_to().clear();
   check(gather, {.shape = shapes_for(gather).back()});
   EXPECT_EQ(launcher->sent_to().size(), rank == 0 ? 0 : 1);
@@ -378,6 +415,7 @@ TEST_RANKS(AgreementOverMpi, WithoutItAGatherSendsOnlyToTheRoot) {
 TEST_RANKS(AgreementOverMpi, WithoutItAShardOfAnotherSizeIsAnErrorWhereItArrives) {
   if (ranks != 2) GTEST_SKIP() << "it is written for 2 ranks";
   comm = launcher->new_comm({.agree = false});
+  comm.barrier({.stream = stream});
   const Tensor source = make(counted, {4});
   const Tensor destination = make(counted, {rank == 0 ? 5 : 3});
   const Shards concat{.sizes = rank == 0 ? Shape{2, 3} : Shape{1, 2}};

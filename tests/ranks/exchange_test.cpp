@@ -1,9 +1,12 @@
 #include "dtpack/exchange.hpp"
 
+#include <algorithm>
 #include <deque>
+#include <numeric>
 #include <stdexcept>
 #include <thread>
 
+#include "comm/tuning.hpp"
 #include "exchanges.hpp"
 #include "halo.hpp"
 #include "model/arithmetic.hpp"
@@ -310,6 +313,77 @@ TEST_RANKS(ExchangesOverMpi, OneRanksRefusedLaterStartIsAnErrorWhereItsDataIsMis
     ring.exchange.wait();
     fresh.expect_holds(ring.arriving);
   }
+}
+
+TEST_RANKS(ExchangesOverMpi, AfterARefusedStartOnlyThatRanksDataIsMissing) {
+  if (ranks < 3) GTEST_SKIP() << "it needs two neighbours";
+  for (const std::int64_t count : {3, 50'000}) {
+    const Buffer source(random_bytes(8 * count, rank), memory);
+    const Buffer earlier(Bytes(16 * count), memory);
+    const Buffer later(Bytes(16 * count), memory);
+    const Type spaced = vector(count, 1, 2, int32);
+    Exchange exchange(comm, {{next, spaced}, {previous, spaced}},
+                      {{previous, spaced}, {next, spaced, 8 * count}},
+                      {.max_scratch_bytes = 64 << 10});
+    exchange.start({source.data()}, {earlier.data()}, {.stream = stream});
+    exchange.wait();
+    Bytes expected = earlier.read();
+    if (rank == last) {
+      expect_error([&] { exchange.start({later.data()}, {.stream = stream}); }, ErrorCode::overlap,
+                   {"sent and received"});
+      expected.assign(16 * count, {});
+    } else {
+      exchange.start({source.data()}, {later.data()}, {.stream = stream});
+      if (previous == last || next == last) {
+        expect_error([&] { exchange.wait(); }, ErrorCode::mismatch, {"refused"});
+        std::fill_n(expected.begin() + (previous == last ? 0 : 8 * count), 8 * count, std::byte{});
+      }
+      exchange.wait();
+    }
+    EXPECT_TRUE(same_bytes(later.read(), expected));
+  }
+}
+
+TEST_RANKS(ExchangesOverMpi, ManyFieldsMayInterleaveButNotOverlap) {
+  constexpr std::int64_t most = detail::tuning::most_fields_in_pairs;
+  // The fields are the columns of a matrix, whose rows 0 and 2 are sent, and 1 and 3 received.
+  for (const std::int64_t count : {most / 2, most / 2 + 1, 10 * most}) {
+    std::vector<int> values(4 * count);
+    std::iota(values.begin(), values.end(), 10'000 * rank);
+    const Buffer matrix(bytes_of(values), memory);
+    const Type two_rows = vector(2, 1, 2 * count, int32);
+    Exchange exchange(comm, {{next, two_rows}}, {{previous, two_rows, 4 * count}},
+                      {.fields = static_cast<int>(count)});
+    std::vector<void*> fields(count);
+    for (std::int64_t i = 0; i < count; ++i) fields[i] = matrix.data() + 4 * i;
+    std::vector<void*> wrong = fields;
+    wrong.back() = fields.front();
+    expect_error([&] { exchange.start(wrong); }, ErrorCode::overlap, {"two destinations"});
+    std::vector<const void*> sources(fields.begin(), fields.end());
+    sources.back() = matrix.data() + 4 * count;
+    expect_error([&] { exchange.start(sources, fields); }, ErrorCode::overlap,
+                 {"sent and received"});
+    exchange.start(fields, {.stream = stream});
+    exchange.wait();
+    for (const std::int64_t row : {0, 2}) {
+      std::iota(values.begin() + (row + 1) * count, values.begin() + (row + 2) * count,
+                10'000 * previous + row * count);
+    }
+    EXPECT_TRUE(same_bytes(matrix.read(), bytes_of(values)));
+  }
+}
+
+TEST_RANKS(ExchangesOverMpi, ARunHoldsItsRegionsUntilItIsWaitedFor) {
+  Ring ring(*this, 100);
+  for (int run = 0; run < 2; ++run) {
+    ring.start();
+    expect_error([&] { comm.all_reduce(ring.source.view(), Op::sum, {.stream = stream}); },
+                 ErrorCode::overlap, {"writes bytes that an earlier Exchange in flight reads"});
+    ring.exchange.wait();
+    ring.destination.expect_holds(ring.arriving);
+  }
+  comm.broadcast(ring.destination.view(), 0, {.stream = stream});
+  ring.destination.expect_holds(random_bytes(400, last));
 }
 
 TEST_RANKS(ExchangesOverMpi, AWaitThatTimesOutLeavesTheRunInFlight) {

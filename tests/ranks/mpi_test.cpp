@@ -13,6 +13,32 @@ namespace {
 
 using Groups = OnRanks;
 
+TEST_P(Groups, WhereIndicesMakeDestinationsMeetTheLastWins) {
+  for (const std::int64_t columns : {3, 20'000}) {
+    const Buffer source(numbers({3, columns}, rank), memory);
+    const Buffer index(bytes_of(std::vector<std::int64_t>{1}), memory);
+    const auto rows = [&](const Buffer& array, std::int64_t first, std::int64_t count) {
+      return tensor(array.data() + 4 * first * columns, int32, {count, columns}, {columns, 1});
+    };
+    for (const bool is_one_message : {false, true}) {
+      const Buffer destination(Bytes(8 * columns), memory);
+      const View whole = rows(destination, 0, 2);
+      const View chosen = indexed(whole, View(index.data(), int64));
+      if (!is_one_message) {
+        comm.group({{rows(source, 0, 1), next}, {rows(source, 1, 2), next}},
+                   {{chosen, previous}, {whole, previous}}, {.stream = stream});
+      } else if (ranks > 1 && rank < 2) {
+        rank == 0 ? comm.send(rows(source, 0, 3), 1, {.stream = stream})
+                  : static_cast<void>(comm.recv({chosen, whole}, 0, {.stream = stream}));
+      }
+      if (stream.given()) comm.synchronize(stream);
+      if (is_one_message && rank != 1) continue;
+      EXPECT_TRUE(same_bytes(destination.read(),
+                             part_of(numbers({3, columns}, previous), {3, columns}, 0, 1, 2)));
+    }
+  }
+}
+
 TEST_P(Groups, PassMessagesAroundARingInBothDirections) {
   const Shape shape{90, 300};
   const Tensor forward = make(counted, shape, numbers(shape, rank));
@@ -125,6 +151,38 @@ TEST_P(CollectivesOverMpi, AGroupTakesATagForEachMessage) {
 }
 
 DTPACK_OVER_MPI(CollectivesOverMpi);
+
+using MessagesInFlight = OnRanks;
+
+TEST_P(MessagesInFlight, KeepLaterCallsFromTheirBytesButNotFromReadingTheirSources) {
+  const MessageOptions options{.stream = stream};
+  const Tensor source = make(counted, {3, 5}, numbers({3, 5}, rank));
+  const Tensor first = make(counted, {3, 5}, {}, 1);
+  const Tensor second = make(counted, {3, 5}, {}, 2);
+  std::array requests{comm.irecv(first.view(), previous, options),
+                      comm.isend(source.view(), next, options),
+                      comm.isend(source.view(), next, options)};
+  const auto expect_refused = [](const char* phrase, const auto& call) {
+    expect_error(call, ErrorCode::overlap, {phrase});
+  };
+  const char* const written = "bytes that an earlier irecv in flight writes";
+  const char* const read = "writes bytes that an earlier isend in flight reads";
+  expect_refused(written, [&] { return comm.irecv(first.view(), previous, options); });
+  expect_refused(written, [&] { return comm.isend(first.view(), next, options); });
+  expect_refused(written, [&] { comm.send(first.view(), next, options); });
+  expect_refused(written, [&] { comm.group({{first.view(), next}}, {}, options); });
+  expect_refused(read, [&] { comm.recv({second.view(), source.view()}, previous, options); });
+  expect_refused(read,
+                 [&] { comm.sendrecv(second.view(), next, source.view(), previous, options); });
+  comm.recv(first.view(), no_peer, options);
+  comm.recv(second.view(), previous, options);
+  for (Request& request : requests) request.wait();
+  first.expect_holds(numbers({3, 5}, previous));
+  second.expect_holds(numbers({3, 5}, previous));
+  comm.sendrecv(first.view(), next, source.view(), previous, options);
+}
+
+DTPACK_OVER_MPI(MessagesInFlight);
 
 using ExchangesBesideMpi = Exchanges;
 

@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <thread>
 
+#include "comm/comm_state.hpp"
+#include "comm/tuning.hpp"
 #include "fixture.hpp"
 
 namespace dtpack::test {
@@ -236,7 +238,63 @@ TEST_RANKS(RequestsOverMpi, AnExceptionPassesOneInFlightWhichThenWritesNothing) 
   check(all_reduce);
 }
 
+TEST_RANKS(RequestsOverMpi, ManyMayInterleaveAndEachHoldsItsOwnBytesUntilItsWait) {
+  for (const std::int64_t count : {detail::tuning::most_unsorted_operations, std::int64_t{100}}) {
+    const Buffer matrix(bytes_of(std::vector(3 * count, 1)), memory);
+    const auto column = [&](std::int64_t i) {
+      return tensor(matrix.data() + 4 * i, int32, {3}, {count});
+    };
+    const ReduceOptions options{.stream = stream};
+    std::vector<Request> requests(count);
+    for (std::int64_t i = 0; i < count; ++i)
+      requests[i * 7 % count] = comm.iall_reduce(column(i * 7 % count), Op::sum, options);
+    for (std::int64_t i = 0; i < count; ++i) {
+      const View element(matrix.data() + 4 * (i % 3 * count + i), int32);
+      expect_error([&] { comm.all_reduce(element, Op::sum, options); }, ErrorCode::overlap,
+                   {"an earlier all_reduce in flight writes"});
+      expect_error([&] { comm.ibroadcast(column(i), 0, {.stream = stream}).wait(); },
+                   ErrorCode::overlap, {"in flight"});
+      requests[i].wait();
+      comm.all_reduce(column(i), Op::sum, options);
+    }
+    EXPECT_EQ(matrix.read(), bytes_of(std::vector(3 * count, ranks * ranks)));
+  }
+}
+
+TEST_RANKS(RequestsOverMpi, ADisownedOneHoldsItsViewsOnlyUntilItIsOver) {
+  DTPACK_SKIP_ON_ONE_RANK();
+  const Buffer data(bytes_of(std::vector{1}), memory);
+  const View view(data.data(), int32);
+  const ReduceOptions options{.stream = stream};
+  Request request = comm.iall_reduce(view, Op::sum, options);
+  detail::CommAccess::disown(request);
+  // Each refusal moves it on.
+  for (bool is_refused = true; is_refused;) {
+    try {
+      comm.all_reduce(view, Op::sum, options);
+      is_refused = false;
+    } catch (const Error& error) {
+      ASSERT_EQ(error.code(), ErrorCode::overlap);
+    }
+  }
+  EXPECT_EQ(data.read(), bytes_of(std::vector{ranks * ranks}));
+}
+
 DTPACK_OVER_MPI(RequestsOverMpi);
+
+using RequestsOverNccl = Requests;
+
+TEST_RANKS(RequestsOverNccl, TheStreamOrdersThoseOnOneArray) {
+  const Buffer data(bytes_of(std::vector{1}), memory);
+  const View view(data.data(), int32);
+  std::array requests{comm.iall_reduce(view, Op::sum, {.stream = stream}),
+                      comm.iall_reduce(view, Op::sum, {.stream = stream})};
+  comm.synchronize(stream);
+  EXPECT_EQ(data.read(), bytes_of(std::vector{ranks * ranks}));
+}
+
+DTPACK_OVER_NCCL(RequestsOverNccl);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(RequestsOverNccl);
 
 using HostRequests = Requests;
 

@@ -46,7 +46,7 @@ struct ShapeHash {
 std::uint64_t hash_call(std::string_view call, const Claim& claim) {
   std::uint64_t hash = std::hash<std::string_view>()(call);
   hash = mix(hash, claim.op ? 2 * static_cast<int>(*claim.op) + (claim.reproducible ? 1 : 0) : -1);
-  hash = mix(hash, claim.root.value_or(-1));
+  hash = mix(hash, 4 * std::int64_t{claim.root.value_or(-1)} + static_cast<int>(claim.voting));
   if (claim.is_sharded) {
     for (const View& shard : claim.data) hash = mix(hash, elements_of(shard));
   }
@@ -103,6 +103,27 @@ Description describe(const Claim& claim) {
           ShortText<96>(shapes)};
 }
 
+/// A tensor of a list. Its form includes its place there.
+struct ListedTensor {
+  std::uint64_t form = 0;
+  std::uint64_t shape = 0;
+  std::int64_t first_element = 0;
+  ShortText<40> text{};
+};
+
+std::vector<ListedTensor> list_tensors(Views views) {
+  std::vector<ListedTensor> tensors;
+  std::int64_t before = 0;
+  for (const View& view : views) {
+    if (const ShapeHash hash(Views(&view, 1)); hash.form != 0) {
+      tensors.push_back(
+          {mix(hash.form, before), hash.shape, before, ShortText<40>(describe_shape(view))});
+    }
+    before += elements_of(view);
+  }
+  return tensors;
+}
+
 std::string describe_call(std::string_view call, const Claim& claim) {
   std::string arguments;
   const auto add = [&](std::string_view text) {
@@ -127,19 +148,23 @@ class Comparison {
       : schedule_(schedule), claim_(claim), refusal_(claim.refusal), all_(schedule.ranks()) {}
 
   void begin() {
+    own_.voting = claim_.voting;
     if (!refusal_) {
       note_failure([&] {
         own_.call_hash = hash_call(schedule_.call(), claim_);
         own_.call = ShortText<128>(describe_call(schedule_.call(), claim_));
         own_.data = describe(claim_);
+        tensors_ = list_tensors(claim_.data);
+        own_.tensors = tensors_.size();
       });
     }
     add_statements([this] {
+      require_same_voting();
       require_same_call();
       require_same_shapes(0);
       require_same_shapes(1);
     });
-    if (claim_.has_parts) schedule_.then([this] { add_parts(); });
+    schedule_.then([this] { claim_.has_parts ? add_parts() : add_tensors(); });
   }
 
  private:
@@ -148,6 +173,8 @@ class Comparison {
     std::uint64_t call_hash = 0;
     ShortText<128> call{};
     Description data{};
+    std::size_t tensors = 0;
+    Claim::Voting voting{};
   };
 
   template <class Work>
@@ -178,6 +205,17 @@ class Comparison {
     });
   }
 
+  void require_same_voting() const {
+    const auto other = std::ranges::find_if(
+        all_, [&](const Statement& one) { return one.voting != all_[0].voting; });
+    if (other == all_.end()) return;
+    if (claim_.tags != nullptr) claim_.tags->set_compared_options(false);
+    const bool is_by_option =
+        other->voting == Claim::Voting::by_option || all_[0].voting == Claim::Voting::by_option;
+    fail(ErrorCode::mismatch, schedule_.call(), ": ranks 0 and ", other - all_.begin(),
+         " differ in ", is_by_option ? "the option agree" : "DTPACK_CHECK, with agree off");
+  }
+
   void require_same_call() const {
     const Statement& first = all_[0];
     const auto other = std::ranges::find_if(
@@ -196,6 +234,40 @@ class Comparison {
       if (!data.differs_in_shape(all_[first].data, which)) continue;
       fail(ErrorCode::mismatch, schedule_.call(), ": rank ", first, " has ",
            all_[first].data.shape_text.get(), ", but rank ", rank, " has ", data.shape_text.get());
+    }
+  }
+
+  /// Ranks that cut a list differently may still have some tensors in the same places.
+  void add_tensors() {
+    const auto is_like_first = [&](const Statement& one) {
+      return one.data.shapes[0].form == all_[0].data.shapes[0].form;
+    };
+    const std::size_t most = std::ranges::max(all_, {}, &Statement::tensors).tensors;
+    if (most < 2 || std::ranges::all_of(all_, is_like_first)) return;
+    note_failure([&] {
+      tensors_.resize(most);
+      all_tensors_.resize(most * all_.size());
+    });
+    add_statements([] {});
+    schedule_.then([this] {
+      add_all_gather_of_records(schedule_, std::as_bytes(std::span(tensors_)),
+                                std::as_writable_bytes(std::span(all_tensors_)));
+      schedule_.then([this] {
+        note_failure([&] { require_same_tensors(); });
+        add_statements([] {});
+      });
+    });
+  }
+
+  void require_same_tensors() const {
+    std::map<std::uint64_t, std::size_t> first_of_form;
+    for (std::size_t i = 0; i < all_tensors_.size(); ++i) {
+      const ListedTensor& tensor = all_tensors_[i];
+      const std::size_t first = first_of_form.emplace(tensor.form, i).first->second;
+      if (tensor.shape == all_tensors_[first].shape) continue;
+      fail(ErrorCode::mismatch, schedule_.call(), ": from element ", tensor.first_element,
+           " on, rank ", first / tensors_.size(), " has shape ", all_tensors_[first].text.get(),
+           ", but rank ", i / tensors_.size(), " has shape ", tensor.text.get());
     }
   }
 
@@ -251,6 +323,8 @@ class Comparison {
   Statement own_;
   std::vector<Statement> all_;
   std::map<int, Link> links_;
+  std::vector<ListedTensor> tensors_;
+  std::vector<ListedTensor> all_tensors_;  ///< Equally many for each rank, padded with zeros.
 };
 
 }  // namespace

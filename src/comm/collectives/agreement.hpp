@@ -34,7 +34,11 @@ struct Claim {
 
   [[nodiscard]] Vote vote(std::string_view call, int rank, int ranks) const;
 
+  /// Which of the Comm's calls this rank votes in.
+  enum class Voting : std::uint8_t { by_option, by_environment, only_if_checked };
+
   // All ranks must have these alike.
+  Voting voting = Voting::by_option;
   std::optional<Op> op;
   std::optional<int> root;
   bool reproducible = false;
@@ -56,6 +60,7 @@ struct Claim {
   /// ranks compare in full, which takes a live peer.
   std::uint64_t aborts = 0;
   std::exception_ptr refusal;  ///< If set, nothing else counts.
+  Tags* tags = nullptr;        ///< If set, they are told when the ranks differ in `voting`.
 };
 
 /// Adds the steps by which the ranks agree, with the vote in the messages of `carrier`. The

@@ -46,6 +46,14 @@ Collective::Collective(CommState& comm, std::string_view call, const CallOptions
   options_.checked = options.checked || checked_by_environment();
   agrees_ =
       options.always_agrees || options_.checked || (comm.options().agree && library() == nullptr);
+  if (library() == nullptr && !comm.options().agree) {
+    claim_.voting =
+        checked_by_environment() ? Claim::Voting::by_environment : Claim::Voting::only_if_checked;
+    claim_.tags = &tags_;
+    // A rank with `agree` on would wait for a vote, or take data for one.
+    votes_only_on_options_ = !agrees_ && !tags_.has_compared_options();
+    agrees_ = agrees_ || votes_only_on_options_;
+  }
   if (library() == nullptr || !options_.checked) return;
   Placement{library()->gpu(), options.stream}.require_no_capture(
       call, "checked mode must wait for the other ranks");
@@ -53,7 +61,9 @@ Collective::Collective(CommState& comm, std::string_view call, const CallOptions
 
 void Collective::take_views(Views& sources, Views& destinations) {
   place(check_views(comm(), call(), options_.stream, options_.checked, sources, destinations));
+  require_unused(comm(), call(), sources, destinations);
   guard_.emplace(placement().gpu.value_or(-1));
+  destinations_may_overlap_ = may_overlap_through_indices(destinations);
   if (library() != nullptr) return;
   for (Views* views : {&sources, &destinations}) {
     // An upload that fails must do so before the agreement.
@@ -65,6 +75,7 @@ void Collective::take_views(Views& sources, Views& destinations) {
     *views = keep(
         with_kept_indices(call(), *views, placement(), make<std::vector<device::QueuedScratch>>()));
   }
+  if (is_async()) views_in_use().set(call(), sources, destinations);
 }
 
 Views Collective::cut(const char* role, const Sharded& data) {
@@ -130,7 +141,7 @@ void Collective::agree_with(SmallReduction& small) {
 
 void Collective::refuse(std::exception_ptr cause) {
   claim_.refusal = std::move(cause);
-  if (!agrees_) {
+  if (!agrees_ || votes_only_on_options_) {
     if (library() != nullptr && comm().options().agree)
       library()->record_refusal(claim_.vote(call(), rank(), ranks()));
     std::rethrow_exception(claim_.refusal);
@@ -138,11 +149,14 @@ void Collective::refuse(std::exception_ptr cause) {
   // What the plan has queued must not outlast the call, and the vote needs no GPU.
   if (placement().gpu && library() == nullptr) quietly([&] { placement().wait(); });
   place({});
+  views_in_use().set(call(), {}, {});
   add_agreement(*this, claim_);
 }
 
 Request Collective::start(std::unique_ptr<Collective, DropOperation> collective) {
   collective->take_tag(collective->tags_);
+  collective->votes_only_on_options_ = false;
+  if (collective->claim_.tags != nullptr) collective->tags_.set_compared_options(true);
   const StreamLibrary* const library = collective->library();
   if (collective->is_async() && library == nullptr) {
     collective->advance();

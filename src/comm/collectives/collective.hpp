@@ -56,6 +56,8 @@ class Collective final : public Schedule {
   /// Finds the placement and checks the views. The lists then last as long as the steps need them,
   /// and so do their run-time indices.
   void take_views(Views& sources, Views& destinations);
+  /// Whether run-time indices may make two of those destinations share bytes.
+  [[nodiscard]] bool destinations_may_overlap() const { return destinations_may_overlap_; }
   /// A list that lasts as long as the schedule.
   [[nodiscard]] Views keep(std::vector<View> views) {
     return make<std::vector<View>>(std::move(views));
@@ -86,7 +88,9 @@ class Collective final : public Schedule {
   [[nodiscard]] const StagedView& stage(Views views, const StagingOptions& options);
   /// The options for an array that the backend takes.
   [[nodiscard]] StagingOptions for_backend(bool must_stage = false) const {
-    return {.memory = staging_memory(placement(), comm()), .must_stage = must_stage};
+    return {.memory = staging_memory(placement(), comm()),
+            .must_stage = must_stage,
+            .in_order = destinations_may_overlap_};
   }
   [[nodiscard]] Array array_of(const StagedView& staged) const {
     return {staged.data(), staged.size(), placement().stream};
@@ -125,10 +129,12 @@ class Collective final : public Schedule {
   CallOptions options_;
   Tags& tags_;
   bool agrees_;
+  bool votes_only_on_options_ = false;  ///< Until it starts, a refusal then stays local.
   Claim claim_{arena()};
   const ShortVote* votes_ = nullptr;
   std::optional<device::DeviceGuard> guard_;  ///< While it is planned.
   bool has_storage_order_ = false;            ///< Whether any rank may have claimed one.
+  bool destinations_may_overlap_ = false;
   std::function<void()> in_own_order_;
 };
 

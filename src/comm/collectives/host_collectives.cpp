@@ -17,23 +17,6 @@ void CommBootstrap::all_gather(std::span<const std::byte> own, std::span<std::by
   });
 }
 
-std::vector<std::int64_t> all_to_all_numbers(CommState& comm, std::string_view call,
-                                             std::span<const std::int64_t> sent) {
-  std::vector<std::int64_t> received;
-  Collective::run_with_agreement(comm, call, [&](Collective& collective) {
-    received.assign(sent.begin(), sent.end());
-    const auto& kept = collective.make<std::vector<std::int64_t>>(received);
-    collective.agree();
-    Round& round = collective.add_round(Round::Contents::records);
-    for (int peer = 0; peer < comm.size(); ++peer) {
-      if (peer == comm.rank()) continue;
-      round.send(peer, &kept[peer], sizeof kept[peer]);
-      round.receive(peer, &received[peer], sizeof received[peer]);
-    }
-  });
-  return received;
-}
-
 void throw_on_all_ranks(Bootstrap& ranks, const std::function<void()>& work) {
   std::exception_ptr failure;
   try {

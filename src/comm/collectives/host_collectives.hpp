@@ -43,10 +43,6 @@ std::vector<Record> all_gather_records(CommState& comm, std::string_view call, c
   return all_gather_records(ranks, own);
 }
 
-/// Sends each rank its number, and returns those that they sent here.
-[[nodiscard]] std::vector<std::int64_t> all_to_all_numbers(CommState& comm, std::string_view call,
-                                                           std::span<const std::int64_t> sent);
-
 /// Runs `work`. If that throws on any rank, all throw: their own error, or the lowest such rank's.
 void throw_on_all_ranks(Bootstrap& ranks, const std::function<void()>& work);
 void throw_on_all_ranks(CommState& comm, std::string_view call, const std::function<void()>& work);

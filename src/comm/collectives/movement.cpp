@@ -1,11 +1,13 @@
 // The collectives that move data without combining it.
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "comm/collectives/hypercube.hpp"
 #include "comm/collectives/plans.hpp"
 #include "move/check.hpp"
 #include "move/fast_path.hpp"
+#include "view/indices.hpp"
 #include "view/overlap.hpp"
 
 namespace dtpack::detail {
@@ -88,17 +90,22 @@ void add_broadcast(Collective& call, const StagedView& staged, int root) {
   if (scatters) add_all_gather(call, blocks, true);
 }
 
+/// Each view's packed bytes in the array that stages them.
+Views parts_of(Collective& call, const StagedView& staged, Views views) {
+  std::vector<View> parts;
+  std::int64_t offset = 0;
+  for (const View& view : views) {
+    parts.push_back(staged.part(offset, view.size()));
+    offset += view.size();
+  }
+  return call.keep(std::move(parts));
+}
+
 /// Packs the sources now, for destinations that may share their bytes. @returns their packed bytes.
 Views packed_copies(Collective& call, Views sources) {
   const StagedView& staged = call.stage(sources, call.for_backend(true));
   staged.pack();
-  std::vector<View> copies;
-  std::int64_t offset = 0;
-  for (const View& source : sources) {
-    copies.push_back(staged.part(offset, source.size()));
-    offset += source.size();
-  }
-  return call.keep(std::move(copies));
+  return parts_of(call, staged, sources);
 }
 
 /// Moves what this rank keeps for itself, while the pipeline's first chunks travel. The two views
@@ -120,6 +127,69 @@ void keep_own(Collective& call, Pipeline& pipeline, const View& source, const Vi
     if (!try_copy(own.source, own.destination, Op::replace, options))
       run(check_copy(own.call.call(), own.source, own.destination, Op::replace, options));
   };
+}
+
+/// Whether an index other than padding comes twice. The CPU reads them, and they are in range.
+bool repeats_an_index(std::string_view call, const View& view) {
+  const View readable =
+      has_dense_indices(*ViewAccess::selection(view)) ? view : with_copied_indices(call, view);
+  const Selection& selection = *ViewAccess::selection(readable);
+  const Table& indices = selection.indices;
+  // A bit for each slice of the array must not take more memory than a copy of the indices would.
+  if (selection.bound / 64 > indices.size()) {
+    std::vector<std::int64_t> sorted;
+    sorted.reserve(indices.size());
+    for (std::int64_t i = 0; i < indices.size(); ++i) {
+      if (indices.entry(i) != selection.skip) sorted.push_back(indices.entry(i));
+    }
+    std::ranges::sort(sorted);
+    return std::ranges::adjacent_find(sorted) != sorted.end();
+  }
+  std::vector<bool> is_named(selection.bound);
+  for (std::int64_t i = 0; i < indices.size(); ++i) {
+    const std::int64_t index = indices.entry(i);
+    if (index == selection.skip) continue;
+    if (is_named[index]) return true;
+    is_named[index] = true;
+  }
+  return false;
+}
+
+/// Whether run-time indices may make two ranks' shards of the destination share bytes.
+bool may_shards_overlap(const Collective& call, const Sharded& destination) {
+  if (destination.shards == nullptr) return call.destinations_may_overlap();
+  const View& whole = destination.views[0];
+  const Selection* const selection = ViewAccess::selection(whole);
+  return selection != nullptr && whole.size() > 0 && !selection->unique &&
+         std::cmp_equal(selection->dimension, destination.shards->dimension) &&
+         (call.placement().gpu || repeats_an_index(call.call(), whole));
+}
+
+StagingOptions in_rank_order(const Collective& call) {
+  StagingOptions options = call.for_backend(true);
+  options.in_order = true;
+  return options;
+}
+
+/// Adds the agreement, and then the steps that make the `sends`, fill the other ranks' shards of
+/// `destination`, and move `own` into this rank's.
+///
+/// Chunks arrive from all ranks in turn, which would mix two shards that share bytes. Such shards
+/// are therefore received whole, and unpacked in the order of the ranks.
+void agree_and_fill(Collective& call, std::vector<PeerData> sends, const View& own,
+                    const Sharded& destination, Views shards) {
+  if (!may_shards_overlap(call, destination)) {
+    call.agree();
+    return keep_own(call, add_pipeline(call, std::move(sends), call.for_other_ranks(shards)), own,
+                    shards[call.rank()]);
+  }
+  const StagedView& whole = call.stage(shards, in_rank_order(call));
+  const Views parts = parts_of(call, whole, shards);
+  StagedView(own, call.placement(), call.for_backend(true))
+      .move(Direction::pack, {0, own.size()}, ViewAccess::lowest_pointer(parts[call.rank()]));
+  call.agree();
+  add_pipeline(call, std::move(sends), call.for_other_ranks(parts));
+  call.then([&whole] { whole.unpack(); });
 }
 
 /// Refuses a `part` that is unlike this rank's `shard`. Unless it is that very shard, this also
@@ -214,14 +284,13 @@ void plan_all_gather(Collective& call, const View& source, Sharded destination) 
     const bool packs_once =
         reads_first || (call.ranks() > 2 && !is_one_array(own[0], call.for_backend().memory));
     const View& sent = packs_once ? packed_copies(call, own)[0] : own[0];
-    call.agree();
-    Pipeline& pipeline = add_pipeline(call, call.for_other_ranks(std::vector(call.ranks(), sent)),
-                                      call.for_other_ranks(shards));
-    if (!is_same_view(own[0], own_shard)) keep_own(call, pipeline, sent, own_shard);
-    return;
+    return agree_and_fill(call, call.for_other_ranks(std::vector(call.ranks(), sent)),
+                          is_same_view(own[0], own_shard) ? own_shard : sent, destination, shards);
   }
 
-  const StagedView& whole = call.stage(shards, call.for_backend(reads_first));
+  const StagedView& whole =
+      call.stage(shards, may_shards_overlap(call, destination) ? in_rank_order(call)
+                                                               : call.for_backend(reads_first));
   Blocks blocks{whole.data(), {0}};
   for (const View& shard : shards) blocks.offsets.push_back(blocks.offsets.back() + shard.size());
   call.agree();
@@ -250,8 +319,7 @@ void plan_gather(Collective& call, const View& source, Sharded destination, int 
                          shards[root], own, destination.views))
     own = packed_copies(call, own);
   claim_parts(call, call.claim().receives, shards);
-  call.agree();
-  keep_own(call, add_pipeline(call, {}, call.for_other_ranks(shards)), own[0], shards[root]);
+  agree_and_fill(call, {}, own[0], destination, shards);
 }
 
 void plan_scatter(Collective& call, Sharded source, const View& destination, int root) {
@@ -290,11 +358,9 @@ void plan_all_to_all(Collective& call, Sharded source, Sharded destination) {
   if (is_in_place ? !swaps
                   : require_sources_unwritten(call.call(), source.views, destination.views))
     sent = packed_copies(call, sent);
-  call.agree();
   std::vector<PeerData> sends = call.for_other_ranks(sent);
   for (PeerData& data : sends) data.route = swaps ? Route::packed : Route::automatic;
-  keep_own(call, add_pipeline(call, std::move(sends), call.for_other_ranks(received)), sent[rank],
-           received[rank]);
+  agree_and_fill(call, std::move(sends), sent[rank], destination, received);
 }
 
 }  // namespace dtpack::detail

@@ -46,6 +46,7 @@ class Reducer {
     };
     StagingOptions options{memory, std::max<std::int64_t>(info(reduction_.wire).alignment, 1),
                            must_stage};
+    options.in_order = call_.destinations_may_overlap();
     if (std::ranges::any_of(views, is_other_type))
       options.operation = {.converts = true, .other_type = reduction_.wire};
     return options;
@@ -190,10 +191,23 @@ class Reducer {
   Reduction reduction_;
 };
 
+/// A padding slot travels as zeros, and the other ranks may have data there.
+void require_neutral_padding(std::string_view call, Views terms, Op op) {
+  if (op == Op::sum) return;
+  for (const View& view : terms) {
+    const Selection* const selection = ViewAccess::selection(view);
+    if (selection == nullptr || !selection->skip) continue;
+    fail(ErrorCode::unsupported, call,
+         ": the indices have skip, but padding travels as zeros, which ", name(op),
+         " would take for data");
+  }
+}
+
 Reduction claim_reduction(Collective& call, Views typed, Views data, Op op,
                           const ReduceOptions& options) {
   const Reduction reduction =
       Reduction::of(call.call(), typed, op, options.wire_type, call.placement().gpu.has_value());
+  require_neutral_padding(call.call(), typed, op);
   Claim& claim = call.claim();
   claim.op = op;
   claim.reproducible = options.reproducible && call.library() != nullptr;

@@ -64,6 +64,7 @@ class Exchange::State {
     detail::Placement placement;
     try {
       placement = take_fields(sources, destinations, stream);
+      require_unused(comm_, schedule_->views_in_use());
       if (must_vote_ || has_other_steps_) list_steps();
     } catch (...) {
       refuse(std::current_exception());
@@ -133,6 +134,8 @@ class Exchange::State {
     }
     std::rethrow_exception(cause);
   }
+
+  void disown() noexcept { schedule_->disown(); }
 
   void abandon() noexcept {
     if (!is_running_ || has_been_queued_) return;
@@ -293,6 +296,7 @@ class Exchange::State {
       own_moves_.push_back(detail::check_copy(call, source, destination, plan_.options.op,
                                               {.stream = placement.kernels().value_or(Stream())}));
     }
+    list_views();
     schedule_->place(placement);
     pipeline_->arrange(*schedule_);
     sources_.assign(sources.begin(), sources.end());
@@ -313,6 +317,21 @@ class Exchange::State {
                                 to.at(destinations[field], location));
       }
     }
+  }
+
+  void list_views() {
+    const auto list = [](std::vector<View>& all, const std::vector<detail::PeerData>& peers) {
+      all.clear();
+      for (const detail::PeerData& data : peers)
+        all.insert(all.end(), data.views.begin(), data.views.end());
+    };
+    list(read_views_, pipeline_->sends());
+    list(written_views_, pipeline_->receives());
+    for (const auto& [source, destination] : own_views_) {
+      read_views_.push_back(source);
+      written_views_.push_back(destination);
+    }
+    schedule_->views_in_use().set(call, read_views_, written_views_);
   }
 
   static void make_peer_data(std::vector<detail::PeerData>& peers,
@@ -363,6 +382,8 @@ class Exchange::State {
   /// What this rank sends itself, and the moves between those views.
   std::vector<std::pair<View, View>> own_views_;
   std::vector<detail::Move> own_moves_;
+  std::vector<View> read_views_;
+  std::vector<View> written_views_;
 
   bool is_running_ = false;
   bool has_been_queued_ = false;
@@ -403,6 +424,10 @@ void detail::ExchangeAccess::refuse_start(Exchange& exchange, const std::excepti
   Exchange::State& state = require_state("Exchange", exchange.state_);
   state.require_startable();
   state.refuse(cause);
+}
+
+void detail::ExchangeAccess::disown(Exchange& exchange) noexcept {
+  if (exchange.state_) exchange.state_->disown();
 }
 
 void detail::ExchangeAccess::abandon(Exchange& exchange) noexcept {

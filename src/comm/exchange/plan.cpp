@@ -1,7 +1,9 @@
 #include "comm/exchange/plan.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <iterator>
 #include <limits>
 
 #include "base/require.hpp"
@@ -217,33 +219,53 @@ void ExchangePlan::plan_own_moves(const PeerRegions& sent, const PeerRegions& re
 void ExchangePlan::require_apart(std::span<const void* const> sources,
                                  std::span<void* const> destinations) {
   if (inward.empty()) return;
-  const auto bounds = [](const RegionSet& side, const void* field) {
-    return ViewAccess::bounds(side.span_at(field, {.memory = Memory::host}));
-  };
-  for (std::size_t i = 0; i < destinations.size(); ++i) {
-    const AddressRange written = bounds(inward, destinations[i]);
-    const auto distance_to = [&](const void* field) {
-      return reinterpret_cast<std::uintptr_t>(field) -
-             reinterpret_cast<std::uintptr_t>(destinations[i]);
-    };
-    for (const void* source : sources) {
-      if (outward.empty() || !intersects(written, bounds(outward, source))) continue;
-      check_once(safe_from_source_, distance_to(source), [&] {
-        require_sources_unwritten(exchange_call,
-                                  outward.unbound_views_at(somewhere + distance_to(source)),
-                                  inward.unbound_views_at(somewhere));
-      });
+  std::vector<Field> fields;
+  fields.reserve(sources.size() + destinations.size());
+  const auto add = [&](const RegionSet& side, const auto& pointers, bool is_written) {
+    if (side.empty()) return;
+    const View span = side.span_at(pointers[0], {.memory = Memory::host});
+    for (const void* pointer : pointers) {
+      fields.push_back({reinterpret_cast<std::uintptr_t>(pointer),
+                        ViewAccess::bounds_at(span, pointer), is_written});
     }
-    for (const void* other : destinations.first(i)) {
-      if (options.op != Op::replace || !intersects(written, bounds(inward, other))) continue;
-      check_once(safe_between_destinations_, distance_to(other), [&] {
-        std::vector<View> both = inward.unbound_views_at(somewhere);
-        for (View& view : inward.unbound_views_at(somewhere + distance_to(other)))
-          both.push_back(std::move(view));
-        require_separate_destinations(exchange_call, both);
-      });
+  };
+  add(outward, sources, false);
+  add(inward, destinations, true);
+  std::ranges::sort(fields, {}, [](const Field& field) { return field.bounds.begin; });
+  for (std::size_t first = 0, next = 0; first < fields.size(); first = next) {
+    std::uintptr_t end = fields[next++].bounds.end;
+    for (; next < fields.size() && fields[next].bounds.begin < end; ++next)
+      end = std::max(end, fields[next].bounds.end);
+    const std::span<const Field> group = std::span(fields).subspan(first, next - first);
+    std::ssize(group) <= tuning::most_fields_in_pairs ? require_pairs_apart(group)
+                                                      : require_all_apart(group);
+  }
+}
+
+void ExchangePlan::require_pairs_apart(std::span<const Field> fields) {
+  for (const Field& written : fields) {
+    if (!written.is_written) continue;
+    for (const Field& other : fields) {
+      if (other.is_written && (options.op != Op::replace || &other >= &written)) continue;
+      if (!intersects(written.bounds, other.bounds)) continue;
+      const std::uintptr_t distance = other.address - written.address;
+      check_once(other.is_written ? safe_between_destinations_ : safe_from_source_, distance,
+                 [&] { require_all_apart(std::array{written, other}); });
     }
   }
+}
+
+void ExchangePlan::require_all_apart(std::span<const Field> fields) const {
+  std::vector<View> read;
+  std::vector<View> written;
+  for (const Field& field : fields) {
+    std::ranges::move((field.is_written ? inward : outward).unbound_views_at(field.address),
+                      std::back_inserter(field.is_written ? written : read));
+  }
+  if (!read.empty()) require_sources_unwritten(exchange_call, read, written);
+  // Set-up has compared the regions within one field.
+  if (options.op == Op::replace && std::ranges::count(fields, true, &Field::is_written) > 1)
+    require_separate_destinations(exchange_call, written);
 }
 
 }  // namespace dtpack::detail

@@ -57,6 +57,15 @@ class ExchangePlan {
     PeerProposal theirs;
   };
 
+  /// A source or a destination of a run.
+  struct Field {
+    std::uintptr_t address;
+    AddressRange bounds;  ///< Of all its regions.
+    bool is_written;
+  };
+
+  void require_pairs_apart(std::span<const Field> fields);
+  void require_all_apart(std::span<const Field> fields) const;
   void plan_set_up(Collective& set_up, List<Region> sent, List<Region> received);
   void check_own_side(const CommState& comm);
   [[nodiscard]] ChunkProposal propose(const CommState& comm, const PeerRegions& regions,

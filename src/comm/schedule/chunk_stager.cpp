@@ -72,6 +72,7 @@ bool ChunkStager::suits_one_launch() const {
 void ChunkStager::begin(std::byte* scratch, Stream stream) {
   scratch_ = scratch;
   is_together_moved_ = false;
+  leaves_any_out_ = false;
   if (together_) together_->set_stream(stream);
   for (Progress& progress : progress_) {
     if (progress.staged) progress.staged->set_stream(stream);
@@ -98,6 +99,13 @@ std::span<const Chunk> ChunkStager::next_chunks(int slot) {
   return chunks;
 }
 
+void ChunkStager::leave_out(int peer) {
+  leaves_any_out_ = true;
+  for (std::size_t i = 0; i < peers.size(); ++i) {
+    if (peers[i].peer == peer) progress_[i].moved = peers[i].chunking.bytes;
+  }
+}
+
 void ChunkStager::unpack_next(int slot) { move_next(slot); }
 
 Chunk ChunkStager::chunk_in_place(const PeerData& data, ByteRange chunk) {
@@ -113,7 +121,7 @@ Chunk ChunkStager::chunk_in_place(const PeerData& data, ByteRange chunk) {
 }
 
 void ChunkStager::move_next(int slot) {
-  if (together_) {
+  if (together_ && !leaves_any_out_) {
     if (std::exchange(is_together_moved_, true)) return;
     return together_->move(direction_, {0, together_->size()}, scratch_ + together_offset_);
   }

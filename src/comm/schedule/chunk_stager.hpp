@@ -32,6 +32,8 @@ class ChunkStager {
   std::span<const Chunk> next_chunks(int slot);
   /// Those of a round that `next_chunks` has given, until its slot is used again.
   [[nodiscard]] std::span<const Chunk> chunks_in(int slot) const { return chunks_[slot]; }
+  /// Unpacks nothing more from `peer` in this run.
+  void leave_out(int peer);
   /// Puts the oldest round that has arrived in its place.
   void unpack_next(int slot);
 
@@ -55,6 +57,7 @@ class ChunkStager {
   std::optional<StagedView> together_;
   std::int64_t together_offset_ = 0;
   bool is_together_moved_ = false;
+  bool leaves_any_out_ = false;
 
   std::byte* scratch_ = nullptr;
   std::array<std::vector<Chunk>, tuning::depth> chunks_;

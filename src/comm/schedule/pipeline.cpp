@@ -42,7 +42,7 @@ bool Pipeline::advance(Schedule& schedule) {
     const int slot = slot_of(completed_);
     if (!channel.complete(slot)) return false;
     look_at_sizes(schedule, slot);
-    if (!refusing_peer_) inward_.unpack_next(slot);
+    inward_.unpack_next(slot);
     ++completed_;
     if (posted_ < rounds_) post_next(channel);
   }
@@ -65,8 +65,9 @@ void Pipeline::look_at_sizes(Schedule& schedule, int slot) {
     const std::int64_t bytes = schedule.channel().received_bytes(slot, i);
     if (bytes > 0) {
       require_size(schedule.call(), expected[i], bytes);
-    } else if (!refusing_peer_) {
-      refusing_peer_ = expected[i].peer;
+    } else {
+      inward_.leave_out(expected[i].peer);
+      refusing_peer_ = refusing_peer_.value_or(expected[i].peer);
     }
   }
 }

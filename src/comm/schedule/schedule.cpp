@@ -65,7 +65,9 @@ std::optional<Stream> Schedule::releasing_stream() const {
 
 std::byte* Schedule::scratch(std::int64_t bytes, Memory memory) {
   const device::DeviceGuard guard = placement_.enter();
-  return make<device::QueuedScratch>(bytes, memory, releasing_stream()).data();
+  auto& block = make<std::optional<device::QueuedScratch>>();
+  scratch_.push_back(&block);
+  return block.emplace(bytes, memory, releasing_stream()).data();
 }
 
 void Schedule::add(Step& step) {
@@ -141,6 +143,10 @@ std::optional<Status> Schedule::poll() {
     chunks_.reset();
   } else if (placement_.gpu && !device::is_idle(placement_.stream)) {
     return std::nullopt;
+  } else if (tags_ != nullptr) {
+    // A collective runs once, and its owner may not come to wait for it for a long time.
+    chunks_.reset();
+    for (std::optional<device::QueuedScratch>* block : scratch_) block->reset();
   }
   return Status();
 }

@@ -193,6 +193,7 @@ class Schedule : public Operation {
   /// Enough for most small calls, whose time would otherwise go on the heap.
   std::array<std::byte, 2048> own_bytes_;
   std::pmr::monotonic_buffer_resource arena_{own_bytes_.data(), own_bytes_.size()};
+  std::pmr::vector<std::optional<device::QueuedScratch>*> scratch_{&arena_};
 };
 
 template <class Kind = Schedule, class... Arguments>

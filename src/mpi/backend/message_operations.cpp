@@ -16,6 +16,10 @@ SingleMessage::SingleMessage(detail::CommState& comm, std::string_view call, Mod
       transfer_(call, direction, mode == Mode::request ? keep(views) : views, envelope, options,
                 cuda_aware) {
   set_on_gpu(transfer_.payload().has_stream());
+  if (mode == Mode::blocking) return;
+  const Views kept = only_view_ ? Views(&*only_view_, 1) : Views(views_);
+  const bool sends = direction == Direction::send;
+  views_in_use().set(call, sends ? kept : Views(), sends ? Views() : kept);
 }
 
 void SingleMessage::start() {

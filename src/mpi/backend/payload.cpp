@@ -8,6 +8,7 @@
 #include "device/streams.hpp"
 #include "move/check.hpp"
 #include "mpi/backend/routing.hpp"
+#include "view/overlap.hpp"
 
 namespace dtpack::mpi {
 
@@ -88,8 +89,12 @@ void Payload::stage(Memory memory) {
       if (view.size() > 0)
         static_cast<void>(detail::plan_of(detail::node_of(ViewAccess::element(view))));
     }
-    staged_.emplace(views_, placement_,
-                    detail::StagingOptions{.memory = memory, .must_stage = true});
+    // One launch would write in any order the views that run-time indices make meet.
+    const bool in_order = placement_.gpu && direction_ == Direction::receive &&
+                          detail::overlap_among(views_) == detail::Overlap::possible;
+    staged_.emplace(
+        views_, placement_,
+        detail::StagingOptions{.memory = memory, .must_stage = true, .in_order = in_order});
   }
   is_on_device_ = memory == Memory::device;
   if (memory == Memory::host && size() <= small_message_bytes) {

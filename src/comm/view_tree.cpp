@@ -1,0 +1,126 @@
+#include "comm/view_tree.hpp"
+
+#include <cstdlib>
+#include <utility>
+#include <vector>
+
+#include "base/quietly.hpp"
+#include "comm/signature_hash.hpp"
+#include "view/overlap.hpp"
+
+namespace dtpack::detail {
+namespace {
+
+using TreeNode = ViewTree::Node;
+
+std::uintptr_t number_of(const TreeNode* node) { return reinterpret_cast<std::uintptr_t>(node); }
+
+bool precedes(const TreeNode& a, const TreeNode& b) {
+  return std::pair(a.own.bounds.begin, number_of(&a)) <
+         std::pair(b.own.bounds.begin, number_of(&b));
+}
+
+TreeNode* updated(TreeNode* node) {
+  node->subtree = node->own;
+  for (const TreeNode* child : {node->left, node->right}) {
+    if (child != nullptr) node->subtree.include(child->subtree);
+  }
+  return node;
+}
+
+std::pair<TreeNode*, TreeNode*> split_at(TreeNode* top, const TreeNode& key) {
+  if (top == nullptr) return {};
+  if (precedes(*top, key)) {
+    const auto [before, after] = split_at(top->right, key);
+    top->right = before;
+    return {updated(top), after};
+  }
+  const auto [before, after] = split_at(top->left, key);
+  top->left = after;
+  return {before, updated(top)};
+}
+
+/// A hash of a node's address serves as its random priority.
+TreeNode* join(TreeNode* before, TreeNode* after) {
+  if (before == nullptr || after == nullptr) return before != nullptr ? before : after;
+  if (mix(0, number_of(before)) > mix(0, number_of(after))) {
+    before->right = join(before->right, after);
+    return updated(before);
+  }
+  after->left = join(before, after->left);
+  return updated(after);
+}
+
+TreeNode* without(TreeNode* top, const TreeNode& node) {
+  if (top == &node) return join(top->left, top->right);
+  TreeNode*& child = precedes(node, *top) ? top->left : top->right;
+  child = without(child, node);
+  return updated(top);
+}
+
+const TreeNode* find_under(const TreeNode* top, const View& view, const BoundingBox& box) {
+  if (top == nullptr || !top->subtree.meets(box)) return nullptr;
+  if (top->own.meets(box)) {
+    // Layouts that are too large to compare are not known to overlap.
+    bool shares_bytes = false;
+    quietly([&] { shares_bytes = overlap(top->part.view(), view) == Overlap::certain; });
+    if (shares_bytes) return top;
+  }
+  const TreeNode* const found = find_under(top->left, view, box);
+  return found != nullptr ? found : find_under(top->right, view, box);
+}
+
+}  // namespace
+
+BoundingBox::BoundingBox(const View& view) : bounds(ViewAccess::bounds(view)) {
+  if (ViewAccess::known_dense(view)) return;
+  const ViewLayout layout(view);
+  const auto step_of = [](const Axis& axis) {
+    return static_cast<std::uintptr_t>(std::abs(axis.stride_bytes));
+  };
+  std::uintptr_t row = 0;
+  for (const Axis& axis : layout.nest().axes) row = std::max(row, step_of(axis));
+  if (row == 0) return;
+  std::uintptr_t width = bounds.end - bounds.begin;
+  for (const Axis& axis : layout.nest().axes)
+    width -= step_of(axis) == row ? (axis.count - 1) * row : 0;
+  if (width >= row) return;
+  row_bytes = row;
+  in_row = {bounds.begin % row, bounds.begin % row + width};
+}
+
+void BoundingBox::include(const BoundingBox& other) {
+  bounds = hull_of(bounds, other.bounds);
+  in_row = hull_of(in_row, other.in_row);
+  if (row_bytes != other.row_bytes) row_bytes = 0;
+}
+
+bool BoundingBox::meets(const BoundingBox& other) const {
+  if (!intersects(bounds, other.bounds)) return false;
+  return row_bytes == 0 || row_bytes != other.row_bytes || intersects(in_row, other.in_row) ||
+         in_row.end > other.in_row.begin + row_bytes || other.in_row.end > in_row.begin + row_bytes;
+}
+
+View ViewPart::view() const {
+  const Selection* const selection = ViewAccess::selection(*whole);
+  if (selection == nullptr) return *whole;
+  const auto all = ViewAccess::dimensions(*whole);
+  std::vector slice(all.begin(), all.end());
+  slice[selection->dimension].count = 1;
+  return ViewAccess::make(
+      ViewAccess::pointer(*whole, index * slice[selection->dimension].stride_bytes),
+      ViewAccess::element(*whole), slice, {.memory = Memory::host});
+}
+
+void ViewTree::insert(Node& node) noexcept {
+  const auto [before, after] = split_at(root_, node);
+  root_ = join(join(before, updated(&node)), after);
+}
+
+void ViewTree::erase(const Node& node) noexcept { root_ = without(root_, node); }
+
+const ViewTree::Node* ViewTree::find(const View& view) const {
+  return root_ != nullptr ? find_under(root_, view, BoundingBox(view)) : nullptr;
+}
+
+}  // namespace dtpack::detail
