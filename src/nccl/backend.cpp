@@ -79,13 +79,12 @@ class NcclBackend final : public Backend, private detail::StreamLibrary {
   explicit NcclBackend(SharedCommunicator communicator)
       : Backend(capabilities_of(*communicator)),
         communicator_(std::move(communicator)),
-        gpu_(gpu_of(*communicator_)),
-        messenger_(make_messenger(*communicator_)) {
+        gpu_(gpu_of(*communicator_)) {
     const device::DeviceGuard guard(gpu_);
     side_.emplace();
     // Loading a kernel may wait for the GPU, which a waiting NCCL kernel would hold for ever.
     prepare(bytes(nullptr, 0, {.memory = Memory::device}));
-    vote_.emplace(link(), size());
+    messenger_ = make_messenger(*communicator_, vote_.emplace(link(), rank(), size()));
   }
 
   [[nodiscard]] detail::Tags& begin_collective(std::string_view call) override {

@@ -7,6 +7,7 @@
 #include "comm/collectives/host_collectives.hpp"
 #include "comm/comm_state.hpp"
 #include "device/runtime.hpp"
+#include "move/placement.hpp"
 #include "nccl/backend.hpp"
 
 namespace dtpack::nccl {
@@ -27,15 +28,17 @@ void require_rank(const Bootstrap& bootstrap) {
        " is not one of its ", bootstrap.size(), " ranks");
 }
 
-/// NCCL would wait for ever for a rank that nobody has. Ranks that differ in `agree` would pair
-/// one's sum of the votes with another's data.
+/// NCCL would wait for ever for a rank that nobody has. Ranks that differ in `agree`, or in checked
+/// mode, would pair one's vote with another's data.
 void compare_ranks(Bootstrap& bootstrap, const CommOptions& options) {
   struct Claim {
     int rank;
     int agree;
+    int checked;
   };
-  const std::vector<Claim> claims =
-      detail::all_gather_records(bootstrap, Claim{bootstrap.rank(), options.agree ? 1 : 0});
+  const std::vector<Claim> claims = detail::all_gather_records(
+      bootstrap,
+      Claim{bootstrap.rank(), options.agree ? 1 : 0, detail::checked_by_environment() ? 1 : 0});
   for (int peer = 0; peer < std::ssize(claims); ++peer) {
     if (claims[peer].rank != peer) {
       fail(ErrorCode::invalid_argument, making_call, ": the bootstrap's all_gather gave rank ",
@@ -43,6 +46,8 @@ void compare_ranks(Bootstrap& bootstrap, const CommOptions& options) {
     }
     if (claims[peer].agree != claims[0].agree)
       fail(ErrorCode::mismatch, making_call, ": ranks 0 and ", peer, " differ in the option agree");
+    if (claims[peer].checked != claims[0].checked)
+      fail(ErrorCode::mismatch, making_call, ": ranks 0 and ", peer, " differ in DTPACK_CHECK");
   }
 }
 

@@ -42,6 +42,7 @@ class Communicator {
   void leave() noexcept { is_left_ = true; }
 
   [[nodiscard]] ncclComm_t get() const { return handle_; }
+  [[nodiscard]] bool is_owner() const { return is_owner_; }
 
   /// Waits until NCCL has queued all that it was given, and throws any failure since the last
   /// call. After one, the communicator is of no more use, so an owned one is aborted.

@@ -98,9 +98,9 @@ detail::Placement place(const CommState& comm, std::string_view call, List<Bucke
 
 /// Queues the packs, one NCCL group and then the unpacks. With `copies_sources`, all that is sent
 /// is read before anything is received.
-void run_group(const CommState& comm, Communicator& communicator, std::string_view call,
-               List<Bucket> sends, List<Bucket> receives, const MessageOptions& options,
-               bool copies_sources = false) {
+void run_group(const CommState& comm, Communicator& communicator, RunningVote& vote,
+               std::string_view call, List<Bucket> sends, List<Bucket> receives,
+               const MessageOptions& options, bool copies_sources = false) {
   comm.backend().require_healthy(call);
   require_route(call, options.route);
   for (const List<Bucket>& messages : {sends, receives}) {
@@ -135,7 +135,9 @@ void run_group(const CommState& comm, Communicator& communicator, std::string_vi
     if (!device::is_capturing(placement.stream)) {
       for (const View& view : message.views) prepare(view);
     }
-    staged.emplace_back(message.views, placement, staging_on(options.route));
+    detail::StagingOptions staging = staging_on(options.route);
+    staging.in_order = detail::may_overlap_through_indices(message.views);
+    staged.emplace_back(message.views, placement, staging);
     chunks.push_back({message.peer, message.bytes});
   }
 
@@ -152,12 +154,14 @@ void run_group(const CommState& comm, Communicator& communicator, std::string_vi
   for (const StagedView& source : std::span(staged).first(sent)) source.pack();
   transfer(communicator, call, std::span(chunks).first(sent), std::span(chunks).subspan(sent),
            placement.stream);
+  vote.add_messages(std::span(chunks).first(sent), std::span(chunks).subspan(sent));
   for (const StagedView& destination : std::span(staged).subspan(sent)) destination.unpack();
 }
 
 class NcclMessenger final : public detail::Messenger {
  public:
-  explicit NcclMessenger(Communicator& communicator) : communicator_(communicator) {}
+  NcclMessenger(Communicator& communicator, RunningVote& vote)
+      : communicator_(communicator), vote_(vote) {}
 
   void send(CommState& comm, Views source, int peer, const MessageOptions& options) override {
     queue_send(comm, "send", source, peer, options);
@@ -182,7 +186,7 @@ class NcclMessenger final : public detail::Messenger {
     constexpr std::string_view call = "sendrecv";
     const Bucket sent(call, std::span(&source, 1), to, options.tag);
     const Bucket received(call, std::span(&destination, 1), from, options.tag);
-    run_group(comm, communicator_, call, {sent}, {received}, options, reads_first);
+    run_group(comm, communicator_, vote_, call, {sent}, {received}, options, reads_first);
     return received.status();
   }
 
@@ -193,8 +197,8 @@ class NcclMessenger final : public detail::Messenger {
     const std::vector<Bucket> received = buckets_of(call, receives, options.tag);
     std::vector<Status> statuses(received.size());
     std::ranges::transform(received, statuses.begin(), &Bucket::status);
-    run_group(comm, communicator_, call, buckets_of(call, sends, options.tag), received, options,
-              reads_first);
+    run_group(comm, communicator_, vote_, call, buckets_of(call, sends, options.tag), received,
+              options, reads_first);
     return statuses;
   }
 
@@ -225,14 +229,14 @@ class NcclMessenger final : public detail::Messenger {
   Status queue_send(CommState& comm, std::string_view call, Views source, int peer,
                     const MessageOptions& options) {
     const Bucket message(call, source, peer, options.tag);
-    run_group(comm, communicator_, call, {message}, {}, options);
+    run_group(comm, communicator_, vote_, call, {message}, {}, options);
     return message.status();
   }
 
   Status queue_receive(CommState& comm, std::string_view call, Views destination, int peer,
                        const MessageOptions& options) {
     const Bucket message(call, destination, peer, options.tag);
-    run_group(comm, communicator_, call, {}, {message}, options);
+    run_group(comm, communicator_, vote_, call, {}, {message}, options);
     return message.status();
   }
 
@@ -244,6 +248,7 @@ class NcclMessenger final : public detail::Messenger {
   }
 
   Communicator& communicator_;
+  RunningVote& vote_;
 };
 
 }  // namespace
@@ -253,8 +258,8 @@ void require_route(std::string_view call, Route route) {
   fail(ErrorCode::unsupported, call, ": NCCL has no datatypes, so it cannot take that route");
 }
 
-std::unique_ptr<detail::Messenger> make_messenger(Communicator& communicator) {
-  return std::make_unique<NcclMessenger>(communicator);
+std::unique_ptr<detail::Messenger> make_messenger(Communicator& communicator, RunningVote& vote) {
+  return std::make_unique<NcclMessenger>(communicator, vote);
 }
 
 }  // namespace dtpack::nccl

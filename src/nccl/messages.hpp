@@ -6,10 +6,12 @@
 
 #include "comm/backend.hpp"
 #include "nccl/communicator.hpp"
+#include "nccl/running_vote.hpp"
 
 namespace dtpack::nccl {
 
-[[nodiscard]] std::unique_ptr<detail::Messenger> make_messenger(Communicator& communicator);
+[[nodiscard]] std::unique_ptr<detail::Messenger> make_messenger(Communicator& communicator,
+                                                                RunningVote& vote);
 
 /// Refuses the datatype route.
 void require_route(std::string_view call, Route route);

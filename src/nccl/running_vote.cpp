@@ -2,8 +2,10 @@
 
 #include <cstring>
 #include <sstream>
+#include <string>
 
 #include "base/quietly.hpp"
+#include "comm/signature_hash.hpp"
 #include "device/runtime.hpp"
 
 namespace dtpack::nccl {
@@ -19,11 +21,14 @@ std::uint64_t weight_of(std::int64_t call) {
 
 }  // namespace
 
-RunningVote::RunningVote(const Link& link, int ranks)
+RunningVote::RunningVote(const Link& link, int rank, int ranks)
     : link_(link),
+      rank_(static_cast<std::uint64_t>(rank)),
       ranks_(static_cast<std::uint64_t>(ranks)),
       pinned_(slots * sizeof(Ballot), Memory::pinned, link.side),
-      on_gpu_(sizeof(Ballot), Memory::device, link.side) {
+      on_gpu_(sizeof(Ballot), Memory::device, link.side),
+      sent_to_(ranks_),
+      received_from_(ranks_) {
   last_use_.record(link_.side);
 }
 
@@ -71,6 +76,24 @@ void RunningVote::add_refusal(const detail::Vote& vote) noexcept {
   running_.calls += vote.calls * weight_of(last_call_ + 1);
 }
 
+void RunningVote::add_messages(std::span<const detail::Chunk> sends,
+                               std::span<const detail::Chunk> receives) {
+  // A borrowed communicator may carry messages that this Comm has seen only one end of.
+  if (!link_.communicator.is_owner()) return;
+  const std::lock_guard lock(mutex_);
+  for (const detail::Chunk& chunk : sends) {
+    const std::uint64_t place = detail::mix(rank_ * ranks_ + chunk.peer, ++sent_to_[chunk.peer]);
+    messages_.places += place;
+    messages_.sizes += detail::mix(place, chunk.bytes);
+  }
+  for (const detail::Chunk& chunk : receives) {
+    const std::uint64_t place =
+        detail::mix(chunk.peer * ranks_ + rank_, ++received_from_[chunk.peer]);
+    messages_.places -= place;
+    messages_.sizes -= detail::mix(place, chunk.bytes);
+  }
+}
+
 std::byte* RunningVote::pinned_ballot(std::size_t slot) const {
   return pinned_.data() + slot * sizeof(Ballot);
 }
@@ -88,7 +111,8 @@ void RunningVote::queue_sum(std::string_view call, Stream stream) {
   slot.name = call;
   if (!slot.summed) slot.summed.emplace();
 
-  const Ballot ballot{.vote = running_, .voters = 1, .stamp = weight_of(last_call_)};
+  const Ballot ballot{
+      .vote = running_, .messages = messages_, .voters = 1, .stamp = weight_of(last_call_)};
   std::memcpy(pinned_ballot(index), &ballot, sizeof ballot);
   copy_to_gpu(pinned_ballot(index), on_gpu_.data(), sizeof ballot, stream);
   all_reduce(call, on_gpu_.data(), stream);
@@ -123,7 +147,10 @@ void RunningVote::read(std::size_t index) {
   if (is_in_step && sum.voters < ranks_) return;
   if (is_in_step && !sum.vote.proves_mismatch()) {
     last_agreed_ = slot.last_call;
-    return;
+    if (sum.messages.places != 0 || sum.messages.sizes == 0) return;
+    return link_.communicator.end_in_mismatch(
+        "a message and its receive differed in size before this Comm's collective call " +
+        std::to_string(slot.last_call) + ", so what has been received may be wrong");
   }
 
   std::ostringstream text;

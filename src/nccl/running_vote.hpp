@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "comm/collectives/vote.hpp"
 #include "device/queued_scratch.hpp"
@@ -14,7 +16,7 @@
 
 namespace dtpack::nccl {
 
-/// Finds ranks whose collective calls differ, without making the host wait. Each call's vote is
+/// Finds ranks whose calls differ, without making the host wait. Each collective's vote is
 /// added to a running one. Now and then the ranks' running votes are summed on the stream, ahead of
 /// the call's own work, which may never end if they differ. A later call reads the sum.
 ///
@@ -29,7 +31,7 @@ class RunningVote {
   static constexpr std::size_t slots = 64;
 
   /// On the current GPU. It gets here all the memory that it needs outside a capture.
-  RunningVote(const Link& link, int ranks);
+  RunningVote(const Link& link, int rank, int ranks);
   RunningVote(const RunningVote&) = delete;
   RunningVote& operator=(const RunningVote&) = delete;
   ~RunningVote();
@@ -38,13 +40,22 @@ class RunningVote {
   void add(std::string_view call, const detail::Vote& vote, Stream stream, bool at_once);
   /// A refused call has no number, and is compared with the next sum.
   void add_refusal(const detail::Vote& vote) noexcept;
+  /// Notes the caller's own messages, whose sizes a sum compares if all have both their ends by
+  /// then.
+  void add_messages(std::span<const detail::Chunk> sends, std::span<const detail::Chunk> receives);
   /// Ends the communicator if a sum that the stream has passed proves a mismatch.
   void read_finished_sums();
 
  private:
+  /// Hashes that a message's sender adds and its receiver subtracts.
+  struct Messages {
+    std::uint64_t places = 0;  ///< Of the two ranks, and the message's number between them.
+    std::uint64_t sizes = 0;   ///< Of that and the size.
+  };
   /// What is summed. A rank that abstains gives zeros.
   struct Ballot {
     detail::Vote vote;
+    Messages messages;
     std::uint64_t voters;
     std::uint64_t stamp;  ///< A hash of the call's number, which tells a sum from other data.
   };
@@ -60,6 +71,7 @@ class RunningVote {
   void read(std::size_t index);
 
   Link link_;
+  std::uint64_t rank_;
   std::uint64_t ranks_;
   device::QueuedScratch pinned_;  ///< A ballot for each slot.
   device::QueuedScratch on_gpu_;  ///< One ballot, which the sums use in turn on any streams.
@@ -67,6 +79,9 @@ class RunningVote {
 
   std::mutex mutex_;
   detail::Vote running_;
+  Messages messages_;
+  std::vector<std::uint64_t> sent_to_;  ///< These two count the messages of each peer.
+  std::vector<std::uint64_t> received_from_;
   // Calls are numbered from 1.
   std::int64_t last_call_ = 0;
   std::int64_t last_summed_ = 0;

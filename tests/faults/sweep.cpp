@@ -247,8 +247,8 @@ Comm nccl_with_mirror() {
     [[nodiscard]] int size() const override { return 2; }
     void all_gather(std::span<const std::byte> own, std::span<std::byte> all) override {
       std::ranges::copy(own, std::ranges::copy(own, all.begin()).out);
-      // The one record of two ints begins with its rank.
-      if (own.size() == 2 * sizeof(int)) all[own.size()] = std::byte{1};
+      // The one record of three ints begins with its rank.
+      if (own.size() == 3 * sizeof(int)) all[own.size()] = std::byte{1};
     }
   } bootstrap;
   return Comm::nccl(bootstrap);

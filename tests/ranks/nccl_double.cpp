@@ -233,7 +233,7 @@ class QueuedGroup {
     if (call.kind == Call::send) return true;
     if (std::ssize(message) == call.bytes()) {
       write(call, message);
-    } else {
+    } else if (!lets_ranks_differ) {
       end_->error = ncclInvalidUsage;
     }
     end_->send(call.peer, Topic::receipt);
@@ -325,7 +325,7 @@ ncclResult_t add(const Call& call, const Entry& entry = Entry()) {
   require_no_other_thread(*call.comm);
   call.comm->grouping_thread = std::this_thread::get_id();
   if (call.kind >= Call::all_reduce) {
-    constexpr std::size_t words_of_votes = 7;
+    constexpr std::size_t words_of_votes = 9;
     ++(call.type == ncclUint64 && call.count == words_of_votes ? sums_of_votes : reductions);
   }
   ++open_groups;

@@ -24,7 +24,8 @@ inline int polls_before_async_error = 0;
 /// If set, it gets the name of each call that is not made backstage, and may make that fail.
 inline ncclResult_t (*judge)(std::string_view function) = nullptr;
 /// Unlike collectives end the test. While this is set they act as NCCL's may: those of one kind and
-/// size give garbage, and the others never end.
+/// size give garbage, and the others never end. A receive of another size than its message then
+/// ends without an error.
 inline std::atomic<bool> lets_ranks_differ = false;
 /// If set, the peers are made up. Each sends back what its group sends it, or else bytes of 1. It
 /// gives a collective this rank's data, after this function has changed them.

@@ -455,6 +455,21 @@ TEST_P(OverDouble, ALaterMismatchIsReportedWithItsRangeOfCalls) {
   }
 }
 
+TEST_P(OverDouble, MessagesOfOtherSizesThanTheirReceivesAreFoundByTheNextSum) {
+  if (ranks == 1) GTEST_SKIP() << "it takes two to disagree";
+  nccl_double::lets_ranks_differ = true;
+  const Comm fresh = Comm::nccl(world);
+  const Tensor one = make(type, {4});
+  const Tensor other = make(type, {5});
+  const auto send_both = [&](const Tensor& first, const Tensor& second) {
+    if (rank == 0) fresh.group({{one.view(), last}, {other.view(), last}}, {}, {.stream = stream});
+    if (rank == last) fresh.group({}, {{first.view(), 0}, {second.view(), 0}}, {.stream = stream});
+    fresh.barrier({.stream = stream});
+  };
+  send_both(one, other);
+  expect_error([&] { send_both(other, one); }, ErrorCode::mismatch, {"differed in size", "call 2"});
+}
+
 TEST_P(OverDouble, ACallThatOnlySomeRanksRefuseIsAMismatch) {
   if (ranks == 1) GTEST_SKIP() << "it takes two to disagree";
   const Comm fresh = Comm::nccl(world);
