@@ -18,7 +18,7 @@ if(DTPACK_HAS_CUDA)
 endif()
 
 if(DTPACK_HAS_MPI)
-  add_executable(c_comm_test collectives_test.c comm_test.c)
+  add_executable(c_comm_test collective_mistakes.c collectives_test.c comm_test.c)
   target_link_libraries(c_comm_test PRIVATE c_test_base dtpack_mpi_shared)
   dtpack_add_mpi_test(c_comm_test 2 c_comm_test)
 
@@ -32,7 +32,7 @@ if(DTPACK_HAS_MPI)
 endif()
 
 if(DTPACK_HAS_MPI AND DTPACK_HAS_NCCL)
-  add_executable(c_nccl_test nccl_test.c)
+  add_executable(c_nccl_test collective_mistakes.c nccl_test.c)
   target_link_libraries(c_nccl_test PRIVATE c_test_base nccl_double dtpack_test_model
     dtpack_test_support dtpack_comm_objects dtpack_mpi_objects dtpack_nccl_objects dtpack_emulated)
   dtpack_add_mpi_test(c_nccl_test 2 c_nccl_test)

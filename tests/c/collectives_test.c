@@ -1,8 +1,10 @@
 // It runs on two ranks.
 #include <mpi.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "c/check.h"
+#include "c/collective_mistakes.h"
 #include "c/suites.h"
 
 static const dtpack_comm* comm;
@@ -215,6 +217,13 @@ static void a_progress_thread_needs_mpi_thread_multiple(void) {
                                DTPACK_OPTIONS(dtpack_comm_options, .progress_thread = 1), &made));
 }
 
+static void copy_on_host(const void* from, void* to, size_t size) { memcpy(to, from, size); }
+
+static void random_mistakes_give_the_right_result_or_an_error_on_all(void) {
+  const struct test_memory on_host = {malloc, free, copy_on_host, false};
+  check_collective_mistakes(comm, &on_host, 600);
+}
+
 void test_collectives(const dtpack_comm* world) {
   comm = world;
   OK(dtpack_comm_rank(comm, &rank));
@@ -227,6 +236,7 @@ void test_collectives(const dtpack_comm* world) {
     RUN(a_list_has_a_view_for_each_rank);
     RUN(one_ranks_mistake_fails_a_collective_on_all);
   }
+  RUN(random_mistakes_give_the_right_result_or_an_error_on_all);
   RUN(a_null_result_fails_on_all);
   RUN(a_barrier_waits_for_the_other_rank);
   RUN(a_split_comm_can_be_aborted_alone);

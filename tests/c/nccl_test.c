@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "c/check.h"
+#include "c/collective_mistakes.h"
 
 #define OPTIONS(...) DTPACK_OPTIONS(dtpack_comm_options, __VA_ARGS__)
 
@@ -99,6 +100,30 @@ static void a_communicator_of_nccls_is_borrowed(void) {
   CHECK(ncclCommDestroy(borrowed) == ncclSuccess);
 }
 
+static void* allocate_on_gpu(size_t size) {
+  void* block = NULL;
+  CHECK(cudaMalloc(&block, size) == cudaSuccess);
+  return block;
+}
+
+static void free_on_gpu(void* block) { CHECK(cudaFree(block) == cudaSuccess); }
+
+static void copy_and_wait(const void* from, void* to, size_t size) {
+  CHECK(cudaMemcpy(to, from, size, cudaMemcpyDefault) == cudaSuccess);
+  CHECK(cudaDeviceSynchronize() == cudaSuccess);
+}
+
+static void random_mistakes_on_a_gpu_give_the_right_result_or_an_error_on_all(void) {
+  const struct test_memory on_gpu = {allocate_on_gpu, free_on_gpu, copy_and_wait, true};
+  dtpack_comm* comm = NULL;
+  OK(dtpack_comm_from_mpi(world, OPTIONS(.cuda_aware = &(int){0}), &comm));
+  check_collective_mistakes(comm, &on_gpu, 100);
+  dtpack_comm_free(comm);
+  OK(nccl_over(world, &comm));
+  check_collective_mistakes(comm, &on_gpu, 100);
+  dtpack_comm_free(comm);
+}
+
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   world = MPI_COMM_WORLD;
@@ -106,6 +131,7 @@ int main(int argc, char** argv) {
   RUN(a_comm_is_made_from_a_callers_bootstrap);
   RUN(a_comm_is_made_over_the_ranks_of_another);
   RUN(a_communicator_of_nccls_is_borrowed);
+  RUN(random_mistakes_on_a_gpu_give_the_right_result_or_an_error_on_all);
   MPI_Finalize();
   if (failed_checks() == 0) printf("rank %d of 2 passed\n", rank);
   return failed_checks() != 0;

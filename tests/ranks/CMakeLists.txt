@@ -16,6 +16,7 @@ add_library(ranks_test_bodies OBJECT
   exchange_test.cpp
   fixture.cpp
   halo.cpp
+  mistakes_test.cpp
   reductions_test.cpp
   requests_test.cpp
   scale_test.cpp)

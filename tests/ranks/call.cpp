@@ -141,9 +141,6 @@ void Call::add_destinations(bool for_each_rank) {
   destinations_.push_back(tensor(shape(total), {}));
 }
 
-#define CALL(function, ...) \
-  (blocks ? (comm_.function(__VA_ARGS__), Request()) : comm_.i##function(__VA_ARGS__))
-
 Request Call::make(bool blocks) const {
   const std::vector<View> from = views_of(sources_);
   std::vector<View> to = views_of(destinations_);
@@ -154,13 +151,22 @@ Request Call::make(bool blocks) const {
     sent.sizes.push_back(length(comm_.rank(), peer));
     received.sizes.push_back(length(peer, comm_.rank()));
   }
-  const CollectiveOptions moving{.stream = stream_, .checked = arguments_.checked};
+  return make_call(comm_, collective_, {from, to, sent, received}, arguments_, stream_, blocks);
+}
+
+#define CALL(function, ...) \
+  (blocks ? (comm.function(__VA_ARGS__), Request()) : comm.i##function(__VA_ARGS__))
+
+Request make_call(const Comm& comm, Collective collective, const CallViews& views,
+                  const Arguments& arguments, Stream stream, bool blocks) {
+  const auto& [from, to, sent, received] = views;
+  const CollectiveOptions moving{.stream = stream, .checked = arguments.checked};
   const ReduceOptions reducing{
-      .stream = stream_, .checked = arguments_.checked, .reproducible = arguments_.reproducible};
-  const int root = arguments_.root;
-  const Op op = arguments_.op;
-  const bool lists = arguments_.as_lists;
-  switch (collective_) {
+      .stream = stream, .checked = arguments.checked, .reproducible = arguments.reproducible};
+  const int root = arguments.root;
+  const Op op = arguments.op;
+  const bool lists = arguments.as_lists;
+  switch (collective) {
     case broadcast:
       return lists ? CALL(broadcast, to, root, moving) : CALL(broadcast, to[0], root, moving);
     case all_reduce:

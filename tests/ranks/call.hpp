@@ -59,6 +59,18 @@ struct Arguments {
 
 std::ostream& operator<<(std::ostream& out, const Arguments& arguments);
 
+/// A collective's views. One without shards works on the destinations.
+struct CallViews {
+  const std::vector<View>& sources;
+  const std::vector<View>& destinations;
+  const Shards& split;
+  const Shards& concat;
+};
+
+/// Makes the call, with the root, the op and the options of `arguments`.
+Request make_call(const Comm& comm, Collective collective, const CallViews& views,
+                  const Arguments& arguments, Stream stream, bool blocks);
+
 /// One rank's tensors for a collective, and what they must hold afterwards.
 class Call {
  public:
