@@ -16,6 +16,8 @@ using Leases = std::list<Lease>;
 
 /// A larger buffer serves no request for under half of it, which would keep it from ageing.
 constexpr std::size_t small_lease_bytes = 1 << 20;
+/// Dropping a small buffer asks CUDA about the others only if more than so many wait.
+constexpr std::size_t spared_small_leases = 32;
 
 bool has_live_event(const Lease& lease) { return lease.last_use && !lease.last_use->is_lost(); }
 
@@ -35,10 +37,11 @@ class ReleaseQueue {
     return std::exchange(leases_, {});
   }
 
-  Leases take_oldest() noexcept {
+  /// None, if no more than `spared` wait.
+  Leases take_oldest(std::size_t spared) noexcept {
     Leases taken;
     const std::lock_guard lock(mutex_);
-    if (!leases_.empty()) taken.splice(taken.end(), leases_, leases_.begin());
+    if (leases_.size() > spared) taken.splice(taken.end(), leases_, leases_.begin());
     return taken;
   }
 
@@ -101,10 +104,14 @@ QueuedScratch::QueuedScratch(std::size_t bytes, Memory memory, std::optional<Str
   if (memory == Memory::device) {
     Held reused(ReleaseQueue::instance().take_from(*stream, bytes));
     reused.leases.remove_if(std::not_fn(has_live_event));
-    // The handle may by now be another stream's, or another thread's default stream.
-    if (!reused.leases.empty()) reused.leases.front().last_use->hold_back(*stream);
+    if (!reused.leases.empty()) {
+      // The handle may by now be another stream's, or another thread's default stream.
+      reused.leases.front().last_use->hold_back(*stream);
+      // The others must age even if this one serves for ever.
+      return_finished_to_pool(ReleaseQueue::instance().take_oldest(0));
+      age_scratch(reused.leases.front().scratch.location());
+    }
     lease_.swap(reused.leases);
-    if (!lease_.empty()) age_scratch(lease_.front().scratch.location());
   }
   if (lease_.empty()) {
     return_finished_to_pool(ReleaseQueue::instance().take_all());
@@ -125,8 +132,9 @@ QueuedScratch::~QueuedScratch() {
     detail::quietly([&] { wait_for(lease.stream); });
   }
   // Two for each one that joins, so that finished ones come under the pool's limits.
+  const std::size_t spared = lease.bytes > small_lease_bytes ? 0 : spared_small_leases;
   for (int i = 0; i < 2; ++i)
-    detail::quietly([] { return_finished_to_pool(ReleaseQueue::instance().take_oldest()); });
+    detail::quietly([&] { return_finished_to_pool(ReleaseQueue::instance().take_oldest(spared)); });
   ReleaseQueue::instance().add(lease_);
 }
 
