@@ -332,6 +332,51 @@ def test_only_a_receive_can_be_cancelled(comm):
         assert not request.cancel()
 
 
+def test_an_array_in_flight_is_refused_by_other_transfers(comm, peer, framework):
+    x = dense(framework, (6, 2), seed=comm.rank)
+    request = comm.all_reduce(x.view[:, 0], async_op=True)
+    for call in (
+        lambda: comm.irecv(x.view[1], peer),
+        lambda: comm.isend(x.view, peer),
+        lambda: comm.broadcast(x.view[2:], 0),
+    ):
+        with pytest.raises(ValueError, match="in flight"):
+            call()
+    comm.all_reduce(x.view[:, 1])
+    request.wait()
+    x.model += dense(framework, (6, 2), seed=peer).model
+    x.check()
+
+
+def test_a_loop_cannot_post_two_receives_into_one_array(comm, peer):
+    y = np.zeros(2)
+    comm.irecv(y, peer)
+    with pytest.raises(ValueError, match="in flight"):
+        comm.irecv(y, peer)
+    WORLD.Barrier()
+    comm.isend(np.ones(2), peer)
+    comm.sendrecv(b"", peer, bytearray(), peer)
+    assert y.tolist() == [1, 1]
+
+
+def test_the_arrays_of_dropped_sends_are_free_once_those_have_ended(comm):
+    rows = np.ones((20, 2**14))
+    if comm.rank == 0:
+        for row in rows:
+            comm.isend(row, 1)
+        WORLD.Barrier()  # No call of dtpack's sees them end.
+        WORLD.Barrier()
+        comm.recv(rows, 1)
+    else:
+        WORLD.Barrier()
+        for row in rows:
+            comm.recv(row, 0)
+        WORLD.Barrier()
+        rows *= 2
+        comm.send(rows, 0)
+    assert (rows == 2).all()
+
+
 def test_a_receive_that_an_exception_drops_is_cancelled(comm, peer):
     first, second = np.zeros((2, 2))
 
