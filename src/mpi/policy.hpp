@@ -67,7 +67,7 @@ inline constexpr Policy policy{
     .overruns_receive_buffers = true,  // Seen in 4.1.4 and 5.0.11, from the first rendezvous size.
     .probe_min_bytes = 64 << 10,
     .copies_to_itself_on_cpu = true,                     // Seen in 5.0.11, above 1 KiB.
-    .hides_truncation_to_itself = true,                  // Seen in 4.1.4, up to 1 KiB.
+    .hides_truncation_to_itself = true,                  // Seen in 4.1.4 and 5.0.11, under 1 KiB.
     .windows_fail_with_cuda = OMPI_MAJOR_VERSION >= 5,   // Seen in 5.0.11, over smcuda.
     .windows_of_parts_collide = OMPI_MAJOR_VERSION < 5,  // Seen in 4.1.4.
     .rounds_complex_strides = OMPI_MAJOR_VERSION >= 5,   // Seen in 5.0.11.
