@@ -1,7 +1,6 @@
 #include "comm/views_in_use.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -9,7 +8,6 @@
 #include "base/fail.hpp"
 #include "base/process_wide.hpp"
 #include "comm/tuning.hpp"
-#include "comm/view_tree.hpp"
 #include "view/indices.hpp"
 #include "view/nest_overlap.hpp"
 
@@ -52,10 +50,7 @@ void for_each_part(Views views, std::span<const std::int64_t> indices, const Vis
 
 }  // namespace
 
-struct ViewsInUse::Sorted {
-  std::vector<ViewTree::Node> read;
-  std::vector<ViewTree::Node> written;
-};
+std::atomic<std::int64_t> ViewsInUse::holders = 0;
 
 /// All that are held in the process, whatever their Comm.
 class HeldViews {
@@ -68,25 +63,20 @@ class HeldViews {
 
   static HeldViews& instance() { return process_wide<HeldViews>(); }
 
-  [[nodiscard]] bool is_empty() const noexcept {
-    return holders_.load(std::memory_order_relaxed) == 0;
-  }
-
   void add(ViewsInUse& views) noexcept {
     const std::lock_guard lock(mutex_);
     views.previous_ = nullptr;
     views.next_ = std::exchange(unsorted_, &views);
     if (views.next_ != nullptr) views.next_->previous_ = &views;
-    holders_.store(holders_ + 1, std::memory_order_relaxed);
+    ViewsInUse::holders.store(ViewsInUse::holders + 1, std::memory_order_relaxed);
   }
 
   void remove(ViewsInUse& views) noexcept {
     const std::lock_guard lock(mutex_);
-    holders_.store(holders_ - 1, std::memory_order_relaxed);
-    if (!views.sorted_) return unlink(views);
-    for (const ViewTree::Node& node : views.sorted_->read) read_.erase(node);
-    for (const ViewTree::Node& node : views.sorted_->written) written_.erase(node);
-    views.sorted_.reset();
+    ViewsInUse::holders.store(ViewsInUse::holders - 1, std::memory_order_relaxed);
+    if (!std::exchange(views.is_sorted_, false)) return unlink(views);
+    for (const ViewTree::Node& node : views.read_.nodes) read_.erase(node);
+    for (const ViewTree::Node& node : views.written_.nodes) written_.erase(node);
   }
 
   [[nodiscard]] std::optional<Conflict> find_conflict(const ViewsInUse& later) {
@@ -97,7 +87,8 @@ class HeldViews {
       if (bounds_conflict(earlier, later) || ++passed > tuning::most_unsorted_operations)
         sort(earlier);
     }
-    if (passed == holders_ && passed <= tuning::most_unsorted_operations) return std::nullopt;
+    if (passed == ViewsInUse::holders && passed <= tuning::most_unsorted_operations)
+      return std::nullopt;
 
     std::optional<Conflict> conflict;
     const auto look_up = [&](const ViewsInUse::Side& side, bool writes) {
@@ -136,22 +127,19 @@ class HeldViews {
       });
       return nodes;
     };
-    views.sorted_ = std::make_unique<ViewsInUse::Sorted>(
-        ViewsInUse::Sorted{nodes_of(views.read_), nodes_of(views.written_)});
+    views.read_.nodes = nodes_of(views.read_);
+    views.written_.nodes = nodes_of(views.written_);
+    views.is_sorted_ = true;
     unlink(views);
-    for (ViewTree::Node& node : views.sorted_->read) read_.insert(node);
-    for (ViewTree::Node& node : views.sorted_->written) written_.insert(node);
+    for (ViewTree::Node& node : views.read_.nodes) read_.insert(node);
+    for (ViewTree::Node& node : views.written_.nodes) written_.insert(node);
   }
 
   std::mutex mutex_;
-  std::atomic<std::int64_t> holders_ = 0;
   ViewsInUse* unsorted_ = nullptr;  ///< The newest comes first.
   ViewTree read_;
   ViewTree written_;
 };
-
-ViewsInUse::ViewsInUse() = default;
-ViewsInUse::~ViewsInUse() { release(); }
 
 void ViewsInUse::set(std::string_view call, Views sources, Views destinations) {
   call_ = call;
@@ -170,8 +158,6 @@ void ViewsInUse::set(std::string_view call, Views sources, Views destinations) {
   fill(written_, destinations);
 }
 
-bool ViewsInUse::are_all_free() noexcept { return HeldViews::instance().is_empty(); }
-
 bool ViewsInUse::meets_held() const {
   return !are_all_free() && HeldViews::instance().find_conflict(*this).has_value();
 }
@@ -189,8 +175,9 @@ void ViewsInUse::hold() noexcept {
   HeldViews::instance().add(*this);
 }
 
-void ViewsInUse::release() noexcept {
-  if (std::exchange(is_held_, false)) HeldViews::instance().remove(*this);
+void ViewsInUse::release_held() noexcept {
+  is_held_ = false;
+  HeldViews::instance().remove(*this);
 }
 
 }  // namespace dtpack::detail

@@ -2,13 +2,13 @@
 // bytes, or read the written ones, is refused, since its result would depend on timing.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
-#include <memory>
 #include <string_view>
 #include <vector>
 
+#include "comm/view_tree.hpp"
 #include "dtpack/move.hpp"
-#include "plan/transfer.hpp"
 
 namespace dtpack::detail {
 
@@ -16,43 +16,50 @@ namespace dtpack::detail {
 /// address only when a later call comes near them, or when many operations hold theirs.
 class ViewsInUse {
  public:
-  ViewsInUse();
+  ViewsInUse() = default;
   ViewsInUse(const ViewsInUse&) = delete;
   ViewsInUse& operator=(const ViewsInUse&) = delete;
-  ~ViewsInUse();
+  ~ViewsInUse() { release(); }
 
   /// Only while it is not held. `call` is a literal. Run-time indices may change afterwards.
   void set(std::string_view call, Views sources, Views destinations);
 
   /// Whether no operation of the process holds any.
-  [[nodiscard]] static bool are_all_free() noexcept;
+  [[nodiscard]] static bool are_all_free() noexcept {
+    return holders.load(std::memory_order_relaxed) == 0;
+  }
   /// Whether it is certain to share bytes with a held view, where one of the two is written.
   [[nodiscard]] bool meets_held() const;
   /// Refuses that.
   void require_free() const;
 
   void hold() noexcept;
-  void release() noexcept;
+  void release() noexcept {
+    if (is_held_) release_held();
+  }
 
  private:
   friend class HeldViews;
-  struct Sorted;
 
   struct Side {
     Views views{};
     AddressRange bounds{};
     /// For each view with run-time indices, how many of them are compared, and then those.
     std::vector<std::int64_t> indices;
+    std::vector<ViewTree::Node> nodes;  ///< While it is sorted.
   };
+
+  void release_held() noexcept;
+
+  static std::atomic<std::int64_t> holders;
 
   std::string_view call_;
   Side read_;
   Side written_;
   bool is_held_ = false;
-  // While it is held, it is either in a list or sorted.
+  bool is_sorted_ = false;  ///< If not, it is in a list while it is held.
   ViewsInUse* previous_ = nullptr;
   ViewsInUse* next_ = nullptr;
-  std::unique_ptr<Sorted> sorted_;
 };
 
 }  // namespace dtpack::detail

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <iterator>
 #include <limits>
+#include <memory_resource>
 
 #include "base/require.hpp"
 #include "comm/collectives/collective.hpp"
@@ -219,7 +220,9 @@ void ExchangePlan::plan_own_moves(const PeerRegions& sent, const PeerRegions& re
 void ExchangePlan::require_apart(std::span<const void* const> sources,
                                  std::span<void* const> destinations) {
   if (inward.empty()) return;
-  std::vector<Field> fields;
+  std::array<std::byte, 1024> stack;  // NOLINT(*-member-init)
+  std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
+  std::pmr::vector<Field> fields(&arena);
   fields.reserve(sources.size() + destinations.size());
   const auto add = [&](const RegionSet& side, const auto& pointers, bool is_written) {
     if (side.empty()) return;
