@@ -41,6 +41,8 @@ struct Policy {
   bool copies_to_itself_on_cpu = false;
   /// Whether a small, overlong message from a rank to itself is cut short without an error.
   bool hides_truncation_to_itself = false;
+  /// Whether MPI_Mrecv raises its errors on the message's communicator. MPICH takes another.
+  bool matched_receives_use_own_handler = false;
 
   /// Whether MPI's windows crash, even on host memory, once its CUDA support is on.
   bool windows_fail_with_cuda = false;
@@ -66,8 +68,9 @@ inline constexpr Policy policy{
     .max_word_bytes = 8,               // It has fast loops for blocks of a few elements.
     .overruns_receive_buffers = true,  // Seen in 4.1.4 and 5.0.11, from the first rendezvous size.
     .probe_min_bytes = 64 << 10,
-    .copies_to_itself_on_cpu = true,                     // Seen in 5.0.11, above 1 KiB.
-    .hides_truncation_to_itself = true,                  // Seen in 4.1.4 and 5.0.11, under 1 KiB.
+    .copies_to_itself_on_cpu = true,     // Seen in 5.0.11, above 1 KiB.
+    .hides_truncation_to_itself = true,  // Seen in 4.1.4 and 5.0.11, under 1 KiB.
+    .matched_receives_use_own_handler = true,
     .windows_fail_with_cuda = OMPI_MAJOR_VERSION >= 5,   // Seen in 5.0.11, over smcuda.
     .windows_of_parts_collide = OMPI_MAJOR_VERSION < 5,  // Seen in 4.1.4.
     .rounds_complex_strides = OMPI_MAJOR_VERSION >= 5,   // Seen in 5.0.11.

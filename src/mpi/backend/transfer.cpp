@@ -50,7 +50,9 @@ MpiBuffer accept(Payload& payload, const Envelope& from, MPI_Message& message,
       return payload.wire();
     }
     refused = Status{status.MPI_SOURCE, status.MPI_TAG, bytes};
-    if (bytes == 0 || !errors_reach_handler(from.communicator)) return guarded_buffer(nullptr, 0);
+    const bool errors_return =
+        policy.matched_receives_use_own_handler && !errors_reach_handler(from.communicator);
+    if (bytes == 0 || errors_return) return guarded_buffer(nullptr, 0);
     return dense_buffer(overflow.emplace(bytes, Memory::host, std::nullopt).data(), bytes);
   } catch (...) {
     discard(message);
