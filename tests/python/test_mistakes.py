@@ -1,7 +1,7 @@
 """Random calls whose arguments all lie in one array, and are often wrong.
 
 Each must do what NumPy does when it reads all of the source first, or raise and write nothing.
-DTPACK_TEST_SEED draws other calls, and DTPACK_TEST_CASES more of them.
+DTPACK_TEST_SEED draws other calls, and DTPACK_TEST_MISTAKES more of them.
 """
 
 import collections
@@ -201,7 +201,9 @@ def allow_any_winner(actual, expected, written, values):
 
 
 def test_a_call_is_right_or_refused(framework, request):
-    cases = int(os.environ.get("DTPACK_TEST_CASES", 600 if request.config.option.quick else 2000))
+    cases = int(
+        os.environ.get("DTPACK_TEST_MISTAKES", 600 if request.config.option.quick else 2000)
+    )
     outcomes = collections.Counter()
     for number in range(cases):
         try:

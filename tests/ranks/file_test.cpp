@@ -193,7 +193,7 @@ class RandomParts {
 
 TEST_P(Files, RandomLayoutsGiveTheModelsBytesOrAnErrorThatChangesNothing) {
   const std::uint64_t first = setting("DTPACK_TEST_SEED", 0);
-  const std::uint64_t count = setting("DTPACK_TEST_CASES", 40);
+  const std::uint64_t count = setting("DTPACK_TEST_MISTAKES", 40);
   std::uint64_t refused_writes = 0;
   std::uint64_t refused_reads = 0;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {

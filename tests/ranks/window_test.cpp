@@ -488,7 +488,7 @@ class RandomEpoch {
 
 TEST_P(Windows, RandomEpochsGiveTheModelsResultOrAnErrorThatWritesNothing) {
   const std::uint64_t first = setting("DTPACK_TEST_SEED", 0);
-  const std::uint64_t count = setting("DTPACK_TEST_CASES", 60);
+  const std::uint64_t count = setting("DTPACK_TEST_MISTAKES", 60);
   std::uint64_t refused = 0;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     SCOPED_TRACE("DTPACK_TEST_SEED=" + std::to_string(seed));

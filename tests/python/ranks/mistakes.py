@@ -273,9 +273,9 @@ def exchange(case):
 
 
 def check_cases(run_case, comm, framework, count):
-    """DTPACK_TEST_SEED chooses other cases, and DTPACK_TEST_CASES how many."""
+    """DTPACK_TEST_SEED chooses other cases, and DTPACK_TEST_MISTAKES how many."""
     seed = int(os.environ.get("DTPACK_TEST_SEED", "0"))
-    count = int(os.environ.get("DTPACK_TEST_CASES", count))
+    count = int(os.environ.get("DTPACK_TEST_MISTAKES", count))
     outcomes = collections.Counter()
     for number in range(count):
         case = Case(comm, framework, (seed, number))
