@@ -154,7 +154,9 @@ void run_group(const CommState& comm, Communicator& communicator, RunningVote& v
   for (const StagedView& source : std::span(staged).first(sent)) source.pack();
   transfer(communicator, call, std::span(chunks).first(sent), std::span(chunks).subspan(sent),
            placement.stream);
-  vote.add_messages(std::span(chunks).first(sent), std::span(chunks).subspan(sent));
+  // Graphs may be launched in another order than they were captured in.
+  if (!device::is_capturing(placement.stream))
+    vote.add_messages(std::span(chunks).first(sent), std::span(chunks).subspan(sent));
   for (const StagedView& destination : std::span(staged).subspan(sent)) destination.unpack();
 }
 

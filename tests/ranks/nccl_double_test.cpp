@@ -470,6 +470,25 @@ TEST_P(OverDouble, MessagesOfOtherSizesThanTheirReceivesAreFoundByTheNextSum) {
   expect_error([&] { send_both(other, one); }, ErrorCode::mismatch, {"differed in size", "call 2"});
 }
 
+TEST_P(OverDouble, TheEndsOfMessagesMayBeCapturedInDifferentOrders) {
+  if (ranks == 1) GTEST_SKIP() << "it takes two to differ";
+  const Comm fresh = Comm::nccl(world);
+  const OwnStream captured;
+  const std::array data{make(type, {4}, random_bytes(16, rank)),
+                        make(type, {5}, random_bytes(20, rank))};
+  std::array<std::optional<Graph>, 2> graphs;
+  for (const int step : {0, 1}) {
+    const int i = rank == 0 ? step : 1 - step;
+    graphs[i].emplace(captured.get(), [&] {
+      if (rank == 0) fresh.send(data[i].view(), last, {.stream = captured.get()});
+      if (rank == last) fresh.recv(data[i].view(), 0, {.stream = captured.get()});
+    });
+  }
+  for (const std::optional<Graph>& graph : graphs) graph->launch(stream.handle());
+  fresh.barrier({.stream = stream});
+  data[1].expect_holds(random_bytes(20, rank == last ? 0 : rank));
+}
+
 TEST_P(OverDouble, ACallThatOnlySomeRanksRefuseIsAMismatch) {
   if (ranks == 1) GTEST_SKIP() << "it takes two to disagree";
   const Comm fresh = Comm::nccl(world);
