@@ -35,6 +35,7 @@ dtpack_add_comm_objects(comm
   schedule/schedule.cpp
   signature_hash.cpp
   tags.cpp
+  view_comparer.cpp
   view_tree.cpp
   views_in_use.cpp
 )

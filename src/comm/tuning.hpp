@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 
 namespace dtpack::detail::tuning {
@@ -45,6 +46,11 @@ inline constexpr std::int64_t scattered_broadcast_min_bytes = 256 << 10;
 /// A call compares its bounds with those of so many operations in flight, one by one. The views of
 /// any more are sorted by address.
 inline constexpr std::int64_t most_unsorted_operations = 8;
+
+/// While a view is in flight, its blocks are visited at most so often, to compare it with views
+/// that are irregular or lie among its own irregular blocks. So many answers are kept.
+inline constexpr std::int64_t most_walks_of_a_held_view = 16;
+inline constexpr std::size_t most_kept_comparisons = 1 << 16;
 
 /// A view with run-time indices is compared with those in flight by its first slices: so many, and
 /// one more for so many bytes, which keeps the cost a part of the transfer's.

@@ -4,9 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/quietly.hpp"
 #include "comm/signature_hash.hpp"
-#include "view/overlap.hpp"
+#include "view/nest_overlap.hpp"
 
 namespace dtpack::detail {
 namespace {
@@ -58,32 +57,24 @@ TreeNode* without(TreeNode* top, const TreeNode& node) {
   return updated(top);
 }
 
-const TreeNode* find_under(const TreeNode* top, const View& view, const BoundingBox& box) {
-  if (top == nullptr || !top->subtree.meets(box)) return nullptr;
-  if (top->own.meets(box)) {
-    // Layouts that are too large to compare are not known to overlap.
-    bool shares_bytes = false;
-    quietly([&] { shares_bytes = overlap(top->part.view(), view) == Overlap::certain; });
-    if (shares_bytes) return top;
+void find_under(TreeNode* top, const BoundingBox& box, std::vector<TreeNode*>& found) {
+  for (; top != nullptr && top->subtree.meets(box); top = top->right) {
+    find_under(top->left, box, found);
+    if (top->own.meets(box)) found.push_back(top);
   }
-  const TreeNode* const found = find_under(top->left, view, box);
-  return found != nullptr ? found : find_under(top->right, view, box);
 }
 
 }  // namespace
 
-BoundingBox::BoundingBox(const View& view) : bounds(ViewAccess::bounds(view)) {
-  if (ViewAccess::known_dense(view)) return;
-  const ViewLayout layout(view);
+BoundingBox::BoundingBox(AddressRange its_bounds, std::span<const Axis> axes) : bounds(its_bounds) {
   const auto step_of = [](const Axis& axis) {
     return static_cast<std::uintptr_t>(std::abs(axis.stride_bytes));
   };
   std::uintptr_t row = 0;
-  for (const Axis& axis : layout.nest().axes) row = std::max(row, step_of(axis));
+  for (const Axis& axis : axes) row = std::max(row, step_of(axis));
   if (row == 0) return;
   std::uintptr_t width = bounds.end - bounds.begin;
-  for (const Axis& axis : layout.nest().axes)
-    width -= step_of(axis) == row ? (axis.count - 1) * row : 0;
+  for (const Axis& axis : axes) width -= step_of(axis) == row ? (axis.count - 1) * row : 0;
   if (width >= row) return;
   row_bytes = row;
   in_row = {bounds.begin % row, bounds.begin % row + width};
@@ -112,6 +103,19 @@ View ViewPart::view() const {
       ViewAccess::element(*whole), slice, {.memory = Memory::host});
 }
 
+ViewTree::Node::Node(const ViewPart& its_part, std::string_view its_call)
+    : part(its_part), call(its_call) {
+  const View view = part.view();
+  own.bounds = ViewAccess::bounds(view);
+  layout_hash = node_of(ViewAccess::element(view)).serial;
+  for (const auto [count, stride_bytes] : ViewAccess::dimensions(view))
+    layout_hash = mix(mix(layout_hash, count), stride_bytes);
+  if (ViewAccess::known_dense(view)) return;
+  const ViewLayout layout(view);
+  own = {own.bounds, layout.nest().axes};
+  is_regular = detail::is_regular(layout.nest());
+}
+
 void ViewTree::insert(Node& node) noexcept {
   const auto [before, after] = split_at(root_, node);
   root_ = join(join(before, updated(&node)), after);
@@ -119,8 +123,8 @@ void ViewTree::insert(Node& node) noexcept {
 
 void ViewTree::erase(const Node& node) noexcept { root_ = without(root_, node); }
 
-const ViewTree::Node* ViewTree::find(const View& view) const {
-  return root_ != nullptr ? find_under(root_, view, BoundingBox(view)) : nullptr;
+void ViewTree::find(const BoundingBox& box, std::vector<Node*>& found) const {
+  find_under(root_, box, found);
 }
 
 }  // namespace dtpack::detail

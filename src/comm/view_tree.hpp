@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "view/view_access.hpp"
 
@@ -23,7 +25,7 @@ struct BoundingBox {
   AddressRange in_row{};         ///< It begins within the row, and may reach into the next.
 
   BoundingBox() = default;
-  explicit BoundingBox(const View& view);
+  BoundingBox(AddressRange its_bounds, std::span<const Axis> axes);
 
   void include(const BoundingBox& other);
   [[nodiscard]] bool meets(const BoundingBox& other) const;
@@ -37,13 +39,18 @@ struct ViewPart {
   [[nodiscard]] View view() const;
 };
 
-/// An interval tree, balanced as a treap. Its callers own the nodes, so it allocates nothing.
+/// An interval tree, balanced as a treap. Its callers own the nodes, so changing it cannot fail.
 class ViewTree {
  public:
   struct Node {
+    Node(const ViewPart& its_part, std::string_view its_call);
+
     ViewPart part;
     std::string_view call;  ///< The one that uses it.
     BoundingBox own;
+    std::uint64_t layout_hash = 0;  ///< The same wherever the view lies.
+    bool is_regular = true;
+    std::int64_t walks = 0;  ///< How often its blocks have been visited.
     BoundingBox subtree{};
     Node* left = nullptr;
     Node* right = nullptr;
@@ -51,8 +58,8 @@ class ViewTree {
 
   void insert(Node& node) noexcept;
   void erase(const Node& node) noexcept;
-  /// A node that is certain to share bytes with `view`, if there is one.
-  [[nodiscard]] const Node* find(const View& view) const;
+  /// Appends the nodes whose boxes meet `box`.
+  void find(const BoundingBox& box, std::vector<Node*>& found) const;
 
  private:
   Node* root_ = nullptr;

@@ -8,6 +8,8 @@
 #include "base/fail.hpp"
 #include "base/process_wide.hpp"
 #include "comm/tuning.hpp"
+#include "comm/view_comparer.hpp"
+#include "move/placement.hpp"
 #include "view/indices.hpp"
 #include "view/nest_overlap.hpp"
 
@@ -23,9 +25,11 @@ void append_indices(std::string_view call, const View& view, std::vector<std::in
   const View readable =
       has_dense_indices(*ViewAccess::selection(view)) ? view : with_copied_indices(call, view);
   const Selection& selection = *ViewAccess::selection(readable);
-  std::int64_t count =
-      std::min(selection.indices.size(),
-               tuning::compared_slices + view.size() / tuning::bytes_for_each_compared_slice);
+  std::int64_t count = selection.indices.size();
+  if (!checked_by_environment()) {
+    count = std::min(count,
+                     tuning::compared_slices + view.size() / tuning::bytes_for_each_compared_slice);
+  }
   if (selection.count) count = std::min(count, selection.count->entry(0));
   for (std::int64_t i = 0; i < count; ++i) {
     const std::int64_t index = selection.indices.entry(i);
@@ -94,10 +98,10 @@ class HeldViews {
     const auto look_up = [&](const ViewsInUse::Side& side, bool writes) {
       for_each_part(side.views, side.indices, [&](const ViewPart& part) {
         if (conflict) return;
-        const View view = part.view();
-        if (const ViewTree::Node* writer = written_.find(view)) {
+        const ViewTree::Node node(part, later.call_);
+        if (const ViewTree::Node* writer = find_in(written_, node)) {
           conflict = {writer->call, true, writes};
-        } else if (const ViewTree::Node* reader = writes ? read_.find(view) : nullptr) {
+        } else if (const ViewTree::Node* reader = writes ? find_in(read_, node) : nullptr) {
           conflict = {reader->call, false, true};
         }
       });
@@ -114,6 +118,12 @@ class HeldViews {
            intersects(a.read_.bounds, b.written_.bounds);
   }
 
+  const ViewTree::Node* find_in(const ViewTree& tree, const ViewTree::Node& later) {
+    near_.clear();
+    tree.find(later.own, near_);
+    return comparer_.find_overlap(later, near_);
+  }
+
   void unlink(const ViewsInUse& views) noexcept {
     (views.previous_ != nullptr ? views.previous_->next_ : unsorted_) = views.next_;
     if (views.next_ != nullptr) views.next_->previous_ = views.previous_;
@@ -122,9 +132,8 @@ class HeldViews {
   void sort(ViewsInUse& views) {
     const auto nodes_of = [&](const ViewsInUse::Side& side) {
       std::vector<ViewTree::Node> nodes;
-      for_each_part(side.views, side.indices, [&](const ViewPart& part) {
-        nodes.push_back({part, views.call_, BoundingBox(part.view())});
-      });
+      for_each_part(side.views, side.indices,
+                    [&](const ViewPart& part) { nodes.emplace_back(part, views.call_); });
       return nodes;
     };
     views.read_.nodes = nodes_of(views.read_);
@@ -139,6 +148,8 @@ class HeldViews {
   ViewsInUse* unsorted_ = nullptr;  ///< The newest comes first.
   ViewTree read_;
   ViewTree written_;
+  std::vector<ViewTree::Node*> near_;  ///< Kept for its capacity.
+  ViewComparer comparer_;
 };
 
 void ViewsInUse::set(std::string_view call, Views sources, Views destinations) {

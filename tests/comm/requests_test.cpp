@@ -82,6 +82,64 @@ TEST_F(TwoRanks, AFinishedRequestHoldsNoBufferAndSmallMessagesAgeItOut) {
   EXPECT_EQ(send.wait().bytes, rendezvous_bytes);
 }
 
+/// Receives that never get a message, into irregular layouts that all span one array.
+class IrregularHalo : public TwoRanks {
+ protected:
+  static constexpr std::int64_t neighbors = 50;
+  static constexpr std::int64_t rows = 40;
+
+  IrregularHalo() {
+    for (std::int64_t i = 0; i < neighbors; ++i) layouts.push_back(layout(i, i));
+  }
+
+  static std::int64_t place(std::int64_t neighbor, std::int64_t row) {
+    return row * neighbors + (neighbor + row * row) % neighbors;
+  }
+  /// In one row it has the element of the neighbor `robbed`.
+  static Type layout(std::int64_t neighbor, std::int64_t robbed) {
+    std::vector<std::int64_t> places;
+    for (std::int64_t row = 0; row < rows; ++row)
+      places.push_back(place(row == rows / 2 ? robbed : neighbor, row));
+    return indexed_block(1, places, int32);
+  }
+  std::vector<Request> post(std::int64_t count) {
+    std::vector<Request> requests;
+    for (std::int64_t i = 0; i < count; ++i)
+      requests.push_back(comm.irecv(View(mesh.data(), layouts[i]), peer));
+    return requests;
+  }
+
+  std::vector<int> mesh = std::vector<int>((rows + 1) * neighbors);
+  std::vector<Type> layouts;
+};
+
+TEST_F(IrregularHalo, AmongAFewTheFirstOverlapIsRefusedWhateverWasTakenBefore) {
+  const Type robber = layout(8, 3);
+  for (int step = 0; step < 3; ++step) {
+    static_cast<void>(post(9));
+    const std::vector<Request> requests = post(8);
+    const auto expect_refused = [&](const View& view) {
+      expect_error([&] { return comm.irecv(view, peer); }, ErrorCode::overlap, {"in flight"});
+    };
+    for (int again = 0; again < 20; ++again) expect_refused(View(mesh.data(), robber));
+    expect_refused(View(mesh.data() + neighbors, layouts[8]));
+    expect_refused(View(&mesh[place(5, rows / 2)], int32));
+  }
+}
+
+TEST_F(IrregularHalo, AmongManyAnOverlapIsRefusedWithinAFewSteps) {
+  {
+    const std::vector<Request> requests = post(neighbors);
+    expect_error([&] { return comm.irecv(View(mesh.data(), layouts[0]), peer); },
+                 ErrorCode::overlap, {"in flight"});
+  }
+  layouts.back() = layout(neighbors - 1, 0);
+  const auto run_steps = [&] {
+    for (int step = 0; step < 3; ++step) static_cast<void>(post(neighbors));
+  };
+  expect_error(run_steps, ErrorCode::overlap, {"in flight"});
+}
+
 TEST_P(Requests, OutliveTheirTypeAndComm) {
   const Sample layout = twin::indexed({900, 5000, 7}, {6000, 0, 5500}, twin::basic(Basic::int64));
   const Data data = make(layout, rank);
