@@ -110,6 +110,18 @@ TEST_P(Files, OneRankReadsAllAndTheOthersTheMiddle) {
   data.expect_holds(bytes_of(rank == 0 ? std::vector{10, 11, 12} : std::vector{11}));
 }
 
+TEST_P(Files, AViewThatOneRankIsStillReceivingIsRefused) {
+  const Bytes contents = random_bytes(4 * ranks, 1);
+  save(contents);
+  const Tensor data = make(Basic::int32, {1});
+  const Request request = rank == last ? comm.irecv(data.view(), 0, {.stream = stream}) : Request();
+  expect_error([&] { write_all(comm, data.view(), path, int32, options(4 * rank)); },
+               ErrorCode::overlap, {"irecv in flight"});
+  expect_error([&] { read_all(comm, path, int32, data.view(), options()); }, ErrorCode::overlap,
+               {"irecv in flight"});
+  EXPECT_EQ(load(), contents);
+}
+
 TEST_P(Files, RanksThatWriteTheSameByteAreRefused) {
   DTPACK_SKIP_ON_ONE_RANK();
   const Tensor data = make(Basic::int8, {1000});

@@ -524,6 +524,27 @@ TEST_P(Windows, RandomEpochsGiveTheModelsResultOrAnErrorThatWritesNothing) {
   EXPECT_LE(refused, count * 4 / 5);
 }
 
+TEST_P(Windows, AnEpochThatMeetsARequestInFlightIsRefused) {
+  const Buffer exposed(bytes_of(Ints{2, 3}), memory);
+  const Buffer source(bytes_of(Ints{5}), memory);
+  const View origin(source.data(), int32);
+  Window window = open(exposed);
+  const Request request =
+      rank == last ? comm.irecv(View(exposed.data(), int32), 0, {.stream = stream}) : Request();
+  const auto expect_refused = [&] {
+    expect_error([&] { window.fence(); }, ErrorCode::overlap, {"irecv in flight"});
+  };
+  window.put(origin, {next, int32});
+  expect_refused();
+  window.get({next, int32}, origin);
+  expect_refused();
+  window.accumulate(origin, {next, int32}, Op::sum);
+  expect_refused();
+  window.put(origin, {next, int32, 1, 4});
+  window.fence();
+  EXPECT_EQ(exposed.read(), bytes_of(Ints{2, 5}));
+}
+
 TEST_P(Windows, PaddingIsRefusedWhereItsZerosWouldCount) {
   const Buffer exposed(bytes_of(Ints{2, 3}), memory);
   const Ints values{5};

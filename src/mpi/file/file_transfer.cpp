@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "comm/collectives/shards.hpp"
+#include "comm/operation.hpp"
 #include "comm/placement.hpp"
 #include "comm/signature_hash.hpp"
 #include "comm/unbound_view.hpp"
@@ -70,9 +71,10 @@ FileTransfer::FileTransfer(const Comm& comm, bool writes, const View& view,
       comm_(detail::CommAccess::state(comm)),
       call_(name_of(writes)) {
   throw_on_all_ranks([&] {
-    const Views views(&view, 1);
-    placement_ = check_views(comm_, call_, options.stream, options.checked,
-                             writes ? views : Views(), writes ? Views() : views);
+    const Views sources = writes ? Views(&view, 1) : Views();
+    const Views destinations = writes ? Views() : Views(&view, 1);
+    placement_ = check_views(comm_, call_, options.stream, options.checked, sources, destinations);
+    require_unused(comm_, call_, sources, destinations);
     guard_.emplace(placement_.gpu.value_or(-1));
     require_same_data(call_, view, layout);
     layout_ = FileLayout(call_, layout, options.offset_bytes, writes);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/fail.hpp"
+#include "comm/operation.hpp"
 #include "dtpack/constructors.hpp"
 #include "type/basic_info.hpp"
 #include "view/overlap.hpp"
@@ -85,8 +86,9 @@ void require_same_arithmetic(int rank, std::span<const IncomingAccess* const> ac
 
 }  // namespace
 
-void require_no_conflict(int rank, std::span<const Access> own,
+void require_no_conflict(const CommState& comm, std::span<const Access> own,
                          std::span<const IncomingAccess> incoming) {
+  const int rank = comm.rank();
   std::vector<View> written;
   std::vector<View> read;
   std::vector<View> accumulated;
@@ -112,6 +114,8 @@ void require_no_conflict(int rank, std::span<const Access> own,
   if (lists_share_bytes(read, accumulated))
     refuse("an accumulate writes bytes that an access reads");
   require_same_arithmetic(rank, accumulates);
+  require_unused(comm, "fence", read, written);
+  require_unused(comm, "fence", {}, accumulated);
 }
 
 bool surely_overlap(const View& a, const View& b) { return lists_share_bytes({&a, 1}, {&b, 1}); }

@@ -216,7 +216,7 @@ class Window::State {
     std::vector<detail::IncomingAccess> incoming;
     const std::uint64_t routes = sum_over_ranks(ranks_, "fence", [&] {
       incoming = reader_->read(*descriptions);
-      require_no_conflict(ranks_.rank(), own, incoming);
+      require_no_conflict(ranks_, own, incoming);
       const auto deferred = std::ranges::count(own, true, &Access::is_deferred);
       return (deferred > 0 ? one_deferring : 0) + (deferred < std::ssize(own) ? 1 : 0);
     });
