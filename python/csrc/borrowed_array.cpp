@@ -179,9 +179,10 @@ void BorrowedArray::lock_memory() {
 
 bool BorrowedArray::has_lost_memory() const {
   if (storage_address_ == 0) return false;
+  if (access_ == BorrowMode::read)
+    return !storage_lock_ && address_of(storage_) != storage_address_;
   return address_of(storage_) != storage_address_ ||
-         (access_ == BorrowMode::write &&
-          address_of(owner_) != reinterpret_cast<std::uintptr_t>(view().data()));
+         address_of(owner_) != reinterpret_cast<std::uintptr_t>(view().data());
 }
 
 std::string BorrowedArray::describe() const {

@@ -75,6 +75,5 @@ def stand_in_for(tensor: Any, storage: Any) -> Any:
         return None
     if tensor.is_pinned():
         return None
-    return _torch._C._construct_storage_from_data_pointer(
-        storage.data_ptr(), storage.device, storage.nbytes()
-    )
+    # A storage made from the bare pointer would lack the allocator, on which `new()` crashes.
+    return storage[:]

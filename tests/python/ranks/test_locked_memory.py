@@ -1,15 +1,21 @@
 """While a transfer is in flight, no resize can free its memory."""
 
+import copy
+import pickle
+import weakref
+
 import numpy as np
 import pytest
 import torch
 
 LENGTH = 300_000  # Past every eager limit, and large enough to be unmapped when it is freed.
 
-
-@pytest.mark.skipif(
+needs_locks = pytest.mark.skipif(
     not hasattr(torch.UntypedStorage, "_swap_data_ptr_"), reason="this PyTorch cannot lock one"
 )
+
+
+@needs_locks
 def test_a_storage_cannot_be_resized_until_its_last_transfer_ends(comm, peer):
     x, y = torch.full((LENGTH,), comm.rank), torch.full((2, LENGTH), -1)
     first, second = (comm.irecv(y[tag], peer, tag) for tag in (0, 1))
@@ -23,6 +29,30 @@ def test_a_storage_cannot_be_resized_until_its_last_transfer_ends(comm, peer):
     for tensor, value in (x, comm.rank), (y, peer):
         size = tensor.numel()
         assert tensor.resize_(2 * size)[:size].eq(value).all()
+
+
+@needs_locks
+@pytest.mark.parametrize(
+    "use",
+    [
+        copy.deepcopy,
+        pickle.dumps,
+        torch.Tensor.numpy,
+        torch.Tensor.share_memory_,
+        lambda x: x.untyped_storage().new(),
+    ],
+)
+def test_a_source_may_be_used_in_flight_and_is_freed_afterwards(comm, peer, use):
+    x, y = torch.full((LENGTH,), comm.rank), torch.full((LENGTH,), -1)
+    send = comm.isend(x, peer)
+    use(x)
+    comm.recv(y, peer)
+    send.wait()
+    assert x.eq(comm.rank).all()
+    assert y.eq(peer).all()
+    storage = weakref.ref(x.untyped_storage())
+    del x
+    assert storage() is None
 
 
 def test_a_send_keeps_the_storage_that_its_tensor_lets_go_of(comm, peer):
