@@ -122,12 +122,11 @@ bool is_other_collection(nb::handle object) {
 
 }  // namespace
 
-void fail_with_arrays(const Error& error, const Arrays& arrays) {
+Error with_arrays(const Error& error, const Arrays& arrays) {
   if (const auto text = describe_foreign_refusal(error.what(), arrays))
-    throw Error(error.code(), *text);
+    return {error.code(), *text};
   const bool is_overlap = error.code() == ErrorCode::overlap;
-  throw Error(error.code(),
-              error.what() + (is_overlap ? name_overlap(arrays) : list_arrays(arrays)));
+  return {error.code(), error.what() + (is_overlap ? name_overlap(arrays) : list_arrays(arrays))};
 }
 
 void mark_written(const Arrays& arrays) noexcept {

@@ -17,8 +17,8 @@ namespace dtpack::python {
 /// A list, because a `Py_buffer` may point into itself and so cannot move.
 using Arrays = std::list<BorrowedArray>;
 
-/// Throws `error` again, with the shapes and strides of the arrays that it may be about.
-[[noreturn]] void fail_with_arrays(const Error& error, const Arrays& arrays);
+/// `error`, with the shapes and strides of the arrays that it may be about.
+[[nodiscard]] Error with_arrays(const Error& error, const Arrays& arrays);
 
 /// Tells PyTorch that the destinations among the arrays have changed, when a transfer that outlived
 /// its call has ended.
@@ -102,7 +102,7 @@ class CallArguments {
     try {
       return work();
     } catch (const Error& error) {
-      fail_with_arrays(error, arrays_);
+      throw with_arrays(error, arrays_);
     }
   }
 

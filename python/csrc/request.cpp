@@ -57,15 +57,19 @@ PendingRequest::~PendingRequest() {  // NOLINT(*-exception-escape)
 
 template <class Step>
 void PendingRequest::advance_request(const Step& step) {
-  const bool was_in_flight = is_in_flight_;
+  if (failure_) std::rethrow_exception(failure_);
   try {
     is_complete_ = advance(request_, step);
   } catch (const Error& error) {
     if (is_in_flight_) throw;
-    if (was_in_flight) mark_written(arrays_);
-    // The arrays stay, since a send that the failure has abandoned may still read them.
     if (refusal_ && dynamic_cast<const Refusal::Cause*>(&error) != nullptr) refusal_->raise();
-    fail_with_arrays(error, arrays_);
+    mark_written(arrays_);
+    failure_ = std::make_exception_ptr(with_arrays(error, arrays_));
+  }
+  if (failure_) {
+    // The handler may want to resize an array and try again, while it still holds this request.
+    discard(communicator().unchecked(), std::move(request_), std::exchange(arrays_, {}));
+    std::rethrow_exception(failure_);
   }
   if (!is_complete_) return;
   const Arrays used = std::exchange(arrays_, {});

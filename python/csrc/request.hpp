@@ -86,6 +86,7 @@ class PendingRequest : public Waitable {
   Arrays arrays_;
   Request request_;
   std::optional<Refusal> refusal_;
+  std::exception_ptr failure_;  ///< If set, it takes the place of the request and its arrays.
   std::optional<PostedReceive> receive_;
   Kind kind_ = Kind::collective;
   bool is_complete_ = false;  ///< One that has failed is neither this nor in flight.

@@ -75,3 +75,18 @@ def test_numpy_cannot_resize_an_array_in_flight(comm, peer):
     request.wait()
     y.resize(LENGTH + 1, refcheck=False)
     assert y[-2:].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("call", ["irecv", "all_reduce"])
+def test_a_request_that_has_failed_locks_nothing(comm, peer, call):
+    y = torch.ones(2 + comm.rank)
+    if call == "irecv":
+        request = comm.irecv(y, peer)
+        comm.send(torch.ones(4), peer)
+    else:
+        request = comm.all_reduce(y, async_op=True)
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"tensor \(float32, shape \([23],\)"):
+            request.wait()
+        comm.all_reduce(y.resize_(4).fill_(1))
+        assert y.tolist() == [2] * 4
