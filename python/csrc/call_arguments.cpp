@@ -323,6 +323,15 @@ void CallArguments::require_same_dtype(const View& source, const View& destinati
                              dtype_name(destination) + advice);
 }
 
+void CallArguments::require_arithmetic(Views views, Op op) const {
+  if (op == Op::replace) return;
+  for (const View& view : views) {
+    if (packed_opaque_dtype(element_of(view)) == nullptr) continue;
+    raise(PyExc_TypeError, "dtpack moves " + dtype_name(view) + ", but has no " +
+                               std::string(dtpack::name(op)) + " for it");
+  }
+}
+
 void CallArguments::require_same_layouts(const Arrays& earlier) const {
   const auto [now, before] = std::ranges::mismatch(arrays_, earlier, has_same_layout);
   if (now == arrays_.end() || before == earlier.end()) return;

@@ -61,6 +61,9 @@ class CallArguments {
   /// Refuses two views whose one basic type each is not the same.
   void require_same_dtype(const View& source, const View& destination, const char* advice) const;
 
+  /// Refuses an op on an opaque dtype, whose bytes the library would combine bit by bit.
+  void require_arithmetic(Views views, Op op) const;
+
   /// Refuses arrays that differ in memory, shape, strides or dtype from those of an earlier call.
   void require_same_layouts(const Arrays& earlier) const;
 

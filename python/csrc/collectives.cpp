@@ -74,6 +74,7 @@ struct ReductionArguments {
 OneOrMany borrow_bucket(CallArguments& call, handle tensor, BorrowMode mode,
                         const ReductionArguments& reduction) {
   OneOrMany bucket(call, "tensor", tensor, mode);
+  call.require_arithmetic(bucket.all(), reduction.op);
   if (reduction.wire_type || bucket.one()) return bucket;
   const Views views = bucket.all();
   for (std::size_t i = 1; i < views.size(); ++i) {
@@ -199,6 +200,7 @@ nb::object reduce_scatter(const Communicator& self, handle tensor, handle out, h
     Parts terms(call, "tensor", tensor, BorrowMode::read, dim, sizes);
     const View result = borrow_own_part(call, "out", out, BorrowMode::write);
     require_same_dtype(call, terms.own(self), &result);
+    call.require_arithmetic(terms.views.all(), reduction.op);
     return [reduction, terms = std::move(terms), result](const Launch& launch) {
       const ReduceOptions options = reduction.options(launch);
       if (const std::optional<View>& whole = terms.views.one())

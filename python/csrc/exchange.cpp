@@ -61,6 +61,8 @@ class BoundExchange : public Waitable {
       outgoing = regions_of(call, pattern.sends);
       incoming = regions_of(call, pattern.receives);
       options.op = to_op(call.name(), call.to_text("op", keywords_.op));
+      for (const Message& message : pattern.receives)
+        call.require_arithmetic(std::span(&message.view, 1), options.op);
       options.max_scratch_bytes = call.to_int64("max_scratch_bytes", keywords_.max_scratch_bytes);
       options.route = to_route(call.to_text("route", keywords_.route));
       options.checked = call.to_flag("checked", keywords_.checked);

@@ -36,11 +36,6 @@ struct Contents {
   const OpaqueDtype* opaque = nullptr;  ///< With this, `type` is uint8.
 };
 
-const OpaqueDtype* packed_opaque_dtype(const Type& element) {
-  const OpaqueDtype* const opaque = opaque_dtype(element);
-  return opaque != nullptr && opaque->packs_as_itself ? opaque : nullptr;
-}
-
 Contents contents_of(Views views, const std::optional<Type>& wire_type) {
   const detail::Checked checked{"the packed size"};
   const auto type_of = [](const Type& element) { return element.basic().value_or(Basic::uint8); };
@@ -94,16 +89,6 @@ void require_holds(const CallArguments& call, const char* argument, const View& 
     call.raise(PyExc_ValueError, std::string(argument) + " has " + std::to_string(packed.size()) +
                                      " bytes, but the packed data has " +
                                      std::to_string(contents.bytes));
-  }
-}
-
-/// The library takes an opaque dtype for bytes, which it would combine bit by bit.
-void require_arithmetic(const CallArguments& call, Views destinations, Op op) {
-  if (op == Op::replace) return;
-  for (const View& view : destinations) {
-    if (packed_opaque_dtype(element_of(view)) == nullptr) continue;
-    call.raise(PyExc_TypeError, "dtpack moves " + dtype_name(view) + ", but has no " +
-                                    std::string(name(op)) + " for it");
   }
 }
 
@@ -180,7 +165,7 @@ void unpack_arrays(nb::handle buf, nb::handle y, std::string_view op, nb::handle
                             .checked = checked,
                             .threads = threads,
                             .disjoint = disjoint};
-  require_arithmetic(call, destinations.all(), options.op);
+  call.require_arithmetic(destinations.all(), options.op);
   require_holds(call, "buf", packed, contents_of(call, destinations.all(), options));
   call.run_move(packed.size(), [&] {
     destinations.one() ? unpack(packed, *destinations.one(), options)
@@ -199,7 +184,7 @@ void move_between(nb::handle src, nb::handle dst, std::optional<Op> op, nb::hand
   } else if (!options.convert) {
     call.require_same_dtype(source, destination, "; convert=True converts floating point");
   }
-  if (op) require_arithmetic(call, std::span(&destination, 1), *op);
+  if (op) call.require_arithmetic(std::span(&destination, 1), *op);
   std::optional<View> factors;
   if (!weights.is_none())
     options.weights = &factors.emplace(call.borrow("weights", weights, BorrowMode::read));

@@ -32,6 +32,11 @@ const OpaqueDtype* opaque_dtype(const Type& element) {
   return found != registry->by_node.end() ? found->second : nullptr;
 }
 
+const OpaqueDtype* packed_opaque_dtype(const Type& element) {
+  const OpaqueDtype* const opaque = opaque_dtype(element);
+  return opaque != nullptr && opaque->packs_as_itself ? opaque : nullptr;
+}
+
 std::string element_name(const Type& element) {
   const OpaqueDtype* const opaque = opaque_dtype(element);
   return opaque != nullptr ? opaque->name : element.to_string();

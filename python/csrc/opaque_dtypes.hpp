@@ -19,6 +19,8 @@ struct OpaqueDtype {
 [[nodiscard]] Type intern_opaque(OpaqueDtype dtype);
 /// Null unless `intern_opaque` gave this very Type.
 [[nodiscard]] const OpaqueDtype* opaque_dtype(const Type& element);
+/// The same, but null also unless it `packs_as_itself`.
+[[nodiscard]] const OpaqueDtype* packed_opaque_dtype(const Type& element);
 
 /// The framework's name for an opaque dtype, and otherwise the text form.
 [[nodiscard]] std::string element_name(const Type& element);

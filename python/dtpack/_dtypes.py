@@ -66,7 +66,8 @@ def _element_of_numpy_dtype(dtype: Any) -> Type | Opaque:
     if dtype.names is not None:
         return Opaque(element, f"a record with {', '.join(names)}", packs_as_itself=False)
     # NumPy's void is raw bytes, which any data may be packed into.
-    return Opaque(element, names[0], packs_as_itself=dtype.type.__name__ != "void")
+    is_raw = dtype.type.__name__ == "void" or dtype.itemsize == 0
+    return Opaque(element, names[0], packs_as_itself=not is_raw)
 
 
 def _type_of_numpy_dtype(dtype: Any) -> Type:

@@ -146,3 +146,8 @@ def test_arithmetic_on_booleans_is_pytorchs(framework, op, reference):
     dtpack.accumulate(framework.put(a), y, op)
     expected = reference(torch.from_numpy(a), torch.from_numpy(b)).numpy()
     assert framework.get(y).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("window", [None, (0, 0)])
+def test_strings_of_no_characters_pack_to_nothing(window):
+    assert dtpack.pack(np.ndarray(3, "U0"), window=window).nbytes == 0
