@@ -208,6 +208,11 @@ BorrowedArray& CallArguments::borrow_array(ArgumentName name, nb::handle object,
   }
   if (access == BorrowMode::write && !array.view().writable())
     refuse(array, PyExc_BufferError, "is read-only, so it cannot be a destination");
+  if (array.is_torch_destination() && has_tangent(object)) {
+    refuse(array, PyExc_BufferError,
+           "has a forward-mode tangent, which a write would falsify; make the call in a "
+           "torch.autograd.Function, or on tensor.detach()");
+  }
   if (array.gpu() != gpu())
     refuse(array, PyExc_ValueError, "is not on the device of " + arrays_.front().describe());
   return array;

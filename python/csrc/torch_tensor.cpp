@@ -25,6 +25,8 @@ struct Torch {
   nb::handle storage_of = find("storage_of"), storage_offset = find("storage_offset"),
              storage_bytes = find("storage_bytes"), is_neg = find("is_neg"),
              is_conj = find("is_conj");
+  nb::handle forward_ad_variables = find("forward_ad_variables"),
+             dual_level = intern("_current_level"), has_tangent = find("has_tangent");
   nb::handle data_ptr = intern("data_ptr"), requires_grad = intern("requires_grad"),
              swap_data_ptr = intern("_swap_data_ptr_");
 };
@@ -70,6 +72,13 @@ void require_untraced() {
 bool is_lazy(nb::handle tensor, bool is_complex) {
   return ask(torch().is_neg, tensor).is(Py_True) ||
          (is_complex && ask(torch().is_conj, tensor).is(Py_True));
+}
+
+bool has_tangent(nb::handle tensor) {
+  const Torch& api = torch();
+  PyObject* const level = PyDict_GetItem(api.forward_ad_variables.ptr(), api.dual_level.ptr());
+  if (level != nullptr && PyLong_AsLong(level) < 0) return false;
+  return ask(api.has_tangent, tensor).is(Py_True);
 }
 
 nb::object checked_storage(nb::handle tensor, std::int64_t element_bytes, std::int64_t span_bytes) {

@@ -17,6 +17,9 @@ void require_untraced();
 /// Whether it is a negation or a conjugate that its memory does not hold.
 [[nodiscard]] bool is_lazy(nb::handle tensor, bool is_complex);
 
+/// Whether it is a dual tensor of forward-mode autograd.
+[[nodiscard]] bool has_tangent(nb::handle tensor);
+
 /// The tensor's storage, which must hold `span_bytes` from the tensor's first element on.
 [[nodiscard]] nb::object checked_storage(nb::handle tensor, std::int64_t element_bytes,
                                          std::int64_t span_bytes);

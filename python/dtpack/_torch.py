@@ -15,6 +15,8 @@ is_jit_tracing = _torch._C._is_tracing
 # make_fx and torch.export work through modes, which are far quicker to count than to look at.
 dispatch_modes = _torch._C._len_torch_dispatch_stack
 function_modes = _torch._C._len_torch_function_stack
+# Its `_current_level` is -1 outside a dual level.
+forward_ad_variables = vars(_torch.autograd.forward_ad)
 
 
 def is_fx_tracing() -> bool:
@@ -63,6 +65,10 @@ def invalidate_history(tensor: Any) -> None:
         and not isinstance(base.grad_fn, OverwrittenByDtpack._backward_cls)
     ):
         OverwrittenByDtpack.apply(base)
+
+
+def has_tangent(tensor: Any) -> bool:
+    return _torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def stand_in_for(tensor: Any, storage: Any) -> Any:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -46,6 +47,16 @@ def test_backward_refuses_a_saved_tensor_that_was_written(write, mode):
         write(x)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_a_freed_parameter_may_be_filled_again_through_its_data():
+    weight, x = torch.nn.Parameter(torch.full((4,), 7.0)), torch.ones(4, requires_grad=True)
+    loss = (weight * x).sum()
+    for size in 0, 16:
+        weight.untyped_storage().resize_(size)
+    dtpack.copy(sevens(), weight.data)
+    loss.backward()
+    assert x.grad.tolist() == [7] * 4
 
 
 def test_only_what_is_written_has_a_new_version():
@@ -98,6 +109,30 @@ def test_a_write_may_be_hidden_from_the_gradient():
         dtpack.accumulate(sevens(), hidden)
     hidden.sum().backward()
     assert (hidden.tolist(), weight.grad.tolist()) == ([23] * 4, [2] * 4)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_tensor_with_a_tangent_is_no_destination(write):
+    class Write(torch.autograd.Function):
+        @staticmethod
+        def forward(context, tensor):
+            write(tensor)
+            context.mark_dirty(tensor)
+            return tensor
+
+        @staticmethod
+        def jvp(context, tangent):
+            return tangent.zero_()
+
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(torch.ones(4), torch.ones(4)) * 2
+        with pytest.raises(BufferError, match="has a forward-mode tangent"):
+            write(dual)
+        assert dtpack.pack(dual).tolist() == [2] * 4
+        write(dual.detach())
+        value, tangent = forward_ad.unpack_dual(Write.apply(dual))
+        assert value[0] >= 7
+        assert not tangent.any()
 
 
 def transposed(x):
