@@ -27,6 +27,7 @@ struct AdoptedWork {
   bool is_finished_at_exit;
   bool is_failure_noted;
   std::optional<Error> failure{};
+  bool is_in_use = false;  ///< By a thread that has released the GIL.
 };
 
 /// It puts the receives that suit the same messages together, in the order of their posting.
@@ -37,7 +38,6 @@ struct AdoptionKey {
   auto operator<=>(const AdoptionKey&) const = default;
 };
 
-/// Work is taken out while it runs without the GIL, since other threads may then change this.
 using Adopted = std::map<AdoptionKey, AdoptedWork>;
 
 struct AbandonedArrays {
@@ -133,22 +133,22 @@ void let_go(AdoptedWork& one) {
   discard(*one.comm, std::move(one.work), std::move(one.arrays));
 }
 
-/// Lets go of the work at `place` if `ends` says that it has ended.
+/// Lets go of the work at `place` if `ends` says that it has ended. Meanwhile it keeps its place,
+/// so that another thread's later receive does not take it for delivered.
 template <class Ends>
 bool release_if(Adopted::iterator place, const Ends& ends) {
-  Adopted::node_type node = dropped().adopted.extract(place);
+  AdoptedWork& one = place->second;
+  if (std::exchange(one.is_in_use, true)) return false;
   bool is_over = false;
   try {
-    is_over = ends(node.mapped());
+    is_over = ends(one);
   } catch (...) {
-    dropped().adopted.insert(std::move(node));
+    one.is_in_use = dropped().is_finalized;
     throw;
   }
-  if (is_over) {
-    let_go(node.mapped());
-  } else {
-    dropped().adopted.insert(std::move(node));
-  }
+  if (dropped().is_finalized) return false;  // Another thread may be walking the list for that.
+  one.is_in_use = false;
+  if (is_over) let_go(dropped().adopted.extract(place).mapped());
   return is_over;
 }
 
@@ -225,7 +225,7 @@ void finish(Adopted& all, bool waits) noexcept {
   std::optional<Clock::time_point> deadline;
   const bool has_waited = waits && detail::quietly([&] {
                             for (auto& [key, one] : all) {
-                              if (!one.is_finished_at_exit) continue;
+                              if (one.is_in_use || !one.is_finished_at_exit) continue;
                               WaitOptions options;
                               if (key.comm != 0) {
                                 if (!deadline) deadline = Clock::now() + last_wait_for_messages;
@@ -236,7 +236,7 @@ void finish(Adopted& all, bool waits) noexcept {
                             }
                           });
   for (auto& [key, one] : all) {
-    if (has_waited && one.is_finished_at_exit) continue;
+    if (one.is_in_use || (has_waited && one.is_finished_at_exit)) continue;
     abandon(one.work);
     one.work = {};
     one.comm.reset();
@@ -317,22 +317,28 @@ void drop_in_flight(const Comm& comm, RequestOrExchange work, Arrays arrays,
 }
 
 bool deliver_earlier_receives(const Comm& comm, const Status& message, std::uint64_t serial,
-                              const Advance& advance) {
+                              const std::optional<WaitOptions>& wait) {
   Adopted& adopted = dropped().adopted;
   if (adopted.empty() || message.peer == no_peer || dropped().is_finalized) return true;
   const auto ends = [&](AdoptedWork& one) {
     return run_interruptibly([&] {
-      return ends_in(one,
-                     [&](RequestOrExchange& work) { return advance(std::get<Request>(work)); });
+      return ends_in(one, [&](RequestOrExchange& work) {
+        return wait_or_test(std::get<Request>(work), wait).has_value();
+      });
     });
   };
+  std::optional<detail::Waiter> for_other_thread;
   for (const int peer : {message.peer, any_source}) {
     for (const int tag : {message.tag, any_tag}) {
       const AdoptionKey first{identity(comm), {peer, tag, 0}};
       const AdoptionKey own{identity(comm), {peer, tag, serial}};
       for (auto next = adopted.lower_bound(first); next != adopted.end() && next->first < own;
            next = adopted.lower_bound(first)) {
-        if (!release_if(next, ends)) return false;
+        if (release_if(next, ends)) continue;
+        if (!wait || dropped().is_finalized) return false;
+        if (!for_other_thread)
+          for_other_thread.emplace(detail::CommAccess::state(comm), "wait", wait->timeout);
+        run_interruptibly([&] { for_other_thread->pause(); });
       }
     }
   }

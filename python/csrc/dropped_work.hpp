@@ -6,7 +6,6 @@
 
 #include <compare>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
@@ -52,14 +51,17 @@ struct DropOptions {
 void drop_in_flight(const Comm& comm, RequestOrExchange work, Arrays arrays,
                     const DropOptions& options);
 
-/// Waits for a request or tests it, and says whether it is complete. It runs without the GIL.
-using Advance = std::function<bool(Request&)>;
+/// Without options it only tests.
+inline std::optional<Status> wait_or_test(Request& request,
+                                          const std::optional<WaitOptions>& wait) {
+  return wait ? request.wait(*wait) : request.test();
+}
 
-/// For a receive that has got `message`: advances the dropped receives that were posted before it
-/// and suit that message too, and says whether all have ended. MPI would have given the message to
-/// any of them that had none, so each has one on its way.
+/// For a receive that has got `message`: does that to the dropped receives that were posted before
+/// it and suit that message too, and says whether all have ended. MPI would have given the message
+/// to any of them that had none, so each has one on its way.
 bool deliver_earlier_receives(const Comm& comm, const Status& message, std::uint64_t serial,
-                              const Advance& advance);
+                              const std::optional<WaitOptions>& wait);
 
 /// Keeps the failure of work that has no owner to raise it.
 void note_dropped_failure(ErrorCode code, const std::string& message);

@@ -27,12 +27,8 @@ void run_receives(const Communicator& self, CallArguments& call, const Statuses&
                   const Receive& receive) {
   const std::uint64_t serial = next_serial();
   self.start(call, receive);
-  for (const Status& status : statuses) {
-    deliver_earlier_receives(self.unchecked(), status, serial, [](Request& earlier) {
-      earlier.wait();
-      return true;
-    });
-  }
+  for (const Status& status : statuses)
+    deliver_earlier_receives(self.unchecked(), status, serial, WaitOptions());
   self.end_call();
 }
 

@@ -76,31 +76,25 @@ void PendingRequest::advance_request(const Step& step) {
   if (!is_cancelled_) finish_transfer("wait", used);
 }
 
-template <class Step>
-std::optional<Status> PendingRequest::complete(const Step& step) {
+std::optional<Status> PendingRequest::complete(const std::optional<WaitOptions>& options) {
   const ExclusiveUse use(is_in_use_, "Request");
   std::optional<Status> status;
   advance_request([&](Request& request) {
-    status = step(request);
+    status = wait_or_test(request, options);
     return status.has_value();
   });
   if (status && receive_ &&
-      !deliver_earlier_receives(communicator().unchecked(), *status, receive_->serial,
-                                [&](Request& earlier) { return step(earlier).has_value(); }))
+      !deliver_earlier_receives(communicator().unchecked(), *status, receive_->serial, options))
     status.reset();
   if (status) communicator().end_call();
   return status;
 }
 
 Status PendingRequest::wait(nb::handle timeout, nb::handle stream) {
-  const WaitOptions options = to_wait_options(timeout, stream);
-  return complete([&](Request& request) { return std::optional(request.wait(options)); })
-      .value_or(Status());
+  return complete(to_wait_options(timeout, stream)).value_or(Status());
 }
 
-std::optional<Status> PendingRequest::test() {
-  return complete([](Request& request) { return request.test(); });
-}
+std::optional<Status> PendingRequest::test() { return complete(std::nullopt); }
 
 bool PendingRequest::cancel() {
   const ExclusiveUse use(is_in_use_, "Request");

@@ -79,9 +79,8 @@ class PendingRequest : public Waitable {
   /// Calls `advance`, and sees to the arrays if the request has ended.
   template <class Step>
   void advance_request(const Step& step);
-  /// `step` gives a request's status once that is complete.
-  template <class Step>
-  std::optional<Status> complete(const Step& step);
+  /// Without options it only tests.
+  std::optional<Status> complete(const std::optional<WaitOptions>& options);
 
   Arrays arrays_;
   Request request_;

@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import numpy as np
@@ -543,3 +544,22 @@ def test_the_progress_thread_needs_neither_a_call_nor_the_gil(comm):
     WORLD.Barrier()
     request.wait()
     assert (x[:, 1] == comm.rank + 1).all()
+
+
+@pytest.mark.skipif(MPI.Query_thread() < MPI.THREAD_MULTIPLE, reason="MPI takes one thread")
+def test_earlier_dropped_receives_are_complete_while_other_threads_move_them_on(comm, peer):
+    def count_stale_rounds(tag):
+        stale = 0
+        for number in range(1, 101):
+            rows = np.zeros((3, 20_000))[:, ::2]
+            for row in rows:
+                request = comm.irecv(row, peer, tag, route="packed")
+            sends = [comm.isend(np.full(10_000, float(number)), peer, tag) for _ in rows]
+            request.wait(60)
+            stale += not (rows[:, -1] == number).all()
+            for send in sends:
+                send.wait(60)
+        return stale
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(count_stale_rounds, range(4))) == [0] * 4
