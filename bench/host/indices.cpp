@@ -1,7 +1,9 @@
 // The gather workloads through run-time indices: dtpack, which checks them at each call, beside the
 // plain loop, which does not.
 #include <algorithm>
+#include <numeric>
 #include <random>
+#include <span>
 #include <vector>
 
 #include "bench/host/plain_loops.hpp"
@@ -57,12 +59,39 @@ void race_repeats(Races& races, benchmark::State& state, std::int64_t row) {
       {outcome.verified(on_cpu("dtpack", [&] { accumulate(source, target, Op::sum); })), loop});
 }
 
+/// A copy between shuffled rows of one array that promises `disjoint` and `unique`, beside the same
+/// call in checked mode, which tests both.
+void race_checked(Races& races, benchmark::State& state, std::int64_t row) {
+  constexpr std::int64_t rows = 10000;
+  std::vector<std::int32_t> shuffled(2 * rows);
+  std::iota(shuffled.begin(), shuffled.end(), 0);
+  std::ranges::shuffle(shuffled, std::minstd_rand());
+  const std::span from = std::span(shuffled).first(rows);
+  const std::span to = std::span(shuffled).last(rows);
+  workloads::Sample data(contiguous(2 * rows * row, byte), Memory::host);
+  const View all = tensor(data.base(), byte, {2 * rows, row}, {row, 1});
+  const View source = indexed(all, from);
+  const View destination = indexed(all, to, 0, {.unique = true});
+
+  const auto copying = [&](const char* name, bool checked) {
+    return on_cpu(
+        name, [&, checked] { copy(source, destination, {.checked = checked, .disjoint = true}); });
+  };
+  const Contender checked = copying("checked", true);
+  const Outcome outcome(data, [&] { data.fill_with_pattern(); }, checked);
+  races.run(state, source.size(), {outcome.verified(copying("dtpack", false)), checked});
+}
+
 }  // namespace
 
 void add_index_races(Races& races) {
   for (const std::int64_t row : {1, 16, 1024}) {
     races.add("repeats/rows_of_" + std::to_string(row),
               [&races, row](benchmark::State& state) { race_repeats(races, state, row); });
+  }
+  for (const std::int64_t row : {4, 64, 4096}) {
+    races.add("checked/rows_of_" + std::to_string(row) + "B",
+              [&races, row](benchmark::State& state) { race_checked(races, state, row); });
   }
   for (const workloads::IndexedWorkload& workload : workloads::indexed_workloads) {
     add_both_ways(races, "indices/" + std::string(workload.name),
