@@ -30,9 +30,7 @@ std::uint64_t hash_mixed_types(Views views) {
   return all.hash();
 }
 
-}  // namespace
-
-std::uint64_t hash_signature(Views views) {
+std::uint64_t hash_basic_types(Views views) {
   Term all;
   for (const View& view : views) {
     const Term term = term_in(view);
@@ -43,6 +41,18 @@ std::uint64_t hash_signature(Views views) {
     all = {all.count + term.count, type};
   }
   return hash_signature(all.basic, all.count);
+}
+
+}  // namespace
+
+constinit std::atomic<std::string (*)(Views)> name_own_dtypes = nullptr;
+
+std::uint64_t hash_signature(Views views) {
+  std::uint64_t hash = hash_basic_types(views);
+  if (const auto names_in = name_own_dtypes.load()) {
+    for (const unsigned char letter : names_in(views)) hash = mix(hash, letter);
+  }
+  return hash;
 }
 
 SignatureHash::SignatureHash(Views views) : hash(hash_signature(views)) {
@@ -58,7 +68,9 @@ SignatureHash::SignatureHash(Views views) : hash(hash_signature(views)) {
   if (bytes == 0) return;
   constexpr std::int64_t max_runs = 8;
   const Type all = structure(counts, std::vector<std::int64_t>(counts.size()), std::move(types));
-  text = ShortText<64>(Signature(all).to_string(max_runs));
+  const auto names_in = name_own_dtypes.load();
+  const std::string names = names_in != nullptr ? names_in(views) : "";
+  text = ShortText<64>((names.empty() ? "" : names + " as ") + Signature(all).to_string(max_runs));
 }
 
 std::ostream& operator<<(std::ostream& out, const SignatureHash& signature) {

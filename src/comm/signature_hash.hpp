@@ -2,8 +2,10 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <iosfwd>
+#include <string>
 #include <string_view>
 
 #include "dtpack/move.hpp"
@@ -16,6 +18,10 @@ namespace dtpack::detail {
   hash = (hash ^ (hash >> 29)) * 0xbf58476d1ce4e5b9;
   return hash ^ (hash >> 32);
 }
+
+/// For a layer that moves dtypes of its own as bytes. If set, it names those in some views, on any
+/// thread, and their hash and text then include the names.
+extern std::atomic<std::string (*)(Views)> name_own_dtypes;
 
 /// The same for lists of views whose signatures match, however they are cut. It is 0 for no data.
 /// Unlike `Signature::hash`, it takes a few instructions for one basic type, and is never stored.

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import dtpack
 
@@ -31,3 +32,43 @@ def test_times_are_not_combined(comm, call, op):
     with pytest.raises(TypeError, match=rf"moves datetime64\[s\], but has no {op}"):
         call(comm, x, op)
     assert x.astype("int64").tolist() == [comm.rank + 1] * 3
+
+
+def exchange(comm, x, y):
+    peer = 1 - comm.rank
+    regions = [(y[:1], peer), (y[1:], peer)]
+    ring = dtpack.Exchange(comm, [(x, peer)], regions)
+    ring.start()
+    ring.wait()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda comm, x, y: comm.broadcast([x, y][comm.rank], 0),
+        lambda comm, x, y: comm.all_gather(x[:2], y),
+        lambda comm, x, y: comm.gather(x[:2], y, 1),
+        lambda comm, x, y: comm.scatter([x[:2], x[2:]], y[:2], 0),
+        lambda comm, x, y: comm.all_to_all(x, y, async_op=True).wait(),
+        exchange,
+    ],
+)
+@pytest.mark.parametrize(
+    "names", [("datetime64[s]", "datetime64[ms]"), ("float8_e4m3fnuz", "float8_e5m2fnuz")]
+)
+def test_ranks_must_agree_on_the_dtype(comm, call, names):
+    def arrays(name):
+        if name.startswith("float8"):
+            data = torch.tensor([[1] * 4, [0] * 4], dtype=torch.uint8)
+            return data[1], *data.view(getattr(torch, name))
+        data = np.array([[1] * 4, [0] * 4])
+        return data[1], *data.view(name)
+
+    written, x, y = arrays(names[comm.rank])
+    with pytest.raises(ValueError, match=" as ") as raised:
+        call(comm, x, y)
+    assert all(f"{name} as " in str(raised.value) for name in names)
+    assert not written.any()
+    written, x, y = arrays(names[0])
+    call(comm, x, y)
+    assert comm.rank == 0 or written.any()
