@@ -1,6 +1,7 @@
 #include "comm/view_tree.hpp"
 
 #include <cstdlib>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -40,9 +41,13 @@ std::pair<TreeNode*, TreeNode*> split_at(TreeNode* top, const TreeNode& key) {
 }
 
 /// A hash of a node's address serves as its random priority.
+bool outranks(const TreeNode* a, const TreeNode* b) {
+  return mix(0, number_of(a)) > mix(0, number_of(b));
+}
+
 TreeNode* join(TreeNode* before, TreeNode* after) {
   if (before == nullptr || after == nullptr) return before != nullptr ? before : after;
-  if (mix(0, number_of(before)) > mix(0, number_of(after))) {
+  if (outranks(before, after)) {
     before->right = join(before->right, after);
     return updated(before);
   }
@@ -117,8 +122,13 @@ ViewTree::Node::Node(const ViewPart& its_part, std::string_view its_call)
 }
 
 void ViewTree::insert(Node& node) noexcept {
-  const auto [before, after] = split_at(root_, node);
-  root_ = join(join(before, updated(&node)), after);
+  Node** place = &root_;
+  while (*place != nullptr && outranks(*place, &node)) {
+    (*place)->subtree.include(node.own);
+    place = precedes(node, **place) ? &(*place)->left : &(*place)->right;
+  }
+  std::tie(node.left, node.right) = split_at(*place, node);
+  *place = updated(&node);
 }
 
 void ViewTree::erase(const Node& node) noexcept { root_ = without(root_, node); }
