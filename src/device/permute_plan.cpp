@@ -252,6 +252,15 @@ class Candidate {
     return std::ranges::max(visits);
   }
 
+  /// Whether most steps along a contiguous line start inside a sector. A warp's 128 bytes then lie
+  /// in five sectors, and not in four.
+  [[nodiscard]] static bool splits_sectors(const std::vector<Run>& runs, const TilePass& pass) {
+    constexpr std::int64_t half_sector_bytes = 16;
+    if (pass.rank == 0 || runs[0].memory != std::int64_t{1} << pass.word_shift) return false;
+    const std::int64_t threads = pass.axes[0].count;
+    return threads < runs[0].count && threads * runs[0].memory % half_sector_bytes != 0;
+  }
+
   double plan_pass(std::size_t side, TilePass& best) const {
     std::vector<Run> runs = runs_of(side);
     double reach = 0;
@@ -279,8 +288,9 @@ class Candidate {
       const std::int64_t cells = pass.cell_pitch != 0 ? bank_bytes >> job_.cell_shift : 1;
       const std::int64_t groups = divide_up(pass.step_count, group_);
       const std::int64_t step = for_each_step + groups / 2 + cells * (1 + bank_conflicts(pass));
-      const auto cost = static_cast<double>(divide_up(pass.threads, warp_lanes) *
-                                            (for_each_warp + groups * group_ * step));
+      auto cost = static_cast<double>(divide_up(pass.threads, warp_lanes) *
+                                      (for_each_warp + groups * group_ * step));
+      if (splits_sectors(runs, pass)) cost *= 1.25;
       if (cost < least) least = cost, best = pass;
     }
     return least;
