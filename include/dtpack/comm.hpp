@@ -119,7 +119,7 @@ struct WaitOptions {
 /// views' memory. Requests may be waited for in any order, since every wait moves them all on.
 ///
 /// Dropping it ends it first: a send or a collective is waited for, and a receive is cancelled or,
-/// if it has already met its message, completed. If a dropped collective fails, the next one throws
+/// if it has already met its message, completed. If it fails, the Comm's next collective throws
 /// its error. When an exception drops it, it waits for no other rank: receives are cancelled and
 /// sends are abandoned.
 class [[nodiscard]] Request {

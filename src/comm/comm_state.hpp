@@ -54,7 +54,7 @@ class CommState : public std::enable_shared_from_this<CommState> {
   /// A channel on which each peer's messages take that peer's route.
   [[nodiscard]] std::unique_ptr<Channel> open_channel(std::string_view call, int tag) const;
 
-  /// Keeps the failure of a collective or an Exchange that was dropped before its owner had asked.
+  /// Keeps the failure of work that was dropped before its owner had asked.
   void note_dropped_failure(const std::exception_ptr& cause) noexcept;
   /// Throws that failure, once. A collective does so as its own refusal, so that all ranks throw.
   void raise_dropped_failure(std::string_view call) {

@@ -287,8 +287,7 @@ void DropOperation::operator()(Operation* operation) const noexcept {
   if (!operation->is_over() &&
       (is_unwinding || !(operation->cancel() || quietly([&] { operation->wait(); }))))
     operation->fail(nullptr);
-  if (operation->failure_ && operation->kind_ == Operation::Kind::schedule && !is_unwinding &&
-      !was_failure_known)
+  if (operation->failure_ && !is_unwinding && !was_failure_known)
     operation->comm_->note_dropped_failure(operation->failure_);
   if (operation->is_abandoned_)
     quietly([&] { operation->abandoned_token_ = abandoned_sends_token(); });

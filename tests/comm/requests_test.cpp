@@ -225,6 +225,18 @@ TEST_P(Requests, TheNextCollectiveThrowsTheFailureOfADroppedOne) {
   data.expect_received(make(dense(eager_bytes), 0).packed());
 }
 
+TEST_P(Requests, SoItDoesForADroppedReceiveThatHasLostItsMessage) {
+  if (is_multithreaded()) MPI_Comm_set_errhandler(raw, MPI_ERRORS_RETURN);
+  const Data destination = make(dense(eager_bytes), 2);
+  Request request;
+  if (rank == 1) request = comm.irecv(destination.view(), peer, options());
+  if (rank == 0) send_bytes(random_bytes(rendezvous_bytes, 1));
+  barrier();
+  request = Request();
+  expect_error([&] { comm.barrier(); }, ErrorCode::truncated, {"dropped", "irecv"});
+  comm.barrier();
+}
+
 TEST_P(Requests, AFreedCommunicatorIsRefusedThoughItsHandleIsUsedAgain) {
   MPI_Comm brief = MPI_COMM_NULL;
   MPI_Comm_dup(raw, &brief);
