@@ -82,6 +82,10 @@ def _range_array(indices: range, length: int | None) -> "array.array[int]":
 def _index_array(indices: Sequence[int]) -> "array.array[int]":
     if any(_is_boolean(index) for index in indices):
         raise TypeError("indexed: indices holds booleans; give the positions of a mask instead")
+    if any(getattr(index, "ndim", 0) > 0 for index in indices):
+        raise TypeError(
+            "indexed: indices is a sequence of arrays, as from nonzero; give one dimension's array"
+        )
     return array.array("q", (_int64("an index", index) for index in indices))
 
 

@@ -51,7 +51,8 @@ void require_convertible(std::string_view call, Basic type) {
 void require_op(std::string_view call, Op op, Basic type, bool on_device) {
   if (op == Op::replace) return;
   if (op == Op::avg)
-    fail(ErrorCode::invalid_argument, call, ": avg is only for all_reduce and reduce_scatter");
+    fail(ErrorCode::invalid_argument, call,
+         ": avg is only for all_reduce, reduce and reduce_scatter");
   bool has_op = false;
   arithmetic::visit_any(type, [&]<class T, Group group>(Element<T, group>) {
     has_op = arithmetic::visit_op<group>(op, [](auto) {});

@@ -75,6 +75,7 @@ def test_a_buffer_that_pack_makes_has_zeros_past_the_count(framework):
         ({"indices": [0], "skip": False}, "not a flag"),
         ({"indices": [0], "skip": [-1]}, "skip must be an integer, not list"),
         ({"indices": [1.0]}, "an index must be an integer, not float"),
+        ({"indices": np.nonzero([0, 1])}, "as from nonzero"),
         ({"indices": list(np.array([True, False]))}, "holds booleans"),
     ],
 )
