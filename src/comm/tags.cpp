@@ -7,7 +7,8 @@ namespace dtpack::detail {
 int Tags::next_for_collective(std::string_view call) {
   if (is_out_of_step_.load(std::memory_order_relaxed)) {
     fail(ErrorCode::aborted, call,
-         ": this rank has left an earlier collective halfway, and its messages may still arrive; "
+         ": this rank has left an earlier collective halfway, and its messages may still arrive, "
+         "or the ranks have not dropped a Window together; "
          "all ranks must go on with another communicator, such as a new duplicate of this one");
   }
   latest_ = latest_ + 1 < pairs_ ? latest_ + 1 : 0;

@@ -54,36 +54,51 @@ void for_each_part(Views views, std::span<const std::int64_t> indices, const Vis
 
 }  // namespace
 
-std::atomic<std::int64_t> ViewsInUse::holders = 0;
+std::array<std::atomic<std::int64_t>, 2> ViewsInUse::holders{};
 
-/// All that are held in the process, whatever their Comm.
+/// All that one kind of holder has in the process, whatever their Comm.
 class HeldViews {
  public:
   struct Conflict {
     std::string_view earlier_call;
     bool earlier_writes;
     bool later_writes;
+    ViewsInUse::Holder earlier_holder;
   };
 
-  static HeldViews& instance() { return process_wide<HeldViews>(); }
+  static HeldViews& of(ViewsInUse::Holder holder) {
+    return process_wide<std::array<HeldViews, 2>>()[static_cast<std::size_t>(holder)];
+  }
+
+  [[nodiscard]] static std::optional<Conflict> find_any_conflict(const ViewsInUse& later) {
+    using enum ViewsInUse::Holder;
+    const std::optional<Conflict> conflict = of(operation).find_conflict(later, operation);
+    return conflict || later.holder_ == epoch ? conflict : of(epoch).find_conflict(later, epoch);
+  }
 
   void add(ViewsInUse& views) noexcept {
     const std::lock_guard lock(mutex_);
     views.previous_ = nullptr;
     views.next_ = std::exchange(unsorted_, &views);
     if (views.next_ != nullptr) views.next_->previous_ = &views;
-    ViewsInUse::holders.store(ViewsInUse::holders + 1, std::memory_order_relaxed);
+    std::atomic<std::int64_t>& count = ViewsInUse::holders_of(views.holder_);
+    count.store(count + 1, std::memory_order_relaxed);
   }
 
   void remove(ViewsInUse& views) noexcept {
     const std::lock_guard lock(mutex_);
-    ViewsInUse::holders.store(ViewsInUse::holders - 1, std::memory_order_relaxed);
+    std::atomic<std::int64_t>& count = ViewsInUse::holders_of(views.holder_);
+    count.store(count - 1, std::memory_order_relaxed);
     if (!std::exchange(views.is_sorted_, false)) return unlink(views);
     for (const ViewTree::Node& node : views.read_.nodes) read_.erase(node);
     for (const ViewTree::Node& node : views.written_.nodes) written_.erase(node);
   }
 
-  [[nodiscard]] std::optional<Conflict> find_conflict(const ViewsInUse& later) {
+ private:
+  [[nodiscard]] std::optional<Conflict> find_conflict(const ViewsInUse& later,
+                                                      ViewsInUse::Holder holder) {
+    std::atomic<std::int64_t>& count = ViewsInUse::holders_of(holder);
+    if (count.load(std::memory_order_relaxed) == 0) return std::nullopt;
     const std::lock_guard lock(mutex_);
     std::int64_t passed = 0;
     for (ViewsInUse* next = unsorted_; next != nullptr;) {
@@ -91,8 +106,7 @@ class HeldViews {
       if (bounds_conflict(earlier, later) || ++passed > tuning::most_unsorted_operations)
         sort(earlier);
     }
-    if (passed == ViewsInUse::holders && passed <= tuning::most_unsorted_operations)
-      return std::nullopt;
+    if (passed == count && passed <= tuning::most_unsorted_operations) return std::nullopt;
 
     std::optional<Conflict> conflict;
     const auto look_up = [&](const ViewsInUse::Side& side, bool writes) {
@@ -100,9 +114,9 @@ class HeldViews {
         if (conflict) return;
         const ViewTree::Node node(part, later.call_);
         if (const ViewTree::Node* writer = find_in(written_, node)) {
-          conflict = {writer->call, true, writes};
+          conflict = {writer->call, true, writes, holder};
         } else if (const ViewTree::Node* reader = writes ? find_in(read_, node) : nullptr) {
-          conflict = {reader->call, false, true};
+          conflict = {reader->call, false, true, holder};
         }
       });
     };
@@ -111,7 +125,6 @@ class HeldViews {
     return conflict;
   }
 
- private:
   static bool bounds_conflict(const ViewsInUse& a, const ViewsInUse& b) {
     return intersects(a.written_.bounds, b.written_.bounds) ||
            intersects(a.written_.bounds, b.read_.bounds) ||
@@ -170,25 +183,27 @@ void ViewsInUse::set(std::string_view call, Views sources, Views destinations) {
 }
 
 bool ViewsInUse::meets_held() const {
-  return !are_all_free() && HeldViews::instance().find_conflict(*this).has_value();
+  return !are_all_free() && HeldViews::find_any_conflict(*this).has_value();
 }
 
 void ViewsInUse::require_free() const {
-  const std::optional<HeldViews::Conflict> conflict = HeldViews::instance().find_conflict(*this);
+  const std::optional<HeldViews::Conflict> conflict = HeldViews::find_any_conflict(*this);
   if (!conflict) return;
   fail(ErrorCode::overlap, call_, ": it ", conflict->later_writes ? "writes" : "reads",
        " bytes that an earlier ", conflict->earlier_call, " in flight ",
-       conflict->earlier_writes ? "writes" : "reads", "; wait for that one first");
+       conflict->earlier_writes ? "writes" : "reads",
+       conflict->earlier_holder == Holder::epoch ? "; call its Window's fence first"
+                                                 : "; wait for that one first");
 }
 
 void ViewsInUse::hold() noexcept {
   if ((read_.views.empty() && written_.views.empty()) || std::exchange(is_held_, true)) return;
-  HeldViews::instance().add(*this);
+  HeldViews::of(holder_).add(*this);
 }
 
 void ViewsInUse::release_held() noexcept {
   is_held_ = false;
-  HeldViews::instance().remove(*this);
+  HeldViews::of(holder_).remove(*this);
 }
 
 }  // namespace dtpack::detail

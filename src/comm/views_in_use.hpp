@@ -2,6 +2,7 @@
 // bytes, or read the written ones, is refused, since its result would depend on timing.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <string_view>
@@ -16,7 +17,11 @@ namespace dtpack::detail {
 /// address only when a later call comes near them, or when many operations hold theirs.
 class ViewsInUse {
  public:
+  /// A Window's epoch holds the local views of its accesses until the fence.
+  enum class Holder : std::uint8_t { operation, epoch };
+
   ViewsInUse() = default;
+  explicit ViewsInUse(Holder holder) : holder_(holder) {}
   ViewsInUse(const ViewsInUse&) = delete;
   ViewsInUse& operator=(const ViewsInUse&) = delete;
   ~ViewsInUse() { release(); }
@@ -24,11 +29,13 @@ class ViewsInUse {
   /// Only while it is not held. `call` is a literal. Run-time indices may change afterwards.
   void set(std::string_view call, Views sources, Views destinations);
 
-  /// Whether no operation of the process holds any.
+  /// Whether nothing in the process holds any.
   [[nodiscard]] static bool are_all_free() noexcept {
-    return holders.load(std::memory_order_relaxed) == 0;
+    return holders_of(Holder::operation).load(std::memory_order_relaxed) == 0 &&
+           holders_of(Holder::epoch).load(std::memory_order_relaxed) == 0;
   }
   /// Whether it is certain to share bytes with a held view, where one of the two is written.
+  /// An epoch's are not compared with other epochs', since the fence does that for all at once.
   [[nodiscard]] bool meets_held() const;
   /// Refuses that.
   void require_free() const;
@@ -50,12 +57,16 @@ class ViewsInUse {
   };
 
   void release_held() noexcept;
+  static std::atomic<std::int64_t>& holders_of(Holder holder) noexcept {
+    return holders[static_cast<std::size_t>(holder)];
+  }
 
-  static std::atomic<std::int64_t> holders;
+  static std::array<std::atomic<std::int64_t>, 2> holders;
 
   std::string_view call_;
   Side read_;
   Side written_;
+  Holder holder_ = Holder::operation;
   bool is_held_ = false;
   bool is_sorted_ = false;  ///< If not, it is in a list while it is held.
   ViewsInUse* previous_ = nullptr;

@@ -12,18 +12,19 @@ namespace dtpack::mpi {
 
 std::optional<BytesByRank> sparse_all_to_all(detail::CommState& comm, MPI_Comm communicator,
                                              std::string_view call,
-                                             const std::function<BytesByRank()>& make) {
+                                             const std::function<BytesByRank()>& make,
+                                             detail::WindowClaim window) {
   BytesByRank outgoing;
   std::vector<std::int64_t> sent_bytes;
   std::vector<std::int64_t> received_bytes;
-  const std::uint64_t messages = sum_over_ranks(comm, call, [&] {
+  const auto count_messages = [&] {
     outgoing = make();
     sent_bytes.resize(comm.size());
     received_bytes.resize(comm.size());
     for (const auto& [rank, bytes] : outgoing) sent_bytes[rank] = std::ssize(bytes);
     return outgoing.size();
-  });
-  if (messages == 0) return std::nullopt;
+  };
+  if (sum_over_ranks(comm, call, count_messages, window) == 0) return std::nullopt;
   // All ranks are here by now, and MPI needs only log2(ranks) rounds for such short blocks.
   DTPACK_MPI_CALL(MPI_Alltoall, sent_bytes.data(), 1, MPI_INT64_T, received_bytes.data(), 1,
                   MPI_INT64_T, communicator);

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <random>
 
+#include "dtpack/window.hpp"
 #include "fixture.hpp"
 #include "model/model.hpp"
 #include "support/setting.hpp"
@@ -120,6 +121,23 @@ TEST_P(Files, AViewThatOneRankIsStillReceivingIsRefused) {
   expect_error([&] { read_all(comm, path, int32, data.view(), options()); }, ErrorCode::overlap,
                {"irecv in flight"});
   EXPECT_EQ(load(), contents);
+}
+
+TEST_P(Files, AViewIsWrittenOnlyAfterItsReductionOrGetHasEnded) {
+  const Buffer data(bytes_of(std::vector{1}), memory);
+  const Buffer exposed(bytes_of(std::vector{7}), memory);
+  const View view(data.data(), int32);
+  const auto write = [&] { write_all(comm, view, path, int32, options(4 * rank)); };
+  Request request = comm.iall_reduce(view, Op::sum, {.stream = stream});
+  expect_error(write, ErrorCode::overlap, {"all_reduce in flight"});
+  request.wait();
+  Window window(comm, bytes(exposed.data(), 4), {.stream = stream});
+  window.get({next, int32}, view);
+  expect_error(write, ErrorCode::overlap, {"get in flight"});
+  EXPECT_FALSE(std::filesystem::exists(path));
+  window.fence();
+  write();
+  EXPECT_EQ(load(), bytes_of(std::vector(ranks, 7)));
 }
 
 TEST_P(Files, RanksThatWriteTheSameByteAreRefused) {

@@ -545,6 +545,137 @@ TEST_P(Windows, AnEpochThatMeetsARequestInFlightIsRefused) {
   EXPECT_EQ(exposed.read(), bytes_of(Ints{2, 5}));
 }
 
+TEST_P(Windows, AnAccessToAViewInFlightIsRefusedAtOnce) {
+  const Buffer exposed(bytes_of(Ints{2, 3}), memory);
+  const Buffer own(bytes_of(Ints{5, 6, 7}), memory);
+  const View ends(own.data(), vector(2, 1, 2, int32));
+  Window window = open(exposed);
+  Request request = comm.iall_reduce(ends, Op::sum, {.stream = stream});
+  const auto expect_refused = [](const auto& access) {
+    expect_error(access, ErrorCode::overlap, {"all_reduce in flight"});
+  };
+  expect_refused([&] { window.put(ends, {next, int32, 2}); });
+  expect_refused([&] { window.get({next, int32, 2}, ends); });
+  expect_refused([&] { window.accumulate(ends, {next, int32, 2}, Op::sum); });
+  window.put(View(own.data() + 4, int32), {next, int32});
+  request.wait();
+  window.fence();
+  EXPECT_EQ(exposed.read(), bytes_of(Ints{6, 3}));
+  EXPECT_EQ(own.read(), bytes_of(Ints{5 * ranks, 6, 7 * ranks}));
+}
+
+TEST_P(Windows, AnAccessHoldsItsViewUntilTheFence) {
+  constexpr int count = 50;
+  const Buffer exposed(bytes_of(Ints(2 * count, 7)), memory);
+  const Buffer other_exposed(Bytes(4), memory);
+  const Buffer own(bytes_of(Ints(3 * count, 1)), memory);
+  const auto at = [&](int i) { return View(own.data() + 4 * i, int32); };
+  Window window = open(exposed);
+  Window other = open(other_exposed);
+  for (int i = 0; i < count; ++i) {
+    window.get({next, int32, 1, 8 * i}, at(3 * i));
+    window.put(at(3 * i + 1), {next, int32, 1, 8 * i + 4});
+  }
+  const View got = at(30);
+  const View source = at(31);
+  const View between = at(32);
+  const auto sum = [&](const View& view) { comm.all_reduce(view, Op::sum, {.stream = stream}); };
+  const auto shift = [&](const View& from, const View& to) {
+    comm.sendrecv(from, next, to, previous, {.stream = stream});
+  };
+  const auto expect_refused = [](const auto& call, const char* holder) {
+    expect_error(call, ErrorCode::overlap, {holder, "fence first"});
+  };
+  expect_refused([&] { sum(got); }, "earlier get");
+  expect_refused([&] { sum(source); }, "earlier put");
+  expect_refused([&] { shift(got, between); }, "earlier get");
+  expect_refused([&] { shift(between, got); }, "earlier get");
+  expect_refused([&] { shift(between, source); }, "earlier put");
+  other.put(got, {next, int32});
+  expect_refused([&] { other.fence(); }, "earlier get");
+  shift(source, between);
+  other.put(source, {next, int32});
+  other.fence();
+  window.fence();
+  sum(got);
+  EXPECT_EQ(part_of(own.read(), {3 * count}, 0, 30, 3), bytes_of(Ints{7 * ranks, 1, 1}));
+
+  // An epoch that is refused gives its views back too.
+  window.get({next, int32}, got);
+  window.get({next, int32}, got);
+  expect_error([&] { window.fence(); }, ErrorCode::overlap, {"two puts or gets"});
+  sum(got);
+}
+
+TEST_P(Windows, FencesOfDifferentOnesAreAMismatchThatKeepsTheirEpochs) {
+  DTPACK_SKIP_ON_ONE_RANK();
+  const Buffer exposed(Bytes(4), memory);
+  const Buffer other_exposed(Bytes(4), memory);
+  const Ints value{7};
+  Window window = open(exposed);
+  Window other = open(other_exposed);
+  window.put(value, {next, int32});
+  other.accumulate(value, {next, int32}, Op::sum);
+  expect_error([&] { (rank == last ? other : window).fence(); }, ErrorCode::mismatch,
+               {"rank 0 calls fence() on Window"});
+  expect_error([&] { rank == last ? comm.barrier() : window.fence(); }, ErrorCode::mismatch,
+               {"calls fence() on Window", "calls barrier()"});
+  EXPECT_EQ(exposed.read(), Bytes(4));
+  EXPECT_EQ(other_exposed.read(), Bytes(4));
+  window.fence();
+  other.fence();
+  EXPECT_EQ(exposed.read(), bytes_of(value));
+  EXPECT_EQ(other_exposed.read(), bytes_of(value));
+}
+
+TEST_P(Windows, OneThatOnlySomeRanksDropEndsTheCollectivesWithoutAHang) {
+  DTPACK_SKIP_ON_ONE_RANK();
+  const Ints value{7};
+  for (const bool fences : {true, false}) {
+    const Comm own = comm.split(0, rank);
+    const Buffer exposed(Bytes(4), memory);
+    const int windows = windows_made();
+    {
+      Window window(own, bytes(exposed.data(), 4), {.stream = stream});
+      window.put(value, {next, int32});
+      if (rank == last) {
+        expect_error([&] { fences ? window.fence() : own.barrier(); }, ErrorCode::mismatch,
+                     {"rank 0 drops Window", fences ? "calls fence()" : "calls barrier()"});
+      }
+    }
+    // The last rank's error may have taken it anywhere, so the others must not wait for it.
+    if (rank != last)
+      expect_error([&] { own.barrier(); }, ErrorCode::mismatch, {"rank 0 drops Window"});
+    meet();
+    expect_error([&] { own.barrier(); }, ErrorCode::aborted, {"not dropped a Window together"});
+    EXPECT_EQ(exposed.read(), Bytes(4));
+    if (windows_made() > windows) MPI_Win_free(&newest_window());
+  }
+}
+
+TEST_P(Windows, ATargetMustFitTheElementsOfATypedOne) {
+  const Buffer exposed(bytes_of(Ints{1, 2, 3}), memory);
+  const Ints two{10, 20};
+  const std::vector real{0.F};
+  const auto expect_refused = [](const auto& access, const char* cause) {
+    expect_error(access, ErrorCode::invalid_argument, {cause, "view of bytes"});
+  };
+  {
+    Window window(comm, View(exposed.data(), int32, 3), {.stream = stream});
+    expect_refused([&] { window.accumulate(real, {next, float32}, Op::sum); }, "holds int32");
+    expect_refused([&] { window.accumulate(two, {next, int32, 2, 1}, Op::sum); }, "whole elements");
+    expect_refused([&] { window.put(two, {next, hvector(2, 1, 6, int32)}); }, "whole elements");
+    window.accumulate(two, {next, hindexed({2}, {-1}, int32), 1, 5}, Op::sum);
+    window.put(real, {next, float32});
+  }
+  EXPECT_EQ(exposed.read(), bytes_of(Ints{0, 12, 23}));
+  {
+    Window window(comm, View(exposed.data(), uint8, 12), {.stream = stream});
+    window.accumulate(two, {next, int32, 2}, Op::sum);
+  }
+  EXPECT_EQ(exposed.read(), bytes_of(Ints{10, 32, 23}));
+}
+
 TEST_P(Windows, PaddingIsRefusedWhereItsZerosWouldCount) {
   const Buffer exposed(bytes_of(Ints{2, 3}), memory);
   const Ints values{5};

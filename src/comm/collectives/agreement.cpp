@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <new>
+#include <ostream>
 #include <string>
 
 #include "base/fail.hpp"
@@ -47,6 +48,7 @@ std::uint64_t hash_call(std::string_view call, const Claim& claim) {
   std::uint64_t hash = std::hash<std::string_view>()(call);
   hash = mix(hash, claim.op ? 2 * static_cast<int>(*claim.op) + (claim.reproducible ? 1 : 0) : -1);
   hash = mix(hash, 4 * std::int64_t{claim.root.value_or(-1)} + static_cast<int>(claim.voting));
+  if (claim.window.number != 0) hash = mix(hash, claim.window.number);
   if (claim.is_sharded) {
     for (const View& shard : claim.data) hash = mix(hash, elements_of(shard));
   }
@@ -125,6 +127,11 @@ std::vector<ListedTensor> list_tensors(Views views) {
 }
 
 std::string describe_call(std::string_view call, const Claim& claim) {
+  if (claim.window.number != 0) {
+    return (claim.window.is_dropped ? "drops Window "
+                                    : "calls " + std::string(call) + "() on Window ") +
+           std::to_string(claim.window.number);
+  }
   std::string arguments;
   const auto add = [&](std::string_view text) {
     arguments.append(arguments.empty() ? "" : ", ").append(text);
@@ -138,7 +145,7 @@ std::string describe_call(std::string_view call, const Claim& claim) {
       arguments += ' ' + std::to_string(claim.wire ? count_elements({&shard, 1}) : shard.size());
     arguments += claim.wire ? " elements" : " bytes";
   }
-  return std::string(call) + '(' + arguments + ')';
+  return "calls " + std::string(call) + '(' + arguments + ')';
 }
 
 /// The comparison of the ranks' claims in full. Each of its stages adds the steps of the next.
@@ -149,6 +156,8 @@ class Comparison {
 
   void begin() {
     own_.voting = claim_.voting;
+    own_.has_data = !claim_.data.empty();
+    if (claim_.window.is_dropped) own_.dropped_window = claim_.window.number;
     if (!refusal_) {
       note_failure([&] {
         own_.call_hash = hash_call(schedule_.call(), claim_);
@@ -174,7 +183,14 @@ class Comparison {
     ShortText<128> call{};
     Description data{};
     std::size_t tensors = 0;
+    std::uint64_t dropped_window = 0;
     Claim::Voting voting{};
+    bool has_data = false;
+
+    friend std::ostream& operator<<(std::ostream& out, const Statement& one) {
+      out << one.call.get();
+      return one.has_data ? out << " on " << one.data.signature : out;
+    }
   };
 
   template <class Work>
@@ -193,6 +209,11 @@ class Comparison {
     add_all_gather_of_records(schedule_, std::as_bytes(std::span(&own_, 1)),
                               std::as_writable_bytes(std::span(all_)));
     schedule_.then([this, judge] {
+      // A destructor cannot throw, so its rank goes on to calls that the others may never make.
+      const auto drops_another = [&](const Statement& one) {
+        return one.dropped_window != own_.dropped_window;
+      };
+      if (std::ranges::any_of(all_, drops_another)) schedule_.refuse_later_collectives();
       if (!refusal_) {
         note_failure([&] {
           for (std::size_t rank = 0; rank < all_.size(); ++rank) {
@@ -221,9 +242,8 @@ class Comparison {
     const auto other = std::ranges::find_if(
         all_, [&](const Statement& one) { return one.call_hash != first.call_hash; });
     if (other == all_.end()) return;
-    fail(ErrorCode::mismatch, schedule_.call(), ": rank 0 calls ", first.call.get(), " on ",
-         first.data.signature, ", but rank ", other - all_.begin(), " calls ", other->call.get(),
-         " on ", other->data.signature);
+    fail(ErrorCode::mismatch, schedule_.call(), ": rank 0 ", first, ", but rank ",
+         other - all_.begin(), ' ', *other);
   }
 
   void require_same_shapes(std::size_t which) const {

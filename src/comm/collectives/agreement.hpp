@@ -16,6 +16,12 @@
 
 namespace dtpack::detail {
 
+/// The Window that a call fences or drops, by a number that its ranks share. 0 stands for none.
+struct WindowClaim {
+  std::uint64_t number = 0;
+  bool is_dropped = false;
+};
+
 /// A rank's arguments, as far as the other ranks' must fit them. It borrows its views.
 struct Claim {
   /// Data that goes to one peer, or comes from it, and must match that peer's claim.
@@ -46,6 +52,7 @@ struct Claim {
   std::optional<Basic> wire;  ///< If set, `data` counts as so many elements of this type.
   bool is_sharded = false;    ///< Whether `data` is a shard for each rank, whose sizes count too.
   std::pmr::vector<Cut> cuts;
+  WindowClaim window;
 
   /// Whether the call has parts. With a root, they go only to it and from it.
   bool has_parts = false;

@@ -154,6 +154,9 @@ void Collective::refuse(std::exception_ptr cause) {
 }
 
 Request Collective::start(std::unique_ptr<Collective, DropOperation> collective) {
+  // No vote can follow, and the refusal may be the dropped failure that says why.
+  if (collective->claim_.refusal && collective->tags_.is_out_of_step())
+    std::rethrow_exception(collective->claim_.refusal);
   collective->take_tag(collective->tags_);
   collective->votes_only_on_options_ = false;
   if (collective->claim_.tags != nullptr) collective->tags_.set_compared_options(true);

@@ -38,9 +38,10 @@ void throw_on_all_ranks(CommState& comm, std::string_view call, const std::funct
 }
 
 std::uint64_t sum_over_ranks(CommState& comm, std::string_view call,
-                             const std::function<std::uint64_t()>& work) {
+                             const std::function<std::uint64_t()>& work, WindowClaim window) {
   std::uint64_t sum = 0;
   Collective::run_with_agreement(comm, call, [&](Collective& collective) {
+    collective.claim().window = window;
     collective.claim().tally = work();
     collective.agree();
     collective.then([&] { sum = collective.tallies(); });

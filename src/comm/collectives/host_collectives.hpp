@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "comm/collectives/agreement.hpp"
 #include "comm/comm_state.hpp"
 
 namespace dtpack::detail {
@@ -47,12 +48,14 @@ std::vector<Record> all_gather_records(CommState& comm, std::string_view call, c
 void throw_on_all_ranks(Bootstrap& ranks, const std::function<void()>& work);
 void throw_on_all_ranks(CommState& comm, std::string_view call, const std::function<void()>& work);
 
-/// The same, and returns the sum of what `work` has returned on each rank.
+/// The same, and returns the sum of what `work` has returned on each rank. The ranks must name
+/// the same `window`.
 std::uint64_t sum_over_ranks(CommState& comm, std::string_view call,
-                             const std::function<std::uint64_t()>& work);
+                             const std::function<std::uint64_t()>& work, WindowClaim window = {});
 
-[[nodiscard]] inline bool on_any_rank(CommState& comm, std::string_view call, bool answer) {
-  return sum_over_ranks(comm, call, [answer] { return answer ? 1 : 0; }) > 0;
+[[nodiscard]] inline bool on_any_rank(CommState& comm, std::string_view call, bool answer,
+                                      WindowClaim window = {}) {
+  return sum_over_ranks(comm, call, [answer] { return answer ? 1 : 0; }, window) > 0;
 }
 
 }  // namespace dtpack::detail

@@ -138,6 +138,10 @@ class Schedule : public Operation {
   [[noreturn]] void end_in_step(const std::exception_ptr& error);
   /// Whether it has failed otherwise, so that some of its messages may still arrive.
   [[nodiscard]] bool is_out_of_step() const { return is_out_of_step_; }
+  /// For a collective after which the ranks' calls cannot be trusted to pair up.
+  void refuse_later_collectives() noexcept {
+    if (tags_ != nullptr) tags_->note_abandoned();
+  }
 
   [[nodiscard]] Traffic traffic() const;
 

@@ -30,6 +30,8 @@ class NativeAccesses {
   /// It is collective, and carries out the accesses that have been added, in one epoch of MPI's.
   void run();
   void clear() noexcept { calls_.clear(); }
+  /// Leaves MPI's window to `MPI_Finalize`, since freeing it would wait for the other ranks.
+  void abandon() noexcept { window_ = MPI_WIN_NULL; }
 
  private:
   /// The arguments of one call of MPI.

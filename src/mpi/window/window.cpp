@@ -1,7 +1,10 @@
 #include "dtpack/window.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
 #include <exception>
+#include <list>
 #include <optional>
 #include <set>
 #include <utility>
@@ -10,6 +13,7 @@
 #include "comm/collectives/host_collectives.hpp"
 #include "comm/collectives/shards.hpp"
 #include "comm/moved_from.hpp"
+#include "comm/operation.hpp"
 #include "comm/placement.hpp"
 #include "comm/unbound_view.hpp"
 #include "move/check.hpp"
@@ -21,6 +25,7 @@
 #include "mpi/window/deferred_accesses.hpp"
 #include "mpi/window/descriptions.hpp"
 #include "mpi/window/native_accesses.hpp"
+#include "type/basic_info.hpp"
 #include "view/indices.hpp"
 #include "view/overlap.hpp"
 
@@ -32,12 +37,30 @@ struct WindowExtent {
   std::uintptr_t base;
   std::int64_t bytes;
   std::int64_t is_on_gpu;
+  std::uint64_t number;  ///< It counts the windows that this rank's process has made.
+  std::int64_t basic;    ///< The `Basic` of its elements. `byte` stands for any.
+};
+
+/// The local view of an access, which other calls must leave alone until the fence.
+class BorrowedView {
+ public:
+  BorrowedView(std::string_view call, const Access& access) : view_(access.local) {
+    const Views own(&view_, 1);
+    access.kind == Access::Kind::get ? use_.set(call, {}, own) : use_.set(call, own, {});
+  }
+
+  [[nodiscard]] ViewsInUse& use() { return use_; }
+
+ private:
+  View view_;
+  ViewsInUse use_{ViewsInUse::Holder::epoch};
 };
 
 }  // namespace detail
 namespace {
 
 using detail::Access;
+using detail::BorrowedView;
 using detail::fail;
 using detail::ViewAccess;
 using detail::WindowExtent;
@@ -59,6 +82,40 @@ View remote_view(std::string_view call, const Target& target, const WindowExtent
   return ViewAccess::rebase(layout, reinterpret_cast<void*>(window.base + target.offset_bytes));
 }
 
+/// The one basic type of a window's memory, or `byte`. Arrays of any type of one byte serve as raw
+/// storage.
+Basic basic_of(const View& memory) {
+  const Basic basic = ViewAccess::element(memory).basic().value_or(Basic::byte);
+  return Type(basic).size() > 1 ? detail::matching_type(basic) : Basic::byte;
+}
+
+/// Refuses a target that would compute with the window's elements as another type, or cut them.
+void require_fitting_elements(std::string_view call, const Access& access, const View& remote,
+                              const WindowExtent& window) {
+  const auto held = static_cast<Basic>(window.basic);
+  const std::optional<Basic> wanted = access.target.layout.basic();
+  if (held == Basic::byte || !wanted) return;
+  constexpr const char* remedy = "; if that is meant, make the Window on a view of bytes";
+  if (detail::matching_type(*wanted) != held) {
+    if (access.kind != Access::Kind::accumulate) return;
+    fail(ErrorCode::invalid_argument, call, ": the target holds ", name(*wanted), ", but rank ",
+         access.target.peer, "'s window holds ", name(held), remedy);
+  }
+  const auto element_bytes = static_cast<std::uint64_t>(Type(held).size());
+  if (!std::has_single_bit(element_bytes)) return;
+  const detail::ViewLayout layout(remote);
+  const std::uint64_t first = ViewAccess::address(remote, layout.nest().offset) - window.base;
+  if ((alignment_bits(layout.nest()) | first) % element_bytes == 0) return;
+  fail(ErrorCode::invalid_argument, call, ": with offset_bytes ", access.target.offset_bytes,
+       ", the target does not lie at whole elements of rank ", access.target.peer, "'s window of ",
+       name(held), ", which take ", element_bytes, " bytes each", remedy);
+}
+
+std::uint64_t next_window_number() {
+  static std::atomic<std::uint64_t> made = 0;
+  return ++made;
+}
+
 /// The window as bytes. The CPU applies what reaches pinned memory, as MPI does.
 View as_bytes(const View& memory) {
   device::Location location = ViewAccess::location(memory);
@@ -75,6 +132,7 @@ class Window::State {
       : comm_(comm),
         communicator_(mpi::begin_collective("Window", comm)),
         ranks_(detail::CommAccess::state(comm)),
+        tags_(ranks_.begin_collective("Window")),
         stream_(options.stream),
         checked_(options.checked || detail::checked_by_environment()) {
     throw_on_all_ranks(ranks_, "Window", [&] {
@@ -90,7 +148,8 @@ class Window::State {
     placement_ = own_placement_;
     extents_ = all_gather_records(
         ranks_, "Window",
-        WindowExtent{ViewAccess::lowest_address(memory), memory.size(), placement_.gpu ? 1 : 0});
+        WindowExtent{ViewAccess::lowest_address(memory), memory.size(), placement_.gpu ? 1 : 0,
+                     next_window_number(), static_cast<std::int64_t>(basic_of(memory))});
     if (std::ranges::count(extents_, 1, &WindowExtent::is_on_gpu) == 0) {
       native_ = mpi::NativeAccesses::make(communicator_, memory);
     }
@@ -117,6 +176,7 @@ class Window::State {
       if (!error && !had_failed) error = std::current_exception();
     }
     if (error) ranks_.note_dropped_failure(error);
+    if (native_ && tags_.is_out_of_step()) native_->abandon();
   }
 
   void access(std::string_view call, Access access) {
@@ -145,7 +205,12 @@ class Window::State {
         fail(ErrorCode::overlap, call, ": the view shares bytes with its own target");
       }
     }
+    std::list<BorrowedView> borrowed;
+    detail::ViewsInUse& use = borrowed.emplace_back(call, access).use();
+    require_unused(ranks_, use);
     add(std::move(access), remote, placement);
+    use.hold();
+    borrowed_.splice(borrowed_.end(), borrowed);
   }
 
   void fence() {
@@ -155,8 +220,12 @@ class Window::State {
     try {
       complete_accesses();
     } catch (...) {
+      // The ranks were not in the same call, so each keeps its epoch for the right one.
+      if (is_error(ErrorCode::mismatch)) throw;
+      static_cast<void>(take_accesses());
       if (native_) native_->clear();
-      if (is_conflict()) throw;
+      // The epoch is refused, and nothing of it has been written.
+      if (is_error(ErrorCode::overlap)) throw;
       // The ranks may be out of step.
       failure_ = std::current_exception();
       throw;
@@ -164,12 +233,12 @@ class Window::State {
   }
 
  private:
-  /// Whether the exception in flight refuses an epoch, of which nothing has then been written.
-  static bool is_conflict() {
+  /// Whether the exception in flight has this code.
+  static bool is_error(ErrorCode code) {
     try {
       throw;
     } catch (const Error& error) {
-      return error.code() == ErrorCode::overlap;
+      return error.code() == code;
     } catch (...) {
       return false;
     }
@@ -199,16 +268,29 @@ class Window::State {
     if (placement.has_stream()) placement_.stream = placement.stream;
   }
 
+  /// Rank 0's number names the window on all ranks.
+  [[nodiscard]] detail::WindowClaim claim(bool is_dropped) const {
+    return {extents_[0].number, is_dropped};
+  }
+
+  /// Begins the next epoch, and returns the accesses of this one.
+  [[nodiscard]] std::vector<Access> take_accesses() noexcept {
+    borrowed_.clear();
+    placement_ = own_placement_;
+    has_deferred_accumulate_.clear();
+    return std::exchange(accesses_, {});
+  }
+
   /// Every rank learns all that will touch its memory before any of it does.
   void complete_accesses() {
-    const std::vector<Access> own = std::exchange(accesses_, {});
-    const detail::Placement placement = std::exchange(placement_, own_placement_);
-    has_deferred_accumulate_.clear();
+    const detail::Placement placement = placement_;
+    const auto describe = [&] {
+      placement.wait();
+      return describe_accesses(accesses_);
+    };
     const std::optional<mpi::BytesByRank> descriptions =
-        mpi::sparse_all_to_all(ranks_, communicator_, "fence", [&] {
-          placement.wait();
-          return describe_accesses(own);
-        });
+        mpi::sparse_all_to_all(ranks_, communicator_, "fence", describe, claim(false));
+    const std::vector<Access> own = take_accesses();
     if (!descriptions) return;
 
     // One sum counts the ranks that take each route, in its two halves.
@@ -236,7 +318,7 @@ class Window::State {
   }
 
   void fence_if_needed() {
-    if (!on_any_rank(ranks_, "dropping a Window", !accesses_.empty())) return;
+    if (!on_any_rank(ranks_, "dropping a Window", !accesses_.empty(), claim(true))) return;
     // A rank whose fence has failed cannot take part in another.
     if (mpi::on_any_rank(communicator_, failure_ != nullptr))
       fail(ErrorCode::aborted, "fence: an earlier one has failed on some rank");
@@ -251,6 +333,7 @@ class Window::State {
   void require_remote(std::string_view call, const Access& access, const View& remote) const {
     static_cast<void>(plan_of(detail::node_of(access.target.layout)));
     if (access.kind != Access::Kind::get) detail::require_destination(call, remote);
+    require_fitting_elements(call, access, remote, extents_[access.target.peer]);
     if (access.kind != Access::Kind::accumulate) return;
     const Basic type = detail::single_type(call, "target", remote);
     const Basic origin_type = detail::single_type(call, "origin", access.local);
@@ -287,6 +370,7 @@ class Window::State {
   Comm comm_;
   MPI_Comm communicator_;
   detail::CommState& ranks_;
+  const detail::Tags& tags_;
   Stream stream_;
   bool checked_;
   detail::Placement own_placement_;
@@ -295,6 +379,7 @@ class Window::State {
   std::optional<detail::DescriptionReader> reader_;
   std::unique_ptr<mpi::NativeAccesses> native_;
   std::vector<Access> accesses_;           ///< Since the last fence.
+  std::list<BorrowedView> borrowed_;       ///< Their local views.
   std::set<int> has_deferred_accumulate_;  ///< The targets of such accesses.
   std::exception_ptr failure_;
   int exceptions_ = std::uncaught_exceptions();
