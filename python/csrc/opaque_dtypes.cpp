@@ -42,15 +42,14 @@ void add_names(const Type& type, std::unordered_set<const detail::Node*>& seen,
 
 }  // namespace
 
-Type intern_opaque(OpaqueDtype dtype) {
+Type intern_opaque(const OpaqueDtype& dtype) {
   if (registry == nullptr) registry = new Registry;
   const std::lock_guard lock(registry->mutex);
 #if DTPACK_WITH_MPI || DTPACK_WITH_NCCL
   if (dtype.packs_as_itself) detail::name_own_dtypes = names_in;
 #endif
   std::string text = dtype.name + ' ' + dtype.element.to_string();
-  const OpaqueDtype& kept =
-      registry->by_text.try_emplace(std::move(text), std::move(dtype)).first->second;
+  const OpaqueDtype& kept = registry->by_text.try_emplace(std::move(text), dtype).first->second;
   registry->by_node.emplace(&detail::node_of(kept.element), &kept);
   return kept.element;
 }

@@ -16,7 +16,7 @@ struct OpaqueDtype {
 };
 
 /// The element that stands for `dtype`: its own, or an equal one that was given earlier.
-[[nodiscard]] Type intern_opaque(OpaqueDtype dtype);
+[[nodiscard]] Type intern_opaque(const OpaqueDtype& dtype);
 /// Null unless `intern_opaque` gave this very Type.
 [[nodiscard]] const OpaqueDtype* opaque_dtype(const Type& element);
 /// The same, but null also unless it `packs_as_itself`.

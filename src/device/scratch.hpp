@@ -45,8 +45,8 @@ class KeepCudaScratch {
 /// The largest request for which the pool makes a buffer of at most `bytes`, or of one page.
 [[nodiscard]] std::int64_t usable_scratch(std::int64_t bytes);
 
-/// Counts as a use of the pool for `location`, which is the host or has had a Scratch. For work that
-/// needs no buffer from it, so that idle ones still age.
+/// Counts as a use of the pool for `location`, which is the host or has had a Scratch. For work
+/// that needs no buffer from it, so that idle ones still age.
 void age_scratch(Location location) noexcept;
 
 /// Frees the pool's idle buffers.

@@ -98,12 +98,14 @@ class IrregularHalo : public TwoRanks {
   /// In one row it has the element of the neighbor `robbed`.
   static Type layout(std::int64_t neighbor, std::int64_t robbed) {
     std::vector<std::int64_t> places;
+    places.reserve(rows);
     for (std::int64_t row = 0; row < rows; ++row)
       places.push_back(place(row == rows / 2 ? robbed : neighbor, row));
     return indexed_block(1, places, int32);
   }
   std::vector<Request> post(std::int64_t count) {
     std::vector<Request> requests;
+    requests.reserve(count);
     for (std::int64_t i = 0; i < count; ++i)
       requests.push_back(comm.irecv(View(mesh.data(), layouts[i]), peer));
     return requests;

@@ -389,11 +389,11 @@ TEST_P(Files, NamesAreTakenAsTheyAre) {
   const Tensor data = make(Basic::int32, {2}, bytes_of(std::vector{rank, rank}));
   const std::string longest(255, 'n');
   on_first_rank([&] { std::filesystem::create_directories(folder / "d" / longest / longest); });
+  const std::string nested = "d/" + longest + "/" + longest + "/c";
   const std::filesystem::path before = std::filesystem::current_path();
   std::filesystem::current_path(folder);
-  for (const std::string& name :
-       std::vector<std::string>{"run 12:30.bin", "größe.bin", "a", "ufs:b", longest.substr(120),
-                                longest, "d/" + longest + "/" + longest + "/c"}) {
+  for (const std::string& name : std::vector<std::string>{
+           "run 12:30.bin", "größe.bin", "a", "ufs:b", longest.substr(120), longest, nested}) {
     SCOPED_TRACE(name);
     write_all(comm, data.view(), name, vector(2, 1, ranks, int32), options(4 * rank));
     const Tensor fetched = make(Basic::int32, {2});

@@ -1,6 +1,7 @@
 #include "type/text/digit_groups.hpp"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 namespace dtpack::detail {
@@ -24,7 +25,7 @@ bool could_lead_group(std::string_view digits) { return digits.size() <= 3 && di
 
 /// From the start of `first` to the end of `last`, which are in one text.
 Token joined(Token first, const Token& last) {
-  first.text = {first.text.data(), last.text.data() + last.text.size()};
+  first.text = {std::to_address(first.text.begin()), std::to_address(last.text.end())};
   return first;
 }
 
@@ -40,10 +41,10 @@ Token joined(Token first, const Token& last) {
 void DigitGroups::add(const Token& number, bool is_named) {
   const Token previous = std::exchange(previous_, number);
   const bool follows_name = std::exchange(was_named_, is_named);
-  const std::string_view gap =
-      previous.text.empty()
-          ? "("
-          : std::string_view(previous.text.data() + previous.text.size(), number.text.data());
+  const std::string_view gap = previous.text.empty()
+                                   ? "("
+                                   : std::string_view(std::to_address(previous.text.end()),
+                                                      std::to_address(number.text.begin()));
   const bool could_be_thousands = number.text.size() == 3 && are_digits(number.text);
   const bool continues = could_be_thousands && !group_.text.empty();
 
