@@ -292,6 +292,7 @@ int main(int argc, char** argv) {
   const bool passed = RUN_ALL_TESTS() == 0;
   std::fclose(std::exchange(stderr, terminal));
   MPI_Comm_free(&ring);
+  check_for_leaks();
   MPI_Finalize();
   return report(passed);
 }
