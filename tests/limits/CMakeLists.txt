@@ -1,7 +1,8 @@
 # For the programs that include small_stack.hpp.
 add_library(dtpack_test_stack INTERFACE)
-target_compile_definitions(dtpack_test_stack INTERFACE
-  DTPACK_IS_OPTIMISED=$<NOT:$<OR:$<CONFIG:Debug>,$<BOOL:${DTPACK_IS_SANITIZED}>>>)
+set(has_large_frames
+  $<OR:$<CONFIG:Debug>,$<BOOL:${DTPACK_IS_SANITIZED}>,$<BOOL:${DTPACK_UNOPTIMISED_MPI}>>)
+target_compile_definitions(dtpack_test_stack INTERFACE DTPACK_IS_OPTIMISED=$<NOT:${has_large_frames}>)
 
 # tests/fuzz adds its seeded runs to this program.
 add_executable(stress_test depth_test.cpp size_test.cpp tables_test.cpp)
