@@ -8,27 +8,13 @@
 #include "base/fail.hpp"
 #include "host/cuts.hpp"
 #include "host/thread_pool.hpp"
+#include "plan/repeats.hpp"
 
 namespace dtpack::host {
 
 std::int64_t min_part_bytes = 128 << 10;
 
 namespace {
-
-/// Whether the indices in use are proved to differ, in no more than `max_bytes` of memory.
-bool indices_differ(const detail::Selection& selection, std::int64_t max_bytes) {
-  if (selection.unique) return true;
-  if (selection.bound / 8 > max_bytes) return false;
-  std::vector<bool> seen(selection.bound);
-  const std::int64_t count = selection.count ? selection.count->entry(0) : selection.indices.size();
-  for (std::int64_t i = 0; i < count; ++i) {
-    if (selection.indices.entry(i) == selection.skip) continue;
-    auto bit = seen[selection.indices.entry(i)];
-    if (bit) return false;
-    bit = true;
-  }
-  return true;
-}
 
 /// Where one element may be written twice, the result depends on the order. Atomics allow that, and
 /// so do run-time indices.

@@ -1,10 +1,10 @@
 // Each kind of layout at the sizes where its kernels change, and random ones, against the model.
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 
 #include "model/random_types.hpp"
 #include "move/paths.hpp"
+#include "support/setting.hpp"
 
 namespace dtpack::test {
 namespace {
@@ -26,8 +26,7 @@ Sample strided(std::int64_t element_bytes, const List& shape, const List& stride
 }
 
 TEST_P(MoveTest, RandomTypes) {
-  const char* wanted = std::getenv("DTPACK_TEST_RANDOM_TYPES");  // NOLINT(concurrency-mt-unsafe)
-  const std::int64_t samples = wanted != nullptr ? std::stoll(wanted) : 150;
+  const auto samples = static_cast<std::int64_t>(setting("DTPACK_TEST_RANDOM_TYPES", 150));
   for (std::int64_t i = 0; i < samples; ++i) {
     const Sample sample =
         random_sample(random_, {.max_span_bytes = 1 << 17, .disjoint = i % 2 == 0});

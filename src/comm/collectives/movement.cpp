@@ -7,6 +7,7 @@
 #include "comm/collectives/plans.hpp"
 #include "move/check.hpp"
 #include "move/fast_path.hpp"
+#include "plan/repeats.hpp"
 #include "view/indices.hpp"
 #include "view/overlap.hpp"
 
@@ -145,14 +146,7 @@ bool repeats_an_index(std::string_view call, const View& view) {
     std::ranges::sort(sorted);
     return std::ranges::adjacent_find(sorted) != sorted.end();
   }
-  std::vector<bool> is_named(selection.bound);
-  for (std::int64_t i = 0; i < indices.size(); ++i) {
-    const std::int64_t index = indices.entry(i);
-    if (index == selection.skip) continue;
-    if (is_named[index]) return true;
-    is_named[index] = true;
-  }
-  return false;
+  return !indices_differ(selection, selection.bound);
 }
 
 /// Whether run-time indices may make two ranks' shards of the destination share bytes.

@@ -5,7 +5,6 @@
 #include "comm/collectives/shards.hpp"
 #include "comm/operation.hpp"
 #include "comm/placement.hpp"
-#include "comm/signature_hash.hpp"
 #include "comm/unbound_view.hpp"
 #include "dtpack/inspect.hpp"
 #include "mpi/backend/backend.hpp"
@@ -50,12 +49,6 @@ struct RanksPart {
   std::uint64_t path_hash;
 };
 
-std::uint64_t hash_of_path(std::string_view path) {
-  std::uint64_t hash = 0;
-  for (const char letter : path) hash = detail::mix(hash, static_cast<unsigned char>(letter));
-  return hash;
-}
-
 }  // namespace
 
 void check_file(std::string_view call, std::string_view what, int code) {
@@ -89,7 +82,7 @@ void FileTransfer::compare_with_other_ranks(const Type& layout) {
       all_gather_records(comm_, call_,
                          RanksPart{.bounds = {layout_.first_byte, layout_.end_byte},
                                    .chunks = detail::divide_up(view_.size(), chunk_bytes_),
-                                   .path_hash = hash_of_path(path_)});
+                                   .path_hash = std::hash<std::string>()(path_)});
   std::vector<FileRange> bounds;
   throw_on_all_ranks([&] {
     for (const RanksPart& part : parts) {
