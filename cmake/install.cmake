@@ -37,7 +37,5 @@ endif()
 if(DTPACK_HAS_NCCL)
   dtpack_install_pc(dtpack-nccl "dtpack over NCCL" REQUIRES dtpack-comm)
 endif()
-if(DTPACK_HAS_MPI OR DTPACK_HAS_NCCL)
-  dtpack_install_pc(dtpack-comm "What dtpack-mpi and dtpack-nccl share" REQUIRES dtpack
-    CFLAGS ${mpi_includes} ${mpi_definitions})
-endif()
+dtpack_install_pc(dtpack-comm "dtpack between ranks" REQUIRES dtpack
+  CFLAGS ${mpi_includes} ${mpi_definitions})

@@ -41,14 +41,13 @@ endfunction()
 
 # Gives <name>_shared a version script, which is worked out from the symbols of all the layers.
 function(dtpack_limit_exports name)
-  set(others dtpack)
+  set(others dtpack dtpack_comm)
   if(DTPACK_HAS_MPI)
-    list(APPEND others dtpack_comm dtpack_mpi)
+    list(APPEND others dtpack_mpi)
   endif()
   if(DTPACK_HAS_NCCL)
-    list(APPEND others dtpack_comm dtpack_nccl)
+    list(APPEND others dtpack_nccl)
   endif()
-  list(REMOVE_DUPLICATES others)
   list(REMOVE_ITEM others ${name})
   list(TRANSFORM others REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE other_files)
 

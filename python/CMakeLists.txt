@@ -59,7 +59,8 @@ endfunction()
 dtpack_add_python_module(_core
   csrc/borrowed_array.cpp csrc/call_arguments.cpp csrc/cuda_interface.cpp csrc/dlpack.cpp
   csrc/explanation.cpp csrc/in_flight.cpp csrc/inspection.cpp csrc/module.cpp csrc/moves.cpp
-  csrc/opaque_dtypes.cpp csrc/torch_tensor.cpp csrc/types.cpp)
+  csrc/opaque_dtypes.cpp csrc/plain_array.cpp csrc/plain_moves.cpp csrc/torch_tensor.cpp
+  csrc/types.cpp)
 # A RUNPATH hides the interpreter's own RPATH, by which conda's Python finds its libstdc++. The
 # system's would then be loaded, and be too old for a framework that is imported later.
 foreach(target dtpack_python_library dtpack_python_core)

@@ -1,4 +1,5 @@
-add_executable(comm_bench all_to_all.cpp collectives.cpp main.cpp memory.cpp ping_pong.cpp)
+add_executable(comm_bench
+  all_reduce.cpp all_to_all.cpp collectives.cpp layouts.cpp main.cpp memory.cpp transfers.cpp)
 target_link_libraries(comm_bench PRIVATE
   dtpack_native_datatype dtpack_race dtpack_workloads dtpack_mpi dtpack_runtime)
 
@@ -6,6 +7,7 @@ add_executable(progress_bench progress_main.cpp)
 target_link_libraries(progress_bench PRIVATE dtpack_race dtpack_workloads dtpack_mpi dtpack_runtime)
 
 if(DTPACK_BUILD_TESTS)
-  dtpack_add_mpi_test(comm_bench 2 comm_bench "--benchmark_filter=/(halo_x3|pencil_f64|8B|64KiB)/")
+  dtpack_add_mpi_test(comm_bench 2 comm_bench --verify_only
+    "--benchmark_filter=(_32|_128|_2000|lu_face|8B|64KiB)")
   dtpack_add_mpi_test(progress_bench 2 progress_bench --verify_only)
 endif()

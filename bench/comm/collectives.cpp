@@ -1,5 +1,5 @@
-// What the agreement costs: each collective on dense float32 with it, without it, and by MPI
-// itself.
+// Each collective on dense float32: by default, without the agreement, without shared memory, and
+// by MPI itself.
 #include <algorithm>
 #include <array>
 #include <span>
@@ -15,12 +15,6 @@ namespace {
 struct Buffers {
   explicit Buffers(std::int64_t bytes)
       : count(static_cast<int>(bytes / 4)), values(std::size_t{5} * count) {}
-
-  /// The terms are small integers, so every order of summing gives the same bits.
-  void reset(int rank) {
-    std::ranges::generate(values,
-                          [n = 17 * rank]() mutable { return static_cast<float>(++n % 251); });
-  }
 
   int count;
   std::vector<float> values;
@@ -82,19 +76,21 @@ struct PartSize {
 constexpr std::array<PartSize, 5> part_sizes{
     {{"8B", 8}, {"4KiB", 4 << 10}, {"64KiB", 64 << 10}, {"1MiB", 1 << 20}, {"16MiB", 16 << 20}}};
 
-void race_collective(Races& races, benchmark::State& state, const Comm& world,
+void race_collective(Races& races, benchmark::State& state, const Comms& comms,
                      const DenseCollective& call, std::int64_t bytes) {
   const Comm trusting(MPI_COMM_WORLD, {.agree = false});
-  const int rank = world.rank();
+  const int rank = comms.world.rank();
   Buffers buffers(bytes);
-  std::vector contenders{on_both_ranks("dtpack", [&] { call.by_dtpack(world, buffers); }),
-                         on_both_ranks("no_agreement", [&] { call.by_dtpack(trusting, buffers); }),
-                         on_both_ranks("MPI", [&] { call.by_mpi(rank, buffers); })};
-  buffers.reset(rank);
+  std::vector contenders{
+      on_both_ranks("dtpack", [&] { call.by_dtpack(comms.world, buffers); }),
+      on_both_ranks("no_agreement", [&] { call.by_dtpack(trusting, buffers); }),
+      on_both_ranks("no_shared_memory", [&] { call.by_dtpack(comms.no_shared_memory, buffers); }),
+      on_both_ranks("MPI", [&] { call.by_mpi(rank, buffers); })};
+  fill_with_terms(buffers.values);
   call.by_mpi(rank, buffers);
   const std::vector<float> expected = buffers.values;
   for (const Contender& contender : contenders) {
-    buffers.reset(rank);
+    fill_with_terms(buffers.values);
     contender.time(1);
     require_right_bytes(buffers.values == expected, contender.name);
   }
@@ -114,7 +110,7 @@ void race_channels_last(Races& races, benchmark::State& state, const Comm& world
   constexpr std::int64_t side = 16;
   constexpr std::int64_t image = channels * side * side;
   Buffers buffers(images * image * 4);
-  buffers.reset(world.rank());
+  fill_with_terms(buffers.values);
   call.by_mpi(world.rank(), buffers);
   const std::vector<float> expected = buffers.values;
 
@@ -126,7 +122,7 @@ void race_channels_last(Races& races, benchmark::State& state, const Comm& world
                                 buffers.own_view = view;
                                 return own.time(calls);
                               }};
-    buffers.reset(world.rank());
+    fill_with_terms(buffers.values);
     contender.time(1);
     require_right_bytes(buffers.values == expected, name);
     return contender;
@@ -139,12 +135,12 @@ void race_channels_last(Races& races, benchmark::State& state, const Comm& world
 
 }  // namespace
 
-void add_collective_races(Races& races, const Comm& world) {
+void add_collective_races(Races& races, const Comms& comms) {
   for (const DenseCollective& call : dense_collectives) {
     for (const PartSize& size : part_sizes) {
       races.add(
           std::string("collective/") + call.name + "/" + size.name,
-          [&](benchmark::State& state) { race_collective(races, state, world, call, size.bytes); });
+          [&](benchmark::State& state) { race_collective(races, state, comms, call, size.bytes); });
     }
   }
   // Those are all_reduce and broadcast. An image takes 64 KiB.
@@ -152,7 +148,7 @@ void add_collective_races(Races& races, const Comm& world) {
     for (const PartSize& size : std::span(part_sizes).last(3)) {
       races.add(std::string("channels_last/") + call.name + "/" + size.name,
                 [&](benchmark::State& state) {
-                  race_channels_last(races, state, world, call, size.bytes >> 16);
+                  race_channels_last(races, state, comms.world, call, size.bytes >> 16);
                 });
     }
   }

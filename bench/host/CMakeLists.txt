@@ -1,5 +1,6 @@
 # The loops get every advantage that a user's own build could give them.
-set_source_files_properties(plain_loops.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native")
+set_source_files_properties(plain_loops.cpp shapes.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-march=native")
 add_executable(host_bench accumulate.cpp build.cpp indices.cpp main.cpp pack.cpp plain_loops.cpp
   scaling.cpp shapes.cpp spellings.cpp threads.cpp transfer.cpp transpose.cpp)
 target_link_libraries(host_bench PRIVATE

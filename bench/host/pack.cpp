@@ -1,6 +1,7 @@
 // Packing and unpacking beside MPI: the workloads, other shapes of their kinds, and small types.
 #include "bench/host/shapes.hpp"
 #include "bench/host/transfer.hpp"
+#include "workloads/catalogue.hpp"
 
 namespace dtpack::bench {
 namespace {
@@ -17,13 +18,15 @@ void add_workloads(Races& races) {
   }
 }
 
-void add_shapes(Races& races, const char* group, Type (*size)(const workloads::Workload&)) {
-  for (const workloads::Workload& shape : shapes()) {
+void add_shapes(Races& races, const char* group, LayoutWithLoop (Shape::*sized)() const) {
+  for (const Shape& shape : shapes()) {
     add_both_ways(races, group + std::string(shape.name),
-                  [&races, &shape, size](benchmark::State& state, Way way) {
-                    Transfer transfer(size(shape), way);
+                  [&races, &shape, sized](benchmark::State& state, Way way) {
+                    const LayoutWithLoop layout = (shape.*sized)();
+                    Transfer transfer(layout.type, way);
                     races.run(state, transfer.size(),
-                              {transfer.by_dtpack(), transfer.by_mpi(), transfer.by_memcpy()});
+                              {transfer.by_dtpack(), transfer.by_loop(layout), transfer.by_mpi(),
+                               transfer.by_memcpy()});
                   });
   }
 }
@@ -53,8 +56,8 @@ void add_small_types(Races& races) {
 
 void add_pack_races(Races& races) {
   add_workloads(races);
-  add_shapes(races, "cached/", [](const workloads::Workload& shape) { return shape.type(); });
-  add_shapes(races, "large/", beyond_the_cache);
+  add_shapes(races, "cached/", &Shape::cached);
+  add_shapes(races, "large/", &Shape::large);
   add_small_types(races);
 }
 

@@ -6,36 +6,14 @@
 #include <array>
 #include <complex>
 #include <cstdint>
-#include <cstring>
 #include <stdexcept>
 #include <string>
 
+#include "bench/host/plain_moves.hpp"
 #include "workloads/catalogue.hpp"
 
 namespace dtpack::bench {
 namespace {
-
-using Index = std::ptrdiff_t;
-
-struct Pack {
-  std::byte* packed;
-
-  template <class T>
-  void operator()(const T* block, Index count) {
-    std::memcpy(packed, block, count * sizeof(T));
-    packed += count * sizeof(T);
-  }
-};
-
-struct Unpack {
-  const std::byte* packed;
-
-  template <class T>
-  void operator()(T* block, Index count) {
-    std::memcpy(block, packed, count * sizeof(T));
-    packed += count * sizeof(T);
-  }
-};
 
 struct Add {
   const std::byte* packed;
@@ -47,11 +25,6 @@ struct Add {
     packed += count * sizeof(T);
   }
 };
-
-template <class T>
-T* as(std::byte* data) {
-  return reinterpret_cast<T*>(data);
-}
 
 template <class T, Index Count, Index Length, Index Stride>
 constexpr auto strided = [](std::byte* data, auto& move) {

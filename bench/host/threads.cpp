@@ -27,9 +27,9 @@ void add_thread_races(Races& races) {
   }
   // Beyond the cache there is time for every third shape, one way.
   for (std::size_t i = 2; i < shapes().size(); i += 3) {
-    const workloads::Workload& shape = shapes()[i];
+    const Shape& shape = shapes()[i];
     races.add("threads/large/" + std::string(shape.name) + "/pack", [&](benchmark::State& state) {
-      race_threads(races, state, beyond_the_cache(shape), Way::pack);
+      race_threads(races, state, shape.large().type, Way::pack);
     });
   }
 }

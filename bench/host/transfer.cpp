@@ -58,12 +58,6 @@ Contender Transfer::by_windows(std::int64_t step) {
   }));
 }
 
-Contender Transfer::by_loop(const PlainLoop& loop) {
-  return outcome_.verified(
-      on_cpu("loop", [move = packs_ ? loop.pack : loop.unpack, data = data_.base(),
-                      packed = packed_.base()] { move(data, packed); }));
-}
-
 Contender Transfer::by_mpi() {
   MPI_Datatype datatype = datatype_.handle();
   std::byte* const data = data_.base();

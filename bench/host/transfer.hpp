@@ -31,7 +31,13 @@ class Transfer {
   [[nodiscard]] Contender by_new_views();
   /// Each window has its own place in the packed buffer, so it moves what packing whole does.
   [[nodiscard]] Contender by_windows(std::int64_t step);
-  [[nodiscard]] Contender by_loop(const PlainLoop& loop);
+  /// `loop` has the functions `pack` and `unpack`, as a `PlainLoop` does.
+  template <class Loop>
+  [[nodiscard]] Contender by_loop(const Loop& loop) {
+    return outcome_.verified(
+        on_cpu("loop", [move = packs_ ? loop.pack : loop.unpack, data = data_.base(),
+                        packed = packed_.base()] { move(data, packed); }));
+  }
   [[nodiscard]] Contender by_mpi();
   /// As many bytes as the payload, in whichever way `memcpy` is fastest. It spoils the destination.
   [[nodiscard]] Contender by_memcpy(const char* name = "memcpy", int threads = 1);

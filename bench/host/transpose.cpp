@@ -1,4 +1,4 @@
-// Transposes and 3-D permutes of 1- to 16-byte elements, beside memcpy.
+// Transposes, 3-D permutes and changes of channel order, of 1- to 16-byte elements, beside memcpy.
 #include "bench/host/shapes.hpp"
 #include "bench/host/transfer.hpp"
 
@@ -45,6 +45,19 @@ void add_permutation(Races& races, const Tier& tier, const Permutation& permutat
   races.add(name + "/pack", [measure](benchmark::State& state) { measure(state, Way::pack); });
 }
 
+/// About 2 MiB of 56 x 56 images, which are packed from NCHW as NHWC and unpacked the other way.
+void add_channels(Races& races, const Type& element, std::int64_t channels) {
+  constexpr std::int64_t pixels = 56 * 56;
+  const std::int64_t images = (2 << 20) / (channels * pixels * element.size());
+  const Type type = permuted(std::vector{images, channels, pixels}, std::vector{0, 2, 1}, element);
+  const std::string name =
+      "transpose/channels/" + std::to_string(element.size()) + "B/nhwc/" + std::to_string(channels);
+  add_both_ways(races, name, [&races, type](benchmark::State& state, Way way) {
+    Transfer transfer(type, way);
+    races.run(state, transfer.size(), {transfer.by_dtpack(), transfer.by_memcpy()});
+  });
+}
+
 }  // namespace
 
 void add_transpose_races(Races& races) {
@@ -59,6 +72,9 @@ void add_transpose_races(Races& races) {
         add_permutation(races, tier, permutation, element, /*is_odd=*/true);
       }
     }
+  }
+  for (const Type& element : {uint8, uint16, float32}) {
+    for (const std::int64_t channels : {2, 3, 4, 6, 12, 24}) add_channels(races, element, channels);
   }
 }
 

@@ -1,5 +1,5 @@
-"""Times dtpack.pack(x, out) beside numpy.copyto and torch.Tensor.copy_, on one thread, and
-the spellings of a small move beside one another.
+"""Times dtpack's moves on one thread: views beside numpy.copyto and torch.Tensor.copy_, lists
+beside numpy.concatenate and torch.cat, and the spellings of a small move beside one another.
 
 It takes those of Google Benchmark's options that scripts/bench gives, and writes the same JSON.
 """
@@ -10,18 +10,24 @@ import re
 import timeit
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map_only
 
 import dtpack
 
 ROUNDS = 15
 ROUND_SECONDS = 0.005
 
-# The workloads that are strided views: a parent's shape and dtype, and the view of it.
-WORKLOADS: dict[str, tuple[tuple[int, ...], str, Callable[[np.ndarray], np.ndarray]]] = {
+# A parent's shape and dtype, and the view of it.
+Layout = tuple[tuple[int, ...], str, Callable[[np.ndarray], np.ndarray]]
+
+# The workloads that are strided views.
+WORKLOADS: dict[str, Layout] = {
     "halo_x1": ((198, 198, 198), "f8", lambda a: a[3:195, 3:195, 3:4]),
     "halo_x3": ((198, 198, 198), "f8", lambda a: a[3:195, 3:195, 3:6]),
     "halo_y3": ((198, 198, 198), "f8", lambda a: a[3:195, 3:6, 3:195]),
@@ -36,14 +42,42 @@ WORKLOADS: dict[str, tuple[tuple[int, ...], str, Callable[[np.ndarray], np.ndarr
     "reverse_f32": ((262_144,), "f4", lambda a: a[::-1]),
     "head_shard": ((4096, 4096), "f2", lambda a: a[:, :512]),
     "block_cyclic": ((128, 2, 4, 128, 2, 4), "f8", lambda a: a[:, 0, :, :, 0]),
-    "tiny_column": ((16, 16), "f8", lambda a: a[:, 0]),
 }
-STATEMENTS = {
-    "dtpack": "pack(x, out=out)",
-    "numpy": "copyto(out, x)",
-    "dtpack_tensors": "pack(tensor, out=out_tensor)",
-    "torch": "out_tensor.copy_(tensor)",
+# Views of 128 bytes, which show the cost of a call.
+TINY: dict[str, Layout] = {
+    "dense": ((32,), "f4", lambda a: a),
+    "column": ((16, 16), "f8", lambda a: a[:, 0]),
+    "rows": ((4, 32), "f4", lambda a: a[:, 3:11]),
+    "transpose": ((8, 4), "f4", lambda a: a.T),
+    "box": ((6, 6, 6), "i2", lambda a: a[1:5, 1:5, 1:5]),
 }
+# For each move between a `view` and a `dense` array: dtpack's statement, NumPy's and PyTorch's.
+MOVES = {
+    "pack": ("pack(view, out=dense)", "copyto(dense, view)", "dense.copy_(view)"),
+    "unpack": ("unpack(dense, view)", "copyto(view, dense)", "view.copy_(dense)"),
+    "copy": ("copy(view, dense)", "copyto(dense, view)", "dense.copy_(view)"),
+}
+
+LIST_LENGTH = 400
+# The fewest and the most float32 of a list's arrays, whose sizes are spread evenly in logarithm.
+LIST_SIZES = {"small": (32, 32), "mixed": (8, 1024), "large": (8, 32_768)}
+# An array of `n` elements. All have the same trailing dimensions, so that the peers can join them.
+LIST_LAYOUTS: dict[str, Callable[[int], np.ndarray]] = {
+    "dense": lambda n: np.empty(n, "f4"),
+    "step": lambda n: np.empty(2 * n, "f4")[::2],
+    "rows": lambda n: np.empty((n // 8, 16), "f4")[:, :8],
+}
+# The same between `views` and `dense`, which has been cut into `parts` of `lengths`.
+LIST_MOVES = {
+    "pack": ("pack(views, out=dense)", "concatenate(views, out=dense)", "cat(views, out=dense)"),
+    "pack_new": ("pack(views)", "concatenate(views)", "cat(views)"),
+    "unpack": (
+        "unpack(dense, views)",
+        "list(map(copyto, views, parts))",
+        "split_with_sizes_copy(dense, lengths, out=views)",
+    ),
+}
+
 # Small layouts of a 16 x 16 float64 array: a view of it, and the equal type.
 SMALL: dict[str, tuple[Callable[[np.ndarray], np.ndarray], str]] = {
     "column_16": (lambda a: a[:, 0], "vector(16,1,16,float64)"),
@@ -60,8 +94,10 @@ Seconds = dict[str, float]
 
 def best_seconds(timers: dict[str, timeit.Timer]) -> Seconds:
     """Each contender's best seconds a call, over interleaved rounds."""
+    # The first calls may fault in a new buffer, and would make the rounds too short to warm it.
     calls = {
-        name: max(2, round(3 * ROUND_SECONDS / timer.timeit(3))) for name, timer in timers.items()
+        name: max(2, round(3 * ROUND_SECONDS / min(timer.repeat(5, 3))))
+        for name, timer in timers.items()
     }
     best = dict.fromkeys(timers, float("inf"))
     for _ in range(ROUNDS):
@@ -70,21 +106,54 @@ def best_seconds(timers: dict[str, timeit.Timer]) -> Seconds:
     return best
 
 
-def race_peers(workload: str) -> tuple[int, Seconds]:
-    shape, dtype, select = WORKLOADS[workload]
-    x = select(np.random.default_rng(0).integers(1, 250, shape, "u1").astype(dtype))
-    out = np.empty(x.shape, x.dtype)
-    names = {"pack": dtpack.pack, "copyto": np.copyto, "x": x, "out": out}
-    contenders = ["dtpack", "numpy"]
-    if min(x.strides) >= 0:  # PyTorch has no negative strides.
-        names |= {"tensor": torch.from_numpy(x), "out_tensor": torch.from_numpy(out)}
-        contenders = list(STATEMENTS)
-    timers = {name: timeit.Timer(STATEMENTS[name], globals=names) for name in contenders}
-    for name, timer in timers.items():
-        out.fill(0)
-        timer.timeit(1)
-        assert np.array_equal(out, x), name
-    return x.nbytes, best_seconds(timers)
+def race(
+    statements: tuple[str, str, str],
+    arrays: dict[str, Any],
+    sources: list[np.ndarray],
+    destinations: list[np.ndarray],
+) -> tuple[int, Seconds]:
+    """Runs the statements on `arrays`, and on tensors over the same memory.
+
+    Without destinations, it is each statement's result that must hold the sources.
+    """
+    own, numpy_peer, torch_peer = statements
+    names = vars(np) | vars(dtpack) | arrays
+    contenders = {"dtpack": (own, names), "numpy": (numpy_peer, names)}
+    if all(min(each.strides) >= 0 for each in sources):  # PyTorch has no negative strides.
+        tensors = tree_map_only(np.ndarray, torch.from_numpy, arrays)
+        names = vars(torch) | vars(dtpack) | tensors
+        contenders |= {"dtpack_tensors": (own, names), "torch": (torch_peer, names)}
+
+    random = np.random.default_rng(0)
+    for source in sources:
+        source[...] = random.integers(1, 250, source.shape, "u1")
+    expected = np.concatenate(sources, axis=None)
+    for name, (statement, names) in contenders.items():
+        for destination in destinations:
+            destination.fill(0)
+        result = eval(statement, names)
+        assert np.array_equal(np.concatenate(destinations or [result], axis=None), expected), name
+    timers = {name: timeit.Timer(text, globals=names) for name, (text, names) in contenders.items()}
+    return expected.nbytes, best_seconds(timers)
+
+
+def race_view(layout: Layout, move: str) -> tuple[int, Seconds]:
+    shape, dtype, select = layout
+    view = select(np.ones(shape, dtype))
+    dense = np.empty(view.shape, dtype)
+    source, destination = (dense, view) if move == "unpack" else (view, dense)
+    return race(MOVES[move], {"view": view, "dense": dense}, [source], [destination])
+
+
+def race_list(sizes: str, layout: str, move: str) -> tuple[int, Seconds]:
+    counts = np.random.default_rng(0).permutation(np.geomspace(*LIST_SIZES[sizes], LIST_LENGTH))
+    views = [LIST_LAYOUTS[layout](round(count)) for count in counts]
+    dense = np.concatenate(views)
+    lengths = [len(view) for view in views]
+    parts = np.split(dense, np.cumsum(lengths[:-1]))
+    arrays = {"views": views, "dense": dense, "parts": parts, "lengths": lengths}
+    sides = {"pack": (views, [dense]), "pack_new": (views, []), "unpack": ([dense], views)}
+    return race(LIST_MOVES[move], arrays, *sides[move])
 
 
 def race_spellings(layout: str, job: str) -> tuple[int, Seconds]:
@@ -106,10 +175,20 @@ def race_spellings(layout: str, job: str) -> tuple[int, Seconds]:
     return x.nbytes, best_seconds(timers)
 
 
-RACES = {f"python/{workload}": partial(race_peers, workload) for workload in WORKLOADS} | {
-    f"python_spelling/{layout}/{job}": partial(race_spellings, layout, job)
-    for layout in SMALL
-    for job in JOBS
+RACES = {
+    **{f"python/{name}": partial(race_view, layout, "pack") for name, layout in WORKLOADS.items()},
+    **{
+        f"python_tiny/{name}/{move}": partial(race_view, TINY[name], move)
+        for name, move in product(TINY, MOVES)
+    },
+    **{
+        f"python_list/{sizes}/{layout}/{move}": partial(race_list, sizes, layout, move)
+        for sizes, layout, move in product(LIST_SIZES, LIST_LAYOUTS, LIST_MOVES)
+    },
+    **{
+        f"python_spelling/{layout}/{job}": partial(race_spellings, layout, job)
+        for layout, job in product(SMALL, JOBS)
+    },
 }
 
 
@@ -121,13 +200,13 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     rows = []
-    for name, race in RACES.items():
+    for name, run_race in RACES.items():
         if not arguments.benchmark_filter.search(name):
             continue
         if arguments.benchmark_list_tests:
             print(name)
             continue
-        size, best = race()
+        size, best = run_race()
         rates = {contender: size / seconds / 1e9 for contender, seconds in best.items()}
         print(name, *(f"{each}={rate:.3f}" for each, rate in rates.items()), "GB/s", flush=True)
         rows.append({"name": name, "label": "|".join(rates), "bytes": size, **rates})

@@ -6,18 +6,34 @@ from collections.abc import Iterable, Iterator
 from statistics import geometric_mean
 
 from report.results import Figure, Row, Run, microseconds, note, slowest_of_fastest, times
-from report.targets import STATED, verdicts
+from report.targets import STATED, TENSORS_TIMES_TORCH, WITHOUT_SHARED_MEMORY, verdicts
 
 # A race's name gives its table, and its row and column there.
-PLACE = r"[^/]+/(?P<row>.+?)(?:/(?P<column>pack|unpack|sum))?$"
+PLACE = r"[^/]+/(?P<row>.+?)(?:/(?P<column>pack|pack_new|unpack|copy|sum))?$"
 # There are too many transposes for a row each, so a cell has the lowest of several.
 TRANSPOSE_PLACE = r"transpose/(?P<row>\w+/\w+)/(?P<column>\w+)/"
+
+TIMES_MPI = "\N{MULTIPLICATION SIGN} MPI"
+BETWEEN_RANKS: dict[str, Figure] = {
+    "GB/s": lambda row: row.speed,
+    TIMES_MPI: times("MPI"),
+    "\N{MULTIPLICATION SIGN} by hand": times("by_hand"),
+    f"without shared memory, {TIMES_MPI}": WITHOUT_SHARED_MEMORY,
+}
+FROM_PYTHON: dict[str, Figure] = {
+    "\N{MULTIPLICATION SIGN} NumPy": times("numpy"),
+    "tensors, \N{MULTIPLICATION SIGN} PyTorch": TENSORS_TIMES_TORCH,
+}
 
 # Where dtpack's speed over each other contender's is not what a table is about.
 FIGURES: dict[str, dict[str, Figure]] = {
     "transpose": {"lowest, of memcpy": times("memcpy")},
     "spelling": {"slowest, of fastest": slowest_of_fastest},
     "python_spelling": {"slowest, of fastest": slowest_of_fastest},
+    **dict.fromkeys(("python_tiny", "python_list"), FROM_PYTHON),
+    **dict.fromkeys(
+        ("one_way", "two_way", "workload_exchange", "all_reduce", "all_to_all"), BETWEEN_RANKS
+    ),
     "batch": {
         "speed, of single calls": times("single_calls"),
         "at other pointers": times("single_calls", own="at_pointers"),
@@ -29,11 +45,12 @@ FIGURES: dict[str, dict[str, Figure]] = {
     "collective": {
         "\N{MICRO SIGN}s": microseconds("dtpack"),
         "\N{MULTIPLICATION SIGN} no agreement": times("no_agreement"),
-        "\N{MULTIPLICATION SIGN} MPI": times("MPI"),
+        TIMES_MPI: times("MPI"),
+        f"without shared memory, {TIMES_MPI}": WITHOUT_SHARED_MEMORY,
     },
     "dense": {
         "\N{MICRO SIGN}s a round trip": microseconds("dtpack"),
-        "\N{MULTIPLICATION SIGN} MPI": times("MPI"),
+        TIMES_MPI: times("MPI"),
     },
     "progress": {
         "\N{MICRO SIGN}s of the transfer": microseconds("transfer"),

@@ -11,7 +11,10 @@ THREAD_GAIN = 1.6
 SPELLING = 1 / 1.5
 # A GPU's race has a note of this name, and the peer's, for each of its own goals.
 STATED = "target x "
-PYTHON_VIEWS = "python/(?!tiny_column)"
+EXCHANGES = "(one|two)_way/"
+STRIDED_COLLECTIVES = "all_(reduce|to_all)/"
+TENSORS_TIMES_TORCH = times("torch", own="dtpack_tensors")
+WITHOUT_SHARED_MEMORY = times("MPI", own="no_shared_memory")
 
 
 @dataclass(frozen=True)
@@ -70,16 +73,20 @@ def times_with_a_round_trip(row: Row) -> float | None:
 
 TARGETS = {
     "host": [
-        Target("workloads, times MPI", "workload/", times("MPI"), 2.3, is_mean=True),
-        Target("the same, further goal", "workload/", times("MPI"), 2.5, is_mean=True),
-        Target("workloads, times the plain loop", "workload/", times("loop"), 1.35, is_mean=True),
-        Target("the same, further goal", "workload/", times("loop"), 1.5, is_mean=True),
+        Target("workloads, times MPI", "workload/", times("MPI"), 2.8, is_mean=True),
+        Target("the same, further goal", "workload/", times("MPI"), 3, is_mean=True),
+        Target("workloads, times the plain loop", "workload/", times("loop"), 1.45, is_mean=True),
+        Target("the same, further goal", "workload/", times("loop"), 1.6, is_mean=True),
         Target("each workload, times MPI", "workload/", times("MPI"), 0.95),
         Target("each other shape in cache, times MPI", "cached/", times("MPI"), 0.95),
         Target("each other shape beyond it, times MPI", "large/", times("MPI"), 0.95),
         *(
-            Target(f"each {tier} transpose, of memcpy", f"transpose/{tier}/", times("memcpy"), 0.5)
+            Target(f"{text}, of memcpy", f"transpose/{tier}/", times("memcpy"), goal, is_mean)
             for tier in ("cached", "medium", "large")
+            for text, goal, is_mean in (
+                (f"{tier} transposes", 0.6, True),
+                (f"each {tier} transpose", 0.3, False),
+            )
         ),
         Target("each small pack, times MPI_Pack", "small/.*/pack", times("MPI"), 3),
         Target("a small move's slowest spelling", "spelling/", slowest_of_fastest, SPELLING),
@@ -96,6 +103,33 @@ TARGETS = {
         ),
     ],
     "two-ranks": [
+        Target("Exchange two-way, times MPI", "two_way/", times("MPI"), 2.2, is_mean=True),
+        Target("Exchange one way, times MPI", "one_way/", times("MPI"), 1.8, is_mean=True),
+        Target(
+            "halos, rows and pages two-way, times MPI",
+            "two_way/(face|whole_halo|rows|pages)_",
+            times("MPI"),
+            1.4,
+            is_mean=True,
+        ),
+        Target("strided all_reduce, times MPI", "all_reduce/", times("MPI"), 2.3, is_mean=True),
+        Target("strided all_to_all, times MPI", "all_to_all/", times("MPI"), 2, is_mean=True),
+        Target(
+            "each of those, times MPI", f"{EXCHANGES}|{STRIDED_COLLECTIVES}", times("MPI"), 0.95
+        ),
+        Target("each dense collective, times MPI", "collective/", times("MPI"), 0.95),
+        Target(
+            "each Exchange without shared memory, times MPI", EXCHANGES, WITHOUT_SHARED_MEMORY, 0.9
+        ),
+        Target(
+            "each strided collective without it, times MPI",
+            STRIDED_COLLECTIVES,
+            WITHOUT_SHARED_MEMORY,
+            0.9,
+        ),
+        Target(
+            "each message, times MPI", "(send|sendrecv|group|workload_send)/", times("MPI"), 0.9
+        ),
         Target("an 8-byte ping-pong, times MPI", "dense/8B", times("MPI"), 1 / 1.25),
         Target(
             "an 8-byte all_reduce, of one without the agreement",
@@ -122,14 +156,17 @@ TARGETS = {
     ],
     "python": [
         *(
-            Target(f"{which} {kind}, times the faster peer", PYTHON_VIEWS, figure, goal, is_mean)
+            Target(f"{which} {kind}, times the faster peer", "python/", figure, goal, is_mean)
             for kind, figure in (
                 ("arrays", times_faster_peer("dtpack")),
                 ("tensors", times_faster_peer("dtpack_tensors")),
             )
             for which, goal, is_mean in (("all", 1.5, True), ("each of the", 0.9, False))
         ),
-        Target("a tiny view, of numpy.copyto", "python/tiny_column", times("numpy"), 1 / 3),
+        Target("each tiny view, of numpy.copyto", "python_tiny/", times("numpy"), 1),
+        Target("as a tensor, of Tensor.copy_", "python_tiny/", TENSORS_TIMES_TORCH, 1),
+        Target("each list of 400 arrays, of numpy.concatenate", "python_list/", times("numpy"), 1),
+        Target("of tensors, of torch.cat", "python_list/", TENSORS_TIMES_TORCH, 1),
         Target("a small move's slowest spelling", "python_spelling/", slowest_of_fastest, SPELLING),
     ],
 }

@@ -158,6 +158,9 @@ struct CommOptions {
   /// Starts a thread that moves this Comm's host transfers on while the caller computes. It needs
   /// `MPI_THREAD_MULTIPLE`.
   bool progress_thread = false;
+  /// Whether collectives and exchanges reach the ranks of this machine through shared memory.
+  /// Without it they use MPI, as between machines. Ranks that differ in it throw.
+  bool shared_memory = true;
 };
 
 /// What ranks need to find one another before they have a Comm. Implement it over whatever started
@@ -196,6 +199,10 @@ class Comm {
   [[nodiscard]] static Comm nccl(const Comm& bootstrap, const CommOptions& options = {});
   [[nodiscard]] static Comm nccl(Bootstrap& bootstrap, const CommOptions& options = {});
 #endif
+  /// A Comm of ranks on one machine, which is in `dtpack::comm` and needs no MPI. It is collective.
+  /// The result has the collectives and exchanges of host data, but no messages.
+  /// @throws Error `unsupported` on all ranks, with the reason, if they cannot share memory.
+  [[nodiscard]] static Comm shared_memory(Bootstrap& bootstrap, const CommOptions& options = {});
 
   [[nodiscard]] int rank() const noexcept;
   [[nodiscard]] int size() const noexcept;
@@ -327,7 +334,8 @@ class Comm {
   /// Waits for `stream`. Unlike CUDA's own wait, it ends with an error if NCCL fails meanwhile.
   void synchronize(Stream stream = {}) const;
 
-  /// How `send` and `recv` would move `view`: its plan, its route, and any staging. It is local.
+  /// How `send` and `recv` would move `view`: its plan, its route, and any staging. It also says
+  /// whether the collectives have shared memory. It is local.
   [[nodiscard]] Explanation explain(const View& view, const MessageOptions& options = {}) const;
 
  private:

@@ -23,6 +23,8 @@ struct Explanation {
   std::string route;  ///< How the data reaches MPI, and why.
   std::int64_t staging_bytes = 0;
   Memory staging_memory = Memory::host;
+  /// Whether collectives and exchanges use it, or why not. It is empty over NCCL.
+  std::string shared_memory{};
 
   [[nodiscard]] std::string to_string() const;
 };

@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <string_view>
@@ -88,16 +89,6 @@ View view_of(const Py_buffer& buffer, Type element) {
                           {.memory = Memory::host});
 }
 
-bool is_ndarray_class(const PyTypeObject* type) {
-  return std::string_view(type->tp_name) == "numpy.ndarray";
-}
-
-bool is_numpy_array(nb::handle object) {
-  const PyTypeObject* type = Py_TYPE(object.ptr());
-  while (type != nullptr && !is_ndarray_class(type)) type = type->tp_base;
-  return type != nullptr;
-}
-
 template <class Integer>
 std::string tuple_text(const Integer* values, int count) {
   if (values == nullptr && count > 0) return "None";
@@ -127,9 +118,46 @@ BorrowedArray::~BorrowedArray() {
   return_tensor();
 }
 
+bool BorrowedArray::borrow_plain() {
+  PlainArray array;
+  if (!read_plain(owner_, array)) return false;
+  view_.emplace(array);
+  std::copy_n(array.strides, array.shape.size(), plain_strides_.begin());
+  is_plain_ = true;
+  is_torch_ = array.is_tensor;
+  if (is_torch_) keep_storage(array);
+  return true;
+}
+
+bool BorrowedArray::borrow_again() {
+  if (!is_plain_ || !is_wholly_used_) return false;
+  PlainArray array;
+  if (!read_plain(owner_, array) || array.data.address() != view().data() ||
+      array.data.writable() != view().writable() ||
+      array.type != detail::TypeAccess::basic(ViewAccess::element(view())))
+    return false;
+  const auto dimensions = ViewAccess::dimensions(view());
+  if (array.shape.size() != dimensions.size()) return false;
+  for (std::size_t d = 0; d < dimensions.size(); ++d) {
+    if (array.shape[d] != dimensions[d].count || array.strides[d] != plain_strides_[d])
+      return false;
+  }
+  // Another storage may stand for the same memory by now.
+  if (is_torch_) keep_storage(array);
+  return true;
+}
+
+void BorrowedArray::keep_storage(const PlainArray& array) {
+  if (array.storage_address == 0) return;
+  storage_ = storage_of(owner_);
+  storage_address_ = array.storage_address;
+}
+
 bool BorrowedArray::borrow_buffer() {
   if (PyObject_CheckBuffer(owner_.ptr()) == 0) return false;
-  if (!is_ndarray_class(Py_TYPE(owner_.ptr()))) {
+  if (is_ndarray_class(Py_TYPE(owner_.ptr()))) {
+    introduce_numpy(owner_);
+  } else {
     // CuPy lends memory that the CPU reaches as a buffer too, which would pass over its stream.
     static PyObject* const cuda_interface = PyUnicode_InternFromString("__cuda_array_interface__");
     if (PyObject_HasAttr(owner_.ptr(), cuda_interface) != 0) return false;
@@ -155,7 +183,7 @@ bool BorrowedArray::borrow_buffer() {
 }
 
 void BorrowedArray::outlive_call() {
-  if (!storage_.is_valid()) return;
+  if (!storage_.is_valid() || is_plain_) return;
   storage_address_ = address_of(storage_);
   // PyTorch lends the tensor's own shape and strides, which change with it.
   const int rank = tensor_->ndim;
@@ -169,12 +197,13 @@ void BorrowedArray::lock_memory() {
     storage_lock_ = StorageLock::of(owner_, storage_);
   } else if (is_numpy_array(owner_)) {
     // A lent buffer does not stop `resize(refcheck=False)`, but a weak reference does.
-    static PyObject* const base = PyUnicode_InternFromString("base");
-    nb::object root = owner_;
-    for (nb::object next = root.attr(base); is_numpy_array(next); next = root.attr(base))
-      root = next;
-    numpy_lock_ = nb::weakref(root);
+    numpy_lock_ = nb::weakref(root_of(owner_));
   }
+}
+
+void BorrowedArray::unlock_memory() {
+  storage_lock_.reset();
+  numpy_lock_.reset();
 }
 
 bool BorrowedArray::has_lost_memory() const {
@@ -189,7 +218,13 @@ std::string BorrowedArray::describe() const {
   std::string text = name_.to_string() + " (";
   text += view_ ? element_name(ViewAccess::element(*view_)) : nb::inst_name(owner_).c_str();
   // Strides are in the unit that the owner itself shows them in.
-  if (tensor_ != nullptr) {
+  if (is_plain_) {
+    std::vector<std::int64_t> shape;
+    for (const auto dimension : ViewAccess::dimensions(view())) shape.push_back(dimension.count);
+    const int rank = static_cast<int>(shape.size());
+    text += ", shape " + tuple_text(shape.data(), rank);
+    text += ", strides " + tuple_text(plain_strides_.data(), rank) + (is_torch_ ? "" : " in bytes");
+  } else if (tensor_ != nullptr) {
     const int rank = tensor_->ndim;
     const std::int64_t* const kept =
         shape_and_strides_.empty() ? nullptr : shape_and_strides_.data();

@@ -3,6 +3,7 @@
 #include <dlpack/dlpack.h>
 #include <nanobind/nanobind.h>
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "dtpack/view.hpp"
+#include "python/csrc/plain_array.hpp"
 
 namespace dtpack::python {
 
@@ -41,12 +43,14 @@ class BorrowedArray {
   BorrowedArray& operator=(const BorrowedArray&) = delete;
   ~BorrowedArray();
 
+  /// Says whether the owner is a plain array.
+  bool borrow_plain();
+  /// Says whether it still is, with the same memory and layout, so that a later call can use this.
+  bool borrow_again();
   /// Says whether the owner offers the buffer protocol.
   bool borrow_buffer();
   /// Says whether the owner is a PyTorch tensor of any class. It comes before the two that follow.
   bool detect_torch();
-  /// Says whether the owner is an ordinary PyTorch tensor on the CPU, which needs no Python code.
-  bool borrow_plain_tensor();
   /// Consumes the owner's DLPack capsule.
   void borrow_capsule(nb::handle capsule);
   /// Takes what `_cuda_interface.describe` has read, and makes `stream` wait for the producer.
@@ -56,6 +60,8 @@ class BorrowedArray {
   [[nodiscard]] BorrowMode access() const { return access_; }
   [[nodiscard]] nb::handle owner() const { return owner_; }
   [[nodiscard]] const View& view() const { return *view_; }
+  [[nodiscard]] bool is_plain() const { return is_plain_; }
+  [[nodiscard]] bool is_torch() const { return is_torch_; }
   [[nodiscard]] bool is_torch_destination() const {
     return is_torch_ && access_ == BorrowMode::write;
   }
@@ -73,13 +79,16 @@ class BorrowedArray {
   void outlive_call();
   /// After that, keeps the owner from freeing the memory by a resize, where that can be done.
   void lock_memory();
-  /// After that, says whether the memory was freed, or is no longer that of a destination's owner.
+  void unlock_memory();
+  /// While it is locked, says whether the memory was freed, or is no longer that of a destination's
+  /// owner.
   [[nodiscard]] bool has_lost_memory() const;
 
   /// Such as "out (float32, shape (2, 3), strides (1, 2), on GPU 0)".
   [[nodiscard]] std::string describe() const;
 
  private:
+  void keep_storage(const PlainArray& array);
   void view_tensor();
   void return_tensor() noexcept;
 
@@ -92,6 +101,7 @@ class BorrowedArray {
   std::shared_ptr<StorageLock> storage_lock_;
   nb::object numpy_lock_;
   std::vector<std::int64_t> shape_and_strides_;
+  std::array<std::int64_t, PlainArray::max_rank> plain_strides_{};  ///< As the owner shows them.
   Py_buffer buffer_{};
   DLManagedTensor* unversioned_ = nullptr;
   VersionedTensor* versioned_ = nullptr;
@@ -100,6 +110,7 @@ class BorrowedArray {
   int gpu_ = -1;
   bool is_wholly_used_ = true;
   bool is_torch_ = false;
+  bool is_plain_ = false;
 };
 
 }  // namespace dtpack::python

@@ -114,6 +114,13 @@ std::optional<std::string> describe_foreign_refusal(const std::string& text, con
          label_lines(list_arrays(arrays), "on this rank: ");
 }
 
+WrittenTensors destinations_among(const Arrays& arrays) noexcept {
+  WrittenTensors tensors;
+  for (const BorrowedArray& array : arrays)
+    if (array.is_torch_destination()) tensors.add(array.owner());
+  return tensors;
+}
+
 bool is_other_collection(nb::handle object) {
   PyObject* const pointer = object.ptr();
   return PyIter_Check(pointer) != 0 || PyDict_Check(pointer) || PyDictValues_Check(pointer) ||
@@ -130,8 +137,7 @@ Error with_arrays(const Error& error, const Arrays& arrays) {
 }
 
 void mark_written(const Arrays& arrays) noexcept {
-  for (const BorrowedArray& array : arrays)
-    if (array.is_torch_destination()) increment_version(array.owner());
+  destinations_among(arrays).increment_versions();
 }
 
 void finish_transfer(const char* call, const Arrays& arrays) {
@@ -186,11 +192,25 @@ std::vector<View> CallArguments::borrow_all(const char* name, nb::handle objects
   return views;
 }
 
+bool CallArguments::borrow_again(Arrays& earlier) {
+  const bool has_torch = std::ranges::any_of(earlier, &BorrowedArray::is_torch);
+  if (earlier.empty() || (has_torch && !is_plain_mode()) ||
+      !std::ranges::all_of(earlier, &BorrowedArray::borrow_again))
+    return false;
+  has_torch_ = has_torch;
+  arrays_.splice(arrays_.end(), earlier);
+  return true;
+}
+
 BorrowedArray& CallArguments::borrow_array(ArgumentName name, nb::handle object,
                                            BorrowMode access) {
   BorrowedArray& array = arrays_.emplace_back(name, access, object);
   try {
-    if (!array.borrow_buffer()) borrow_tensor(array);
+    if (array.borrow_plain()) {
+      if (array.is_torch()) note_torch();
+    } else if (!array.borrow_buffer()) {
+      borrow_tensor(array);
+    }
   } catch (const Error& error) {
     const bool is_type = error.code() == ErrorCode::unsupported;
     refuse(array, is_type ? PyExc_TypeError : PyExc_BufferError,
@@ -218,10 +238,14 @@ BorrowedArray& CallArguments::borrow_array(ArgumentName name, nb::handle object,
   return array;
 }
 
+void CallArguments::note_torch() {
+  if (!std::exchange(has_torch_, true)) require_untraced();
+}
+
 void CallArguments::borrow_tensor(BorrowedArray& array) {
   if (array.detect_torch()) {
-    if (!std::exchange(has_torch_, true)) require_untraced();
-    if (array.borrow_plain_tensor()) return;
+    note_torch();
+    introduce_torch(array.owner());
   }
   nb::object capsule = package().export_array(array.owner(), nb::none());
   if (capsule.is_none()) {
@@ -346,12 +370,10 @@ void CallArguments::require_same_layouts(const Arrays& earlier) const {
 }
 
 void CallArguments::mark_tensors() const noexcept {
-  for (const BorrowedArray& array : arrays_) {
-    if (!array.is_torch_destination()) continue;
-    increment_version(array.owner());
-    // Only now is the grad mode that of the call, so the end of a transfer does not do this again.
-    invalidate_history(array.owner());
-  }
+  const WrittenTensors tensors = destinations_among(arrays_);
+  tensors.increment_versions();
+  // Only now is the grad mode that of the call, so the end of a transfer does not do this again.
+  tensors.invalidate_histories();
 }
 
 void CallArguments::keep_until_stream_passes() {

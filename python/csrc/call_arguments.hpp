@@ -26,6 +26,13 @@ void mark_written(const Arrays& arrays) noexcept;
 /// The same for one that has succeeded. It then raises if an array has lost its memory meanwhile.
 void finish_transfer(const char* call, const Arrays& arrays);
 
+/// Whether a move on the CPU is over sooner than a hand-over of the GIL, which it then keeps. It is
+/// between two `arrays`, or between a list of them and a buffer.
+[[nodiscard]] inline bool is_brief(std::int64_t bytes, std::size_t arrays) {
+  constexpr std::int64_t bytes_for_each = 4096;
+  return bytes <= bytes_for_each * (static_cast<std::int64_t>(arrays) - 1);
+}
+
 /// One call from Python: it turns the arguments into views, finds their device and stream, runs
 /// the work, and puts the arguments' shapes and strides into any error.
 class CallArguments {
@@ -38,6 +45,10 @@ class CallArguments {
   View borrow(ArgumentName name, nb::handle object, BorrowMode access);
   /// The same for a list or tuple of them, or one.
   std::vector<View> borrow_all(const char* name, nb::handle objects, BorrowMode access);
+
+  /// Takes over the arrays of an earlier call, if all are plain and as they were. It says whether
+  /// it did, which costs far less than borrowing them.
+  bool borrow_again(Arrays& earlier);
 
   /// For a call without arrays, which is to follow a stream all the same.
   void use_stream(Stream stream) { stream_ = stream; }
@@ -83,11 +94,10 @@ class CallArguments {
       return work();
     });
   }
-  /// The same for a local move. One that is over sooner than a hand-over of the GIL keeps it.
+  /// The same for a local move, unless it is brief.
   template <class Work>
   void run_move(std::int64_t bytes, const Work& work) {
-    constexpr std::int64_t brief_bytes = 4096;
-    bytes <= brief_bytes && !is_on_gpu() ? describing_errors(work) : run(work);
+    is_brief(bytes, arrays_.size()) && !is_on_gpu() ? describing_errors(work) : run(work);
     mark_written();
     keep_until_stream_passes();
   }
@@ -112,6 +122,7 @@ class CallArguments {
  private:
   BorrowedArray& borrow_array(ArgumentName name, nb::handle object, BorrowMode access);
   void borrow_tensor(BorrowedArray& array);
+  void note_torch();
   void mark_tensors() const noexcept;
   View borrow_indexed(ArgumentName name, nb::handle selection, BorrowMode access);
   View borrow_typed(ArgumentName name, nb::handle view, BorrowMode access);

@@ -166,11 +166,12 @@ void bind_comm(nb::module_& module) {
   comm.def(
           "__init__",
           [](Communicator* self, nb::handle communicator, std::optional<bool> cuda_aware,
-             bool agrees, bool has_thread) {
-            new (self) Communicator(make_mpi(communicator, {cuda_aware, agrees, has_thread}));
+             bool agrees, bool has_thread, bool shared_memory) {
+            new (self) Communicator(
+                make_mpi(communicator, {cuda_aware, agrees, has_thread, shared_memory}));
           },
           "communicator"_a, nb::kw_only(), "cuda_aware"_a = nb::none(), agree, progress_thread,
-          "Borrows an mpi4py communicator.")
+          "shared_memory"_a = true, "Borrows an mpi4py communicator.")
       .def_static("nccl", &make_nccl, "bootstrap"_a, nb::kw_only(), "agree"_a.none() = true,
                   "progress_thread"_a.none() = false,
                   "A new NCCL communicator over the same ranks, each on its current GPU.\n\n"

@@ -32,34 +32,14 @@ namespace {
 using detail::fail;
 using detail::ViewAccess;
 
-/// A tensor whose storage was freed has its offset for an address.
-constexpr std::uintptr_t largest_offset = std::uintptr_t{1} << 40;
-
-/// The start of DLPack 1's `DLPackExchangeAPI`.
-struct ExchangeApi {
-  std::uint32_t major;
-  std::uint32_t minor;
-  const void* older_api;
-  const void* allocate;
-  int (*export_tensor)(void* object, VersionedTensor** tensor);
-};
-
-struct ArrayClass {
-  bool is_torch = false;
-  const ExchangeApi* api = nullptr;  ///< Only for PyTorch's own classes.
-};
-
 /// It remembers the last class.
-ArrayClass classify(nb::handle type) {
+bool is_tensor_class(nb::handle type) {
   static constinit PyObject* last_type = nullptr;
-  static constinit ArrayClass last;
-  if (type.ptr() == last_type) return last;
-  const nb::object answer = package().classify(type);
-  const nb::object capsule = answer[1];
-  const auto* const api = static_cast<const ExchangeApi*>(
-      capsule.is_none() ? nullptr : nb::cast<nb::capsule>(capsule).data("dlpack_exchange_api"));
+  static constinit bool last_answer = false;
+  if (type.ptr() == last_type) return last_answer;
+  const bool answer = nb::cast<bool>(package().is_tensor_class(type));
   const nb::object previous = nb::steal(std::exchange(last_type, type.inc_ref().ptr()));
-  return last = {nb::cast<bool>(answer[0]), api != nullptr && api->major == 1 ? api : nullptr};
+  return last_answer = answer;
 }
 
 /// The name of a narrow float that dtpack has no arithmetic for, if its elements are one byte each.
@@ -112,25 +92,8 @@ void call_deleter(Tensor* tensor) {
 
 }  // namespace
 
-bool BorrowedArray::detect_torch() { return is_torch_ = classify(owner_.type()).is_torch; }
-
-bool BorrowedArray::borrow_plain_tensor() {
-  const ExchangeApi* const api = classify(owner_.type()).api;
-  if (api == nullptr) return false;
-  if (api->export_tensor(owner_.ptr(), &versioned_) != 0) {
-    PyErr_Clear();  // The general path words the error.
-    versioned_ = nullptr;
-    return false;
-  }
-  const DLTensor& tensor = versioned_->tensor;
-  const bool may_lack_memory = reinterpret_cast<std::uintptr_t>(tensor.data) < largest_offset;
-  if (tensor.device.device_type != kDLCPU || may_lack_memory ||
-      is_lazy(owner_, tensor.dtype.code == kDLComplex)) {
-    return_tensor();
-    return false;
-  }
-  view_tensor();
-  return true;
+bool BorrowedArray::detect_torch() {
+  return is_torch_ = has_plain_tensor_class(owner_) || is_tensor_class(owner_.type());
 }
 
 void BorrowedArray::borrow_capsule(nb::handle capsule) {

@@ -2,6 +2,8 @@
 // lie at their distances from the first view.
 #include "dtpack/exchange.hpp"
 
+#include <algorithm>
+
 #include "comm/refusal.hpp"
 #include "python/csrc/communicator.hpp"
 #include "python/csrc/package.hpp"
@@ -100,10 +102,7 @@ class BoundExchange : public Waitable {
     // Borrowing anew orders the stream after each array's producer.
     CallArguments call("Exchange.start", stream, receives_, sends_);
     try {
-      const Pattern pattern = borrow(call);
-      call.require_same_layouts(arrays_);
-      if (pattern.addresses() != addresses_)
-        call.raise(PyExc_ValueError, "a View has been given another offset since the set-up");
+      if (!call.borrow_again(last_run_)) borrow_as_set_up(call);
       if (call.arrays().empty() && communicator().is_nccl())
         call.use_stream(communicator().stream_for(stream, nb::none()));
     } catch (const std::exception&) {
@@ -155,9 +154,17 @@ class BoundExchange : public Waitable {
       if (was_in_flight && !is_in_flight_) mark_written(running_);
       throw;
     }
-    if (was_in_flight) finish_transfer("Exchange.wait", std::exchange(running_, {}));
+    if (was_in_flight) finish_run();
     communicator().end_call();
     return true;
+  }
+
+  void finish_run() {
+    Arrays used = std::exchange(running_, {});
+    finish_transfer("Exchange.wait", used);
+    if (!std::ranges::all_of(used, &BorrowedArray::is_plain)) return;
+    for (BorrowedArray& array : used) array.unlock_memory();
+    last_run_.swap(used);
   }
 
   [[nodiscard]] void* field() const {
@@ -167,6 +174,13 @@ class BoundExchange : public Waitable {
   Pattern borrow(CallArguments& call) const {
     return {borrow_messages(call, "sends", sends_, BorrowMode::read),
             borrow_messages(call, "receives", receives_, BorrowMode::write)};
+  }
+
+  void borrow_as_set_up(CallArguments& call) const {
+    const Pattern pattern = borrow(call);
+    call.require_same_layouts(arrays_);
+    if (pattern.addresses() != addresses_)
+      call.raise(PyExc_ValueError, "a View has been given another offset since the set-up");
   }
 
   [[nodiscard]] std::vector<Region> regions_of(const CallArguments& call,
@@ -188,7 +202,8 @@ class BoundExchange : public Waitable {
   ExchangeKeywords keywords_;
   std::vector<const void*> addresses_;
   Arrays arrays_;
-  Arrays running_;  ///< As the last start borrowed them, with its stream.
+  Arrays running_;   ///< As the last start borrowed them, with its stream.
+  Arrays last_run_;  ///< The same once that run has ended, if they are all plain.
   std::optional<Exchange> exchange_;
 };
 

@@ -26,6 +26,7 @@ void bind_explanation(nb::module_& module) {
       .def_ro("staging_bytes", &Explanation::staging_bytes)
       .def_prop_ro("staging_memory",
                    [](const Explanation& self) { return name_of(self.staging_memory); })
+      .def_ro("shared_memory", &Explanation::shared_memory)
       .def("__repr__", &Explanation::to_string);
   module.def(
       "explain",

@@ -159,6 +159,7 @@ std::vector<Message> borrow_messages(CallArguments& call, const char* name, nb::
   };
   if (!is_list(list)) refuse(name, "a list of (tensor, peer)");
   std::vector<Message> messages;
+  messages.reserve(nb::len(list));
   for (const nb::handle item : list) {
     const ArgumentName item_name(name, std::ssize(messages));
     const std::size_t length = is_list(item) ? nb::len(item) : 0;

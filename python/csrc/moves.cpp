@@ -14,6 +14,7 @@
 #include "python/csrc/in_flight.hpp"
 #include "python/csrc/opaque_dtypes.hpp"
 #include "python/csrc/package.hpp"
+#include "python/csrc/plain_moves.hpp"
 #include "type/basic_info.hpp"
 
 namespace dtpack::python {
@@ -110,6 +111,11 @@ nb::object allocate_own(const CallArguments& call, std::int64_t bytes) {
 nb::object pack_arrays(nb::handle x, nb::handle out, nb::handle wire_dtype,
                        const ByteWindow& window, nb::handle stream, int threads, bool checked,
                        bool disjoint) {
+  if (wire_dtype.is_none() && !window) {
+    nb::object result = out.is_none() ? allocate_for_plain(x) : nb::borrow(out);
+    if (try_plain_pack(x, result, {.checked = checked, .threads = threads, .disjoint = disjoint}))
+      return result;
+  }
   CallArguments call("pack", stream, out, x);
   const OneOrMany sources(call, "x", x, BorrowMode::read);
   const MoveOptions options{.stream = call.stream(),
@@ -154,17 +160,18 @@ nb::object pack_arrays(nb::handle x, nb::handle out, nb::handle wire_dtype,
 void unpack_arrays(nb::handle buf, nb::handle y, std::string_view op, nb::handle wire_dtype,
                    const ByteWindow& window, nb::handle stream, int threads, bool atomic,
                    bool checked, bool disjoint) {
+  MoveOptions options{.window = range_of(window),
+                      .op = to_op("unpack", op),
+                      .atomic = atomic,
+                      .checked = checked,
+                      .threads = threads,
+                      .disjoint = disjoint};
+  if (wire_dtype.is_none() && !window && try_plain_unpack(buf, y, options)) return;
   CallArguments call("unpack", stream, y, buf);
   const OneOrMany destinations(call, "y", y, BorrowMode::write);
   const View packed = call.borrow("buf", buf, BorrowMode::read);
-  const MoveOptions options{.stream = call.stream(),
-                            .window = range_of(window),
-                            .op = to_op("unpack", op),
-                            .wire_type = to_wire_type(wire_dtype),
-                            .atomic = atomic,
-                            .checked = checked,
-                            .threads = threads,
-                            .disjoint = disjoint};
+  options.stream = call.stream();
+  options.wire_type = to_wire_type(wire_dtype);
   call.require_arithmetic(destinations.all(), options.op);
   require_holds(call, "buf", packed, contents_of(call, destinations.all(), options));
   call.run_move(packed.size(), [&] {
@@ -176,6 +183,7 @@ void unpack_arrays(nb::handle buf, nb::handle y, std::string_view op, nb::handle
 /// Without an op it is a copy.
 void move_between(nb::handle src, nb::handle dst, std::optional<Op> op, nb::handle weights,
                   nb::handle stream, MoveOptions options) {
+  if (weights.is_none() && try_plain_copy(src, dst, op, options)) return;
   CallArguments call(op ? "accumulate" : "copy", stream, dst, src);
   const View source = call.borrow("src", src, BorrowMode::read);
   const View destination = call.borrow("dst", dst, BorrowMode::write);

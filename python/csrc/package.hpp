@@ -18,8 +18,8 @@ struct Package {
   // From `_dtypes`.
   nb::handle as_type, element_of;
   // From `_frameworks`.
-  nb::handle export_array, classify, is_mutable, choose_stream, current_stream, stream_owner,
-      allocate_beside;
+  nb::handle export_array, is_tensor_class, numpy_numbers, is_mutable, choose_stream,
+      current_stream, stream_owner, allocate_beside;
   // From `_views`.
   nb::handle indexed_class, view_class;
   // From `_unwinding`.

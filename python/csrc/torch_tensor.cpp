@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "python/csrc/package.hpp"
+#include "python/csrc/plain_array.hpp"
 
 namespace dtpack::python {
 namespace {
@@ -23,8 +24,7 @@ struct Torch {
              increment_versions = find("increment_versions"),
              invalidate_history = find("invalidate_history"), stand_in_for = find("stand_in_for");
   nb::handle storage_of = find("storage_of"), storage_offset = find("storage_offset"),
-             storage_bytes = find("storage_bytes"), is_neg = find("is_neg"),
-             is_conj = find("is_conj");
+             storage_bytes = find("storage_bytes");
   nb::handle forward_ad_variables = find("forward_ad_variables"),
              dual_level = intern("_current_level"), has_tangent = find("has_tangent");
   nb::handle data_ptr = intern("data_ptr"), requires_grad = intern("requires_grad"),
@@ -50,6 +50,12 @@ nb::object ask(nb::handle function, nb::handle object) {
   return result;
 }
 
+bool is_in_dual_level() {
+  const Torch& api = torch();
+  PyObject* const level = PyDict_GetItem(api.forward_ad_variables.ptr(), api.dual_level.ptr());
+  return level == nullptr || PyLong_AsLong(level) >= 0;
+}
+
 /// By the storage's Python object, of which there is one for as long as a lock keeps it.
 auto& locks() {
   // Never destroyed: dropped work may outlive the static objects.
@@ -69,21 +75,21 @@ void require_untraced() {
   }
 }
 
-bool is_lazy(nb::handle tensor, bool is_complex) {
-  return ask(torch().is_neg, tensor).is(Py_True) ||
-         (is_complex && ask(torch().is_conj, tensor).is(Py_True));
+bool is_plain_mode() {
+  const Torch& api = torch();
+  return !holds(api.dispatch_modes) && !holds(api.function_modes) && !holds(api.is_jit_tracing) &&
+         !is_in_dual_level();
 }
 
 bool has_tangent(nb::handle tensor) {
-  const Torch& api = torch();
-  PyObject* const level = PyDict_GetItem(api.forward_ad_variables.ptr(), api.dual_level.ptr());
-  if (level != nullptr && PyLong_AsLong(level) < 0) return false;
-  return ask(api.has_tangent, tensor).is(Py_True);
+  return is_in_dual_level() && ask(torch().has_tangent, tensor).is(Py_True);
 }
+
+nb::object storage_of(nb::handle tensor) { return ask(torch().storage_of, tensor); }
 
 nb::object checked_storage(nb::handle tensor, std::int64_t element_bytes, std::int64_t span_bytes) {
   const Torch& api = torch();
-  nb::object storage = ask(api.storage_of, tensor);
+  nb::object storage = storage_of(tensor);
   const auto held = nb::cast<std::int64_t>(ask(api.storage_bytes, storage));
   const auto offset = nb::cast<std::int64_t>(ask(api.storage_offset, tensor));
   if (const std::int64_t needed = offset * element_bytes + span_bytes; needed > held) {
@@ -94,17 +100,30 @@ nb::object checked_storage(nb::handle tensor, std::int64_t element_bytes, std::i
 }
 
 std::uintptr_t address_of(nb::handle tensor_or_storage) {
+  if (PlainArray array; read_layout(tensor_or_storage, array))
+    return reinterpret_cast<std::uintptr_t>(array.data.address());
   return nb::cast<std::uintptr_t>(tensor_or_storage.attr(torch().data_ptr)());
 }
 
-void increment_version(nb::handle tensor) noexcept {
-  without_raising(tensor, [&] { ask(torch().increment_versions, nb::make_tuple(tensor)); });
+void WrittenTensors::add(nb::handle tensor) noexcept {
+  without_raising(tensor, [&] {
+    if (!list_.is_valid()) list_ = nb::list();
+    if (PyList_Append(list_.ptr(), tensor.ptr()) != 0) throw nb::python_error();
+  });
 }
 
-void invalidate_history(nb::handle tensor) noexcept {
-  without_raising(tensor, [&] {
-    if (nb::getattr(tensor, torch().requires_grad).is(Py_True)) torch().invalidate_history(tensor);
-  });
+void WrittenTensors::increment_versions() const noexcept {
+  if (list_.is_valid()) without_raising(list_, [&] { ask(torch().increment_versions, list_); });
+}
+
+void WrittenTensors::invalidate_histories() const noexcept {
+  if (!list_.is_valid()) return;
+  for (const nb::handle tensor : nb::borrow<nb::list>(list_)) {
+    without_raising(tensor, [&] {
+      if (nb::getattr(tensor, torch().requires_grad).is(Py_True))
+        torch().invalidate_history(tensor);
+    });
+  }
 }
 
 std::shared_ptr<StorageLock> StorageLock::of(nb::handle tensor, nb::handle storage) {

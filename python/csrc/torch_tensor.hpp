@@ -14,12 +14,13 @@ namespace nb = nanobind;
 /// Refuses while a tracer records PyTorch's operations, since the trace would lack dtpack's.
 void require_untraced();
 
-/// Whether it is a negation or a conjugate that its memory does not hold.
-[[nodiscard]] bool is_lazy(nb::handle tensor, bool is_complex);
+/// Whether no tracer, mode or dual level is active. Telling runs no Python code.
+[[nodiscard]] bool is_plain_mode();
 
 /// Whether it is a dual tensor of forward-mode autograd.
 [[nodiscard]] bool has_tangent(nb::handle tensor);
 
+[[nodiscard]] nb::object storage_of(nb::handle tensor);
 /// The tensor's storage, which must hold `span_bytes` from the tensor's first element on.
 [[nodiscard]] nb::object checked_storage(nb::handle tensor, std::int64_t element_bytes,
                                          std::int64_t span_bytes);
@@ -27,10 +28,19 @@ void require_untraced();
 /// Of a tensor's first element, or of a storage.
 [[nodiscard]] std::uintptr_t address_of(nb::handle tensor_or_storage);
 
-/// As an in-place operation does, so that `backward` refuses a saved value that has changed.
-void increment_version(nb::handle tensor) noexcept;
-/// Makes `backward` refuse to pass through a result of autograd's that is now overwritten.
-void invalidate_history(nb::handle tensor) noexcept;
+/// The tensors that a call writes, which PyTorch is told of all at once.
+class WrittenTensors {
+ public:
+  void add(nb::handle tensor) noexcept;
+
+  /// As an in-place operation does, so that `backward` refuses a saved value that has changed.
+  void increment_versions() const noexcept;
+  /// Makes `backward` refuse to pass through a result of autograd's that is now overwritten.
+  void invalidate_histories() const noexcept;
+
+ private:
+  nb::object list_;  ///< Null while there are none.
+};
 
 /// Keeps `resize_` from freeing a storage's memory.
 ///

@@ -111,6 +111,8 @@ class Explanation:
     def staging_bytes(self) -> int: ...
     @property
     def staging_memory(self) -> str: ...
+    @property
+    def shared_memory(self) -> str: ...
 
 @final
 class Type:
@@ -247,6 +249,7 @@ class Comm:
         cuda_aware: bool | None = None,
         agree: bool = True,
         progress_thread: bool = False,
+        shared_memory: bool = True,
     ) -> None: ...
     @staticmethod
     def nccl(bootstrap: Any, *, agree: bool = True, progress_thread: bool = False) -> Comm: ...

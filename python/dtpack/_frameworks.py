@@ -216,17 +216,18 @@ def export(array: Any, stream: int | None) -> Any:
     return _framework(array).export(array, stream)
 
 
-def classify(array_class: type) -> tuple[bool, Any]:
-    """Whether it is a class of PyTorch tensors, and DLPack's C interface if it is PyTorch's own.
-
-    A subclass may override anything.
-    """
+def is_tensor_class(array_class: type) -> bool:
+    """Whether it is PyTorch's `Tensor`, or a subclass."""
     framework = _framework_of(array_class)
-    if not isinstance(framework, Torch) or not issubclass(array_class, framework.torch.Tensor):
-        return False, None
-    api = getattr(array_class, "__dlpack_c_exchange_api__", None)
-    is_plain = array_class in framework.plain_classes and type(api).__name__ == "PyCapsule"
-    return True, api if is_plain else None
+    return isinstance(framework, Torch) and issubclass(array_class, framework.torch.Tensor)
+
+
+def numpy_numbers() -> list[Any]:
+    """NumPy's dtypes of numbers, the commonest first; none if its arrays' layout is not known."""
+    numpy = sys.modules["numpy"]
+    if numpy.__version__.partition(".")[0] not in ("1", "2"):
+        return []
+    return [numpy.dtype(code) for code in "dflBieDF?bhHILqQgG"]
 
 
 def is_mutable(array: Any) -> bool:

@@ -1,15 +1,16 @@
 """Autograd, tracing and storages, for the extension. It imports this at the first tensor."""
 
+import ctypes
 import importlib
 from typing import Any
 
 _torch: Any = importlib.import_module("torch")
 
+plain_classes = (_torch.Tensor, _torch.nn.Parameter)
+
 storage_of = _torch.Tensor.untyped_storage
 storage_offset = _torch.Tensor.storage_offset
 storage_bytes = _torch.UntypedStorage.nbytes
-is_neg = _torch.Tensor.is_neg
-is_conj = _torch.Tensor.is_conj
 
 is_jit_tracing = _torch._C._is_tracing
 # make_fx and torch.export work through modes, which are far quicker to count than to look at.
@@ -17,6 +18,26 @@ dispatch_modes = _torch._C._len_torch_dispatch_stack
 function_modes = _torch._C._len_torch_function_stack
 # Its `_current_level` is -1 outside a dual level.
 forward_ad_variables = vars(_torch.autograd.forward_ad)
+
+
+# Through Python, these questions would cost more for each tensor than all of torch.cat does. The
+# first two are of PyTorch's stable ABI. The others' names spell out their parameters.
+_C_FUNCTIONS = (
+    "aoti_torch_get_storage_size",
+    "aoti_torch_get_storage_offset",
+    "_ZN2at6native6is_negERKNS_6TensorE",
+    "_ZN2at6native7is_conjERKNS_6TensorE",
+    "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor",
+)
+
+
+def find_functions() -> list[int | None]:
+    """The addresses of those functions, or none unless PyTorch has them all."""
+    try:
+        library = ctypes.CDLL(_torch._C.__file__)
+        return [ctypes.cast(library[name], ctypes.c_void_p).value for name in _C_FUNCTIONS]
+    except (AttributeError, OSError):
+        return []
 
 
 def is_fx_tracing() -> bool:
@@ -27,7 +48,7 @@ def is_fx_tracing() -> bool:
     )
 
 
-def _increment_each_version(tensors: tuple[Any, ...]) -> None:
+def _increment_each_version(tensors: list[Any]) -> None:
     for tensor in tensors:
         if not tensor.is_inference():
             _torch.autograd.graph.increment_version(tensor)

@@ -65,6 +65,13 @@ missing_packages() {
       has_library boost_context || echo libboost-context-dev
       ;;
     bench) has_header benchmark/benchmark.h || echo libbenchmark-dev ;;
+    aarch64)
+      has_command aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu
+      has_command qemu-aarch64 || echo qemu-user
+      has_command cmake || echo cmake
+      has_command ninja || echo ninja-build
+      has_command ccache || echo ccache
+      ;;
     fuzz)
       has_command clang++-19 || echo clang-19
       [[ -d $(clang++-19 -print-resource-dir 2>/dev/null)/lib ]] || echo libclang-rt-19-dev
@@ -119,12 +126,24 @@ build() {
 # run_on_two_ranks FOLDER COMMAND...
 # Replaces this shell with the launcher of that folder's MPI.
 run_on_two_ranks() {
-  local mpiexec
+  local mpiexec options=()
   mpiexec=$(sed -n 's/^MPIEXEC_EXECUTABLE:[A-Z]*=//p' "$1/CMakeCache.txt")
+  mpiexec=${mpiexec:-mpiexec}
   # Open MPI refuses to start as root, or on fewer cores than ranks, unless it is told to.
   export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
   export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
-  exec "${mpiexec:-mpiexec}" -n 2 "${@:2}"
+  # As in the tests, the ranks keep to shared memory and loopback. Each MPI still chooses its own
+  # way through shared memory, and a setting that the caller has made stands.
+  export OMPI_MCA_btl=${OMPI_MCA_btl:-^tcp,openib,ofi,uct,usnic} FI_PROVIDER=${FI_PROVIDER:-shm}
+  export UCX_TLS=${UCX_TLS:-^tcp} NCCL_SOCKET_IFNAME=${NCCL_SOCKET_IFNAME:-lo}
+  case $("$mpiexec" --version 2>&1) in
+    # Open MPI 5 refuses this setting.
+    *"(Open MPI) 4"* | *"(OpenRTE) 4"*)
+      export OMPI_MCA_oob_tcp_if_include=${OMPI_MCA_oob_tcp_if_include:-lo}
+      ;;
+    *HYDRA*) options=(-launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1) ;;
+  esac
+  exec "$mpiexec" "${options[@]}" -n 2 "${@:2}"
 }
 
 conda_tool() { command -v micromamba || command -v mamba || command -v conda; }

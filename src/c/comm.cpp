@@ -1,5 +1,7 @@
 #include "c/comm.hpp"
 
+#include "c/bootstrap.hpp"
+
 #include <vector>
 
 namespace dt = dtpack;
@@ -32,6 +34,12 @@ void pass_on(const dt::Status& status, dtpack_status* wanted) {
 const int dtpack_any_source = dt::any_source;
 const int dtpack_any_tag = dt::any_tag;
 const int dtpack_no_peer = dt::no_peer;
+
+dtpack_error_code dtpack_comm_shared_memory(const dtpack_bootstrap* bootstrap,
+                                            const dtpack_comm_options* options,
+                                            dtpack_comm** result) {
+  return create_over(bootstrap, options, result, "Comm::shared_memory", dt::Comm::shared_memory);
+}
 
 dtpack_error_code dtpack_comm_split(const dtpack_comm* comm, int color, int key,
                                     dtpack_comm** result) {

@@ -27,6 +27,7 @@ inline CommOptions comm_options_of(const dtpack_comm_options* given) {
   CommOptions result{.progress_thread = options.progress_thread != 0};
   if (options.cuda_aware != nullptr) result.cuda_aware = *options.cuda_aware != 0;
   if (options.agree != nullptr) result.agree = *options.agree != 0;
+  if (options.shared_memory != nullptr) result.shared_memory = *options.shared_memory != 0;
   return result;
 }
 

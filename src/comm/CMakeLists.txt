@@ -13,10 +13,12 @@ dtpack_add_comm_objects(comm
   collectives/agreement.cpp
   collectives/calls.cpp
   collectives/collective.cpp
+  collectives/direct_reduction.cpp
   collectives/host_collectives.cpp
   collectives/movement.cpp
   collectives/partial_results.cpp
   collectives/reductions.cpp
+  collectives/route_change.cpp
   collectives/shards.cpp
   collectives/small_reduction.cpp
   comm.cpp
@@ -28,11 +30,17 @@ dtpack_add_comm_objects(comm
   operation.cpp
   placement.cpp
   queued_operation.cpp
-  routed_channel.cpp
   schedule/chunk_stager.cpp
+  schedule/fragment_stream.cpp
   schedule/peer_data.cpp
   schedule/pipeline.cpp
+  schedule/round.cpp
   schedule/schedule.cpp
+  shared_memory/backend.cpp
+  shared_memory/link.cpp
+  shared_memory/node_peers.cpp
+  shared_memory/route.cpp
+  shared_memory/segment.cpp
   signature_hash.cpp
   tags.cpp
   view_comparer.cpp
@@ -43,12 +51,5 @@ get_target_property(sources dtpack_comm_objects SOURCES)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP comm)
 
 find_package(Threads REQUIRED)
-if(DTPACK_HAS_MPI OR DTPACK_HAS_NCCL)
-  dtpack_add_library(dtpack_comm
-    OBJECTS dtpack_comm_objects BENEATH dtpack PUBLIC dtpack_comm_headers PRIVATE Threads::Threads)
-else()
-  # Without a library to run over, only the tests' own backend can use it.
-  add_library(dtpack_comm STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:dtpack_comm_objects>)
-  target_link_libraries(dtpack_comm PUBLIC dtpack dtpack_comm_headers PRIVATE Threads::Threads)
-  set_target_properties(dtpack_comm_objects PROPERTIES EXCLUDE_FROM_ALL ON)
-endif()
+dtpack_add_library(dtpack_comm
+  OBJECTS dtpack_comm_objects BENEATH dtpack PUBLIC dtpack_comm_headers PRIVATE Threads::Threads)

@@ -17,6 +17,7 @@
 
 namespace dtpack::detail {
 
+class SharedMemoryRoute;
 struct Vote;
 
 /// One message of a round.
@@ -129,6 +130,8 @@ class Backend {
     /// The best size for chunks that the CPU packs, and for those that kernels pack.
     std::int64_t host_chunk_bytes = 64 << 10;
     std::int64_t gpu_chunk_bytes = 4 << 20;
+    /// Without them, all ranks share memory, and there is no way for device data.
+    bool has_channels = true;
     /// Whether several threads may be inside the library at once.
     bool is_thread_safe = false;
     /// The same for all backends of one library in this process. A thread that waits on one of them
@@ -157,6 +160,11 @@ class Backend {
 
   [[nodiscard]] virtual Messenger* messenger() noexcept { return nullptr; }
   [[nodiscard]] virtual StreamLibrary* stream_library() noexcept { return nullptr; }
+  /// If the ranks of a machine may share memory: the communicator's route, for which every backend
+  /// on it gives the same. It is null before the first `begin_collective` on the communicator.
+  [[nodiscard]] virtual SharedMemoryRoute* shared_memory() { return nullptr; }
+  /// Lets the library move the program's own messages on, while a wait has no other call for it.
+  virtual void make_progress(std::string_view /*call*/) {}
   /// Whether a host layout that is not dense should go as a datatype rather than in packed chunks.
   [[nodiscard]] virtual bool takes_as_datatype(std::string_view call, const View& view,
                                                Route route) const;

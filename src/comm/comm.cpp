@@ -2,6 +2,7 @@
 
 #include "comm/comm_state.hpp"
 #include "comm/placement.hpp"
+#include "comm/shared_memory/route.hpp"
 #include "device/item_move.hpp"
 #include "view/overlap.hpp"
 
@@ -27,6 +28,15 @@ bool require_receivable(std::string_view call, Views destinations) {
 
 /// The views that a transfer with `peer` touches.
 Views touched(Views views, int peer) { return peer != no_peer ? views : Views(); }
+
+std::string describe_sharing(const detail::CommState& comm, const View& view) {
+  if (!comm.options().shared_memory) return "not used: the option shared_memory is off";
+  if (detail::is_device_memory(view.memory())) return "not used: it is for host data";
+  if (comm.size() == 1) return "not used: there is no other rank";
+  const detail::SharedMemoryRoute* const route = comm.backend().shared_memory();
+  return route != nullptr ? route->describe(comm.rank())
+                          : detail::SharedMemoryRoute().describe(comm.rank());
+}
 
 }  // namespace
 
@@ -128,7 +138,13 @@ void Comm::synchronize(Stream stream) const {
 }
 
 Explanation Comm::explain(const View& view, const MessageOptions& options) const {
-  return state_->messenger("explain").explain(view, options);
+  state_->require_usable("explain");
+  Explanation explanation = state_->has_messages()
+                                ? state_->messenger("explain").explain(view, options)
+                                : dtpack::explain(view);
+  if (state_->stream_library() == nullptr)
+    explanation.shared_memory = describe_sharing(*state_, view);
+  return explanation;
 }
 
 }  // namespace dtpack

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "comm/routed_channel.hpp"
 #include "comm/tuning.hpp"
 
 namespace dtpack::detail {
@@ -61,13 +60,11 @@ bool Backend::takes_as_datatype(std::string_view call, const View& /*view*/, Rou
        ": only MPI has datatypes, so this Comm cannot take that route");
 }
 
-CommState::CommState(std::shared_ptr<Backend> backend, const CommOptions& options,
-                     std::vector<PeerRoute> routes)
+CommState::CommState(std::shared_ptr<Backend> backend, const CommOptions& options)
     : backend_(std::move(backend)),
       messenger_(backend_->messenger()),
       stream_library_(backend_->stream_library()),
-      options_(options),
-      routes_(std::move(routes)) {
+      options_(options) {
   // A stream moves on by itself.
   if (!options.progress_thread || stream_library_ != nullptr) return;
   if (!capabilities().is_thread_safe) {
@@ -92,14 +89,8 @@ Tags& CommState::begin_collective(std::string_view call) {
   Tags& tags = backend_->begin_collective(call);
   tags_.store(&tags, std::memory_order_release);
   backend_->require_healthy(call);
-  for (const PeerRoute& route : routes_) static_cast<void>(route.backend->begin_collective(call));
   free_abandoned(*this);
   return tags;
-}
-
-std::unique_ptr<Channel> CommState::open_channel(std::string_view call, int tag) const {
-  if (routes_.empty()) return backend_->open_channel(call, tag);
-  return open_routed_channel(call, tag, routes_, *backend_);
 }
 
 void CommState::note_dropped_failure(const std::exception_ptr& cause) noexcept {
@@ -121,15 +112,14 @@ void CommState::fail_for_dropped_work(std::string_view call) {
 void CommState::abort() {
   if (is_aborted_.exchange(true)) return;
   if (Tags* const tags = tags_.load()) tags->note_abort();
-  std::exception_ptr cause;
-  try {
-    fail_as_aborted("wait");
-  } catch (...) {
-    cause = std::current_exception();
-  }
-  fail_in_flight(*this, cause);
+  fail_in_flight(*this, []() noexcept {
+    try {
+      fail_as_aborted("wait");
+    } catch (...) {
+      return std::current_exception();
+    }
+  });
   backend_->abort();
-  for (const PeerRoute& route : routes_) route.backend->abort();
 }
 
 void CommState::note_new_work() noexcept {

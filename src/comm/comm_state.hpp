@@ -5,7 +5,6 @@
 #include <memory>
 #include <mutex>
 #include <string_view>
-#include <vector>
 
 #include "comm/backend.hpp"
 
@@ -13,18 +12,10 @@ namespace dtpack::detail {
 
 class ProgressThread;
 
-/// Another backend over the same ranks, which carries the channels to some of them. Two ranks must
-/// choose the same route for each other.
-struct PeerRoute {
-  std::shared_ptr<Backend> backend;
-  std::vector<int> peers;  ///< In rising order.
-};
-
 /// What the copies of a Comm share. Every operation in flight keeps it alive.
 class CommState : public std::enable_shared_from_this<CommState> {
  public:
-  CommState(std::shared_ptr<Backend> backend, const CommOptions& options,
-            std::vector<PeerRoute> routes = {});
+  CommState(std::shared_ptr<Backend> backend, const CommOptions& options);
   CommState(const CommState&) = delete;
   CommState& operator=(const CommState&) = delete;
   ~CommState();
@@ -44,21 +35,23 @@ class CommState : public std::enable_shared_from_this<CommState> {
   void require_usable(std::string_view call) const {
     if (is_aborted()) fail_as_aborted(call);
   }
-  /// The same, and a backend without messages.
+  [[nodiscard]] bool has_messages() const { return messenger_ != nullptr; }
+  /// Refuses an aborted Comm, and a backend without messages.
   [[nodiscard]] Messenger& messenger(std::string_view call) const {
     require_usable(call);
     if (messenger_ == nullptr) fail_without_messages(call);
     return *messenger_;
   }
   [[nodiscard]] Tags& begin_collective(std::string_view call);
-  /// A channel on which each peer's messages take that peer's route.
-  [[nodiscard]] std::unique_ptr<Channel> open_channel(std::string_view call, int tag) const;
 
   /// Keeps the failure of work that was dropped before its owner had asked.
   void note_dropped_failure(const std::exception_ptr& cause) noexcept;
   /// Throws that failure, once. A collective does so as its own refusal, so that all ranks throw.
   void raise_dropped_failure(std::string_view call) {
-    if (has_dropped_failure_.load(std::memory_order_relaxed)) fail_for_dropped_work(call);
+    if (has_dropped_failure()) fail_for_dropped_work(call);
+  }
+  [[nodiscard]] bool has_dropped_failure() const {
+    return has_dropped_failure_.load(std::memory_order_relaxed);
   }
 
   void abort();
@@ -74,7 +67,6 @@ class CommState : public std::enable_shared_from_this<CommState> {
   Messenger* messenger_;
   StreamLibrary* stream_library_;
   CommOptions options_;
-  std::vector<PeerRoute> routes_;
   std::atomic<Tags*> tags_ = nullptr;  ///< From its first collective on.
   std::atomic<bool> is_aborted_ = false;
   std::atomic<bool> has_dropped_failure_ = false;
@@ -85,9 +77,9 @@ class CommState : public std::enable_shared_from_this<CommState> {
 
 struct CommAccess {
   [[nodiscard]] static CommState& state(const Comm& comm) { return *comm.state_; }
-  [[nodiscard]] static Comm make(std::shared_ptr<Backend> backend, const CommOptions& options = {},
-                                 std::vector<PeerRoute> routes = {}) {
-    return Comm(std::make_shared<CommState>(std::move(backend), options, std::move(routes)));
+  [[nodiscard]] static Comm make(std::shared_ptr<Backend> backend,
+                                 const CommOptions& options = {}) {
+    return Comm(std::make_shared<CommState>(std::move(backend), options));
   }
   /// Enlists the operation, if there is one.
   [[nodiscard]] static Request request(OperationPtr operation) noexcept;

@@ -97,12 +97,12 @@ class InFlight {
     return has_any(suits);
   }
 
-  void fail_all(const CommState& comm, const std::exception_ptr& cause) noexcept {
+  void fail_all(const CommState& comm, std::exception_ptr (*make_cause)() noexcept) noexcept {
     const auto suits = [&](const Operation& operation) { return &operation.comm() == &comm; };
     while (has_any(suits)) {
       for (Ring* ring : {&schedules, &messages}) {
         for (std::int64_t left = ring->size; left > 0; --left)
-          visit_next(*ring, suits, [&](Operation& operation) { operation.end_with(cause); });
+          visit_next(*ring, suits, [&](Operation& operation) { operation.end_with(make_cause()); });
       }
       std::this_thread::yield();
     }
@@ -348,8 +348,8 @@ void wait_for_background_polls() noexcept {
   const std::lock_guard none_polls(InFlight::instance().background);
 }
 
-void fail_in_flight(const CommState& comm, const std::exception_ptr& cause) noexcept {
-  InFlight::instance().fail_all(comm, cause);
+void fail_in_flight(const CommState& comm, std::exception_ptr (*make_cause)() noexcept) noexcept {
+  InFlight::instance().fail_all(comm, make_cause);
 }
 
 void free_abandoned(const CommState& comm) noexcept { InFlight::instance().free_abandoned(comm); }

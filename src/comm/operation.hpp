@@ -178,8 +178,9 @@ class Interruptible {
 /// schedule is in flight, no Interruptible lives, and no other thread can abort the Comm.
 [[nodiscard]] bool may_block_in_library(const CommState& comm) noexcept;
 
-/// Fails all of a Comm's operations in flight.
-void fail_in_flight(const CommState& comm, const std::exception_ptr& cause) noexcept;
+/// Fails all of a Comm's operations in flight. Each gets an exception of its own, since their
+/// owners may be several threads.
+void fail_in_flight(const CommState& comm, std::exception_ptr (*make_cause)() noexcept) noexcept;
 
 /// Drives a Comm's host operations, for its progress thread. Says whether any is left.
 bool drive_in_background(const CommState& comm) noexcept;

@@ -13,6 +13,7 @@ namespace dtpack::detail {
 BackendPlacementFinder::BackendPlacementFinder(const CommState& comm, std::string_view call,
                                                Stream stream, bool checked)
     : backend_gpu_(gpu_of(comm)),
+      has_channels_(comm.capabilities().has_channels),
       call_(call),
       stream_(stream),
       finder_(call, backend_gpu_ ? Stream(stream.handle()) : Stream(), checked) {}
@@ -39,6 +40,10 @@ Placement BackendPlacementFinder::find() const {
     return placement;
   }
   if (!placement.gpu && !(has_pinned_ && stream_.given())) return placement;
+  if (placement.gpu && !has_channels_) {
+    fail(ErrorCode::wrong_memory, call_,
+         ": this Comm has only shared memory, which takes no device data; use one over NCCL");
+  }
   if (placement.gpu == -1) placement.gpu = device::current_device();
   placement.stream = stream_.handle();
   placement.require_no_capture(call_, "a graph cannot call MPI");

@@ -24,6 +24,7 @@ class BackendPlacementFinder {
 
  private:
   std::optional<int> backend_gpu_;
+  bool has_channels_;
   std::string_view call_;
   Stream stream_;
   PlacementFinder finder_;

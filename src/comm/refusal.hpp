@@ -17,6 +17,10 @@ namespace dtpack::detail {
 [[nodiscard]] Request refuse_collective(const Comm& comm, std::string_view call,
                                         std::exception_ptr cause, bool checked);
 
+/// The same for a call that makes a Comm from a Bootstrap. All ranks then throw `cause`.
+[[noreturn]] void refuse_bootstrap(std::string_view call, Bootstrap& ranks,
+                                   const std::exception_ptr& cause);
+
 struct ExchangeAccess {
   /// The same in place of `start`. It throws `cause` once the others know.
   [[noreturn]] static void refuse_start(Exchange& exchange, const std::exception_ptr& cause);

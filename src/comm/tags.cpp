@@ -4,13 +4,17 @@
 
 namespace dtpack::detail {
 
-int Tags::next_for_collective(std::string_view call) {
+void Tags::require_in_step(std::string_view call) const {
   if (is_out_of_step_.load(std::memory_order_relaxed)) {
     fail(ErrorCode::aborted, call,
          ": this rank has left an earlier collective halfway, and its messages may still arrive, "
          "or the ranks have not dropped a Window together; "
          "all ranks must go on with another communicator, such as a new duplicate of this one");
   }
+}
+
+int Tags::next_for_collective(std::string_view call) {
+  require_in_step(call);
   latest_ = latest_ + 1 < pairs_ ? latest_ + 1 : 0;
   return 2 * latest_;
 }

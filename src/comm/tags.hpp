@@ -19,7 +19,8 @@ class Tags {
 
   explicit Tags(int largest) : pairs_(largest / 2) {}
 
-  /// Refuses the call if an earlier collective was abandoned.
+  /// Both refuse the call if an earlier collective was abandoned.
+  void require_in_step(std::string_view call) const;
   [[nodiscard]] int next_for_collective(std::string_view call);
   /// Notes that this rank has left a collective halfway. It cannot tell whether the others have
   /// made that call, so a later one might take its messages.

@@ -21,8 +21,37 @@ inline constexpr std::int64_t tile_line_bytes = 256;
 /// also suit dense and transposed data, since the two ends do not know each other's layout.
 inline constexpr std::int64_t standard_chunk_factor = 4;
 
-/// The scratch that a collective's chunks may take.
-inline constexpr std::int64_t collective_scratch_bytes = std::int64_t{64} << 20;
+/// A long stream has so many: enough to overlap, but few enough for a GPU, which waits for its
+/// stream at each.
+inline constexpr std::int64_t standard_chunks = 16;
+
+/// The shared memory that a rank takes for one communicator, however many peers it has, and the
+/// communicators for which a process does so. Each holds a file descriptor.
+inline constexpr std::int64_t most_shared_bytes = 4 << 20;
+inline constexpr int most_segments = 64;
+
+/// The slots that each end of a link may fill ahead of the other.
+inline constexpr int slots_for_each_rank = 4;
+inline constexpr std::int64_t largest_slot_bytes = 256 << 10;
+
+/// A stream through shared memory is cut into about so many fragments, so that its two ends work at
+/// once, but into none outside these sizes. Only a transposed layout takes larger ones.
+inline constexpr std::int64_t fragments_of_a_stream = 2;
+inline constexpr std::int64_t least_fragment_bytes = 16 << 10;
+inline constexpr std::int64_t best_fragment_bytes = 64 << 10;
+/// A receiver asks for so much of a fragment at once, before it unpacks it.
+inline constexpr std::int64_t fetched_fragment_bytes = 8 << 10;
+
+/// A sender that has found no room so often moves what has come to the heap.
+inline constexpr std::int64_t polls_before_making_room = 64;
+
+/// A wait for shared memory enters the library once in so many polls, for the program's own
+/// messages, and looks so often whether the peers that it waits for are alive.
+inline constexpr std::int64_t polls_for_each_library_call = 64;
+inline constexpr std::chrono::milliseconds watch_period{50};
+
+/// The scratch that a collective's chunks may take, which makes 64 MiB with the shared memory.
+inline constexpr std::int64_t collective_scratch_bytes = (64 << 20) - most_shared_bytes;
 
 /// Up to this average size, all peers' data is packed in one launch of the list kernel. Beyond
 /// it, the specialised kernels should gain more than their launches cost. Not measured.
@@ -67,7 +96,7 @@ inline constexpr std::int64_t most_abandoned_misses = 4;
 /// A wait polls what it waits for this many times for each turn that it gives the other operations,
 /// and from the second number on gives them every turn, and yields its core too.
 inline constexpr std::int64_t polls_for_each_drive = 8;
-inline constexpr std::int64_t polls_before_yielding = 256;
+inline constexpr std::int64_t polls_before_yielding = 1024;
 inline constexpr std::chrono::milliseconds interrupt_period{10};
 
 /// The progress thread's passes over the operations between two naps.

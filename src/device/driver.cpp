@@ -129,6 +129,19 @@ bool all_memory_is_host() noexcept {
   return has_no_driver;
 }
 
+bool has_context() noexcept {
+  const Driver* const cuda = driver();
+  if (cuda == nullptr) return device_count() > 0;
+  // The query fails past the last GPU, and before CUDA has started.
+  unsigned flags = 0;
+  int is_active = 0;
+  for (int gpu = 0; cuda->get_primary_context_state(gpu, &flags, &is_active) == CUDA_SUCCESS;
+       ++gpu) {
+    if (is_active != 0) return true;
+  }
+  return false;
+}
+
 bool is_one_allocation(const void* address, std::int64_t bytes) noexcept {
   const Driver* const cuda = driver();
   if (cuda == nullptr) return true;

@@ -27,6 +27,9 @@ struct Location {
 /// too old for this build, the rest of the program may still have device memory.
 [[nodiscard]] bool all_memory_is_host() noexcept;
 
+/// Whether this process has begun to use a GPU's primary context, as CUDA's runtime does.
+[[nodiscard]] bool has_context() noexcept;
+
 /// What to tell a user for whom `device_count()` is 0.
 [[nodiscard]] std::string why_no_gpu();
 /// Throws if that is so. `need` begins the message, such as "the call needs a GPU".

@@ -21,6 +21,7 @@ namespace {
 Location locate(const void* /*address*/) { return {}; }
 bool is_one_allocation(const void* /*address*/, std::int64_t /*bytes*/) noexcept { return true; }
 bool all_memory_is_host() noexcept { return true; }
+bool has_context() noexcept { return false; }
 std::string why_no_gpu() { return "this build has no CUDA"; }
 void require_gpu(const char* /*need*/) { refuse(); }
 bool has_unloaded() noexcept { return false; }

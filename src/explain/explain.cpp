@@ -24,7 +24,7 @@ std::string_view name(host::Strategy strategy) {
     case host::Strategy::tiles:
       return "transposed tiles";
     case host::Strategy::fields:
-      return "fields, one at a time for a batch of elements";
+      return "fields, in batches of elements";
     case host::Strategy::segments:
       break;
   }
@@ -139,6 +139,7 @@ std::string Explanation::to_string() const {
   const std::string staging =
       std::to_string(staging_bytes).append(" bytes of ").append(name(staging_memory)) + " memory";
   add_row(text, "staging", staging_bytes == 0 ? "none" : staging);
+  if (!shared_memory.empty()) add_row(text, "sharing", shared_memory);
   return text;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 
@@ -18,6 +19,7 @@ struct Context {
   bool streaming;
   const Tuning& tuning;
   const Combiner* combiner;  ///< For an unpack with an op.
+  bool fetches = true;       ///< The layout is probably not in a cache.
 };
 
 /// Whether a move of so many bytes should bypass the cache.
@@ -30,6 +32,16 @@ inline bool should_stream(std::int64_t bytes, const Tuning& tuning) {
   const bool streams_slowly = false;
 #endif
   return tuning.streams_anywhere || !streams_slowly;
+}
+
+/// Whether a layout is so large that its kernels should fetch ahead.
+inline bool should_fetch(const detail::Nest& nest, const Tuning& tuning) {
+#ifdef __x86_64__
+  const std::int64_t factor = __builtin_cpu_is("amd") ? amd_cached_factor : 1;
+#else
+  const std::int64_t factor = 1;
+#endif
+  return !fits_cache(block_count(nest), nest.bytes, factor * tuning.cached_bytes);
 }
 
 /// Whole repetitions of a leaf: the part of a transfer that one strategy moves.
@@ -71,7 +83,7 @@ void for_each_with_next(std::span<const Step> steps, Place start, const Body& bo
     if (waiting) body(*waiting, Place{memory, packed});
     waiting = {memory, packed};
   });
-  body(*waiting, *waiting);
+  if (waiting) body(*waiting, *waiting);
 }
 
 /// How many positions the steps have.
@@ -81,13 +93,23 @@ inline std::int64_t position_count(std::span<const Step> steps) {
   return count;
 }
 
+inline void move_block(const Context& context, std::byte* memory, std::byte* packed,
+                       std::int64_t bytes) {
+  if (const Combiner* combiner = context.combiner)
+    return combiner->dense(memory, packed, bytes / combiner->element_bytes);
+  std::byte* const to = context.direction == Direction::pack ? packed : memory;
+  const std::byte* const from = context.direction == Direction::pack ? memory : packed;
+  if (!context.fetches) return static_cast<void>(std::memcpy(to, from, bytes));
+  plane_kernel(bytes, context.streaming)(to, from, {{1, 0, 0}, {1, 0, 0}, bytes, {bytes, bytes}});
+}
+
 /// Moves segments, with a kernel that is chosen once.
 class SegmentsMover {
  public:
   SegmentsMover(const Context& context, const detail::Segments& segments)
       : segments_(segments),
         combiner_(context.combiner),
-        kernel_(segments_kernel(context.direction, segments, context.streaming)) {}
+        kernel_(segments_kernel(context.direction, segments, context.streaming, context.fetches)) {}
 
   /// `packed` is where segment `first` goes.
   void move(std::byte* memory, std::byte* packed, std::int64_t first, std::int64_t end) const {

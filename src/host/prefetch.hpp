@@ -21,6 +21,18 @@ inline std::int64_t blocks_ahead(std::int64_t bytes) {
                                     : std::max<std::int64_t>(prefetch_lead_bytes / bytes, 1);
 }
 
+/// The same along a stride, where fetching from memory gains by starting pages ahead.
+inline std::int64_t blocks_ahead_in_line(std::int64_t bytes) {
+  return blocks_ahead(bytes) * (bytes < prefetch_start_bytes ? prefetch_line_factor : 1);
+}
+
+/// Whether so many blocks, of `bytes` in all, fit a cache if each takes a line more than its
+/// length.
+inline bool fits_cache(std::int64_t blocks, std::int64_t bytes, std::int64_t cache_bytes) {
+  return blocks <= cache_bytes / cache_line_bytes &&
+         bytes <= cache_bytes - blocks * cache_line_bytes;
+}
+
 /// Whether the hardware's prefetchers would lose track of so many blocks at this stride.
 inline bool is_far(std::int64_t stride, std::int64_t count, std::int64_t bytes) {
   return std::abs(stride) >= prefetch_min_stride &&

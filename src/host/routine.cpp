@@ -1,7 +1,10 @@
 #include "host/routine.hpp"
 
 #include <cstring>
+#include <optional>
 
+#include "host/line.hpp"
+#include "host/strategies.hpp"
 #include "host/transfer.hpp"
 #include "plan/blocks.hpp"
 
@@ -68,28 +71,67 @@ KernelsByLength short_block_kernels() {
   return kernels;
 }
 
+struct Routine::Lines {
+  Line pack;
+  Line unpack;
+  std::optional<Step> outer;
+};
+
 Routine::Routine(const detail::Nest& nest) : nest_(nest) {
-  if (nest.bytes == 0 || try_line()) return;
-  if (nest.bytes > small_words * max_word_bytes || block_count(nest) > small_words) return;
+  if (nest.bytes > 0 && !try_line() && !try_words()) keep_lines();
+}
+
+bool Routine::try_words() {
+  if (nest_.bytes > small_words * max_word_bytes || block_count(nest_) > small_words) return false;
   for (std::size_t rank = 0; rank < word_counts_.size(); ++rank) {
     std::int64_t start = 0;
-    for_each_block(nest, 0, nest.bytes, [&](std::int64_t offset, std::int64_t length) {
+    for_each_block(nest_, 0, nest_.bytes, [&](std::int64_t offset, std::int64_t length) {
       for_each_word(length, [&](std::int64_t at, std::int64_t width) {
         if (width != max_word_bytes >> rank) return;
-        words_.push_back({offset - nest.offset + at, start + at});
+        words_.push_back({offset - nest_.offset + at, start + at});
         ++word_counts_[rank];
       });
       start += length;
       return true;
     });
   }
+  return true;
+}
+
+void Routine::keep_lines() {
+  const std::span<const detail::Axis> axes = nest_.axes;
+  if (axes.empty() || axes.size() > 2 || !nest_.leaf.is_block() ||
+      should_fetch(nest_, default_tuning) ||
+      choose_strategy(nest_, axes[0].count, default_tuning).strategy != Strategy::lines)
+    return;
+  const auto step_of = [](const detail::Axis& axis, std::int64_t packed_stride) {
+    return Step{axis.count, axis.stride_bytes, packed_stride, axis.table, 0};
+  };
+  const std::int64_t bytes = nest_.leaf.bytes;
+  const auto line = [&](Direction direction) {
+    return Line({direction, false, default_tuning, nullptr, false}, step_of(axes.back(), bytes),
+                bytes);
+  };
+  Lines lines{line(Direction::pack), line(Direction::unpack), std::nullopt};
+  if (axes.size() == 2) {
+    const Step outer = step_of(axes[0], axes[1].count * bytes);
+    if (!lines.pack.spans(outer) || !lines.unpack.spans(outer)) return;
+    lines.outer = outer;
+  }
+  lines_ = std::make_shared<const Lines>(lines);
+}
+
+void Routine::move_lines(Direction direction, std::byte* memory, std::byte* packed) const {
+  const Line& line = direction == Direction::pack ? lines_->pack : lines_->unpack;
+  if (lines_->outer) return line.move_plane({memory, packed}, *lines_->outer);
+  line.move(memory, packed, 0, nest_.axes[0].count);
 }
 
 bool Routine::try_line() {
   if (nest_.axes.size() > 1 || !nest_.leaf.is_block()) return false;
   const detail::Axis axis = nest_.axes.empty() ? detail::Axis{1, 0, nullptr} : nest_.axes[0];
   const std::int64_t bytes = nest_.leaf.bytes;
-  if (axis.table != nullptr || !is_short_line(axis.count, axis.stride_bytes, bytes)) return false;
+  if (axis.table != nullptr || !is_short_line(axis.count, bytes)) return false;
   count_ = axis.count;
   stride_ = axis.stride_bytes;
   pack_ = near_kernel(count_, bytes, stride_, bytes, false, default_tuning);

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "host/combiner.hpp"
@@ -19,7 +20,7 @@ namespace dtpack::host {
 inline constexpr std::int64_t small_copy_bytes = 8192;
 
 /// How to move all of one nest, chosen once. A short strided line keeps its kernels, and any other
-/// few blocks become a list of words.
+/// few blocks become a list of words. Any other line or plane that fits the cache keeps its `Line`.
 class Routine {
  public:
   /// It borrows what the nest does.
@@ -34,6 +35,7 @@ class Routine {
     auto* const memory = reinterpret_cast<std::byte*>(base + nest_.offset);
     if (combiner != nullptr || count_ == 0) {
       if (combiner == nullptr && !words_.empty()) return move_words<direction>(memory, packed);
+      if (combiner == nullptr && lines_) return move_lines(direction, memory, packed);
       return run(direction, nest_, memory, packed, combiner);
     }
     if constexpr (direction == Direction::pack) {
@@ -54,7 +56,12 @@ class Routine {
     std::int64_t packed;
   };
 
+  struct Lines;
+
   bool try_line();
+  bool try_words();
+  void keep_lines();
+  void move_lines(Direction direction, std::byte* memory, std::byte* packed) const;
   template <Direction direction>
   void move_words(std::byte* memory, std::byte* packed) const;
 
@@ -67,11 +74,14 @@ class Routine {
 
   std::vector<Word> words_;                    ///< The widest first.
   std::array<std::uint8_t, 5> word_counts_{};  ///< Of 16, 8, 4, 2 and 1 bytes.
+
+  std::shared_ptr<const Lines> lines_;
 };
 
 /// Whether one call of a kernel that fetches nothing ahead suits a line.
-inline bool is_short_line(std::int64_t count, std::int64_t stride_bytes, std::int64_t block_bytes) {
-  return count * block_bytes <= small_line_bytes && !is_far(stride_bytes, count, block_bytes);
+inline bool is_short_line(std::int64_t count, std::int64_t block_bytes) {
+  return count * block_bytes <=
+         (block_bytes <= short_block_bytes ? 2 * prefetch_lead_bytes : small_line_bytes);
 }
 
 using KernelsByLength = std::array<StridedKernel, short_block_bytes + 1>;
@@ -111,7 +121,7 @@ inline bool try_small(std::span<const Loop> loops, std::int64_t block_bytes, std
     return true;
   }
   const detail::Axis line = axis(1);
-  if (!is_short_line(line.count, line.stride_bytes, block_bytes)) return false;
+  if (!is_short_line(line.count, block_bytes)) return false;
   constexpr bool packs = direction == Direction::pack;
   const std::int64_t to_stride = packs ? block_bytes : line.stride_bytes;
   const std::int64_t from_stride = packs ? line.stride_bytes : block_bytes;

@@ -6,7 +6,9 @@
 #include <hwy/foreach_target.h>
 
 #include "host/block_moves-inl.hpp"
+#include "host/compress-inl.hpp"
 #include "host/kernels.hpp"
+#include "host/opaque.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dtpack::host::HWY_NAMESPACE {
@@ -26,23 +28,47 @@ struct AnyMove {
   }
 };
 
-/// Blocks of up to so many vectors, without a branch on their length.
-template <std::int64_t vectors>
-struct MaskedMove {
-  static constexpr std::int64_t most_bytes = vectors * vector_bytes;
-  static HWY_INLINE void copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
-    const auto mask = hn::FirstN(Bytes(), static_cast<std::uint8_t>(bytes));
-    hn::BlendedStore(hn::MaskedLoad(mask, Bytes(), reinterpret_cast<const std::uint8_t*>(from)),
-                     mask, Bytes(), reinterpret_cast<std::uint8_t*>(to));
-    if constexpr (vectors > 1) {
-      const std::int64_t done = std::min(bytes, vector_bytes);
-      MaskedMove<vectors - 1>::copy(to + done, from + done, bytes - done);
+/// Every element has the same lengths, so branches on them are predicted. Those on alignment would
+/// not be.
+template <bool fetches>
+HWY_INLINE void copy_piece(std::byte* to, const std::byte* from, std::int64_t bytes, Lead lead) {
+  const auto fetch = [&](std::int64_t at) {
+    if constexpr (fetches) {
+      __builtin_prefetch(to + at + lead.to);
+      __builtin_prefetch(from + at + lead.from);
     }
+  };
+  fetch(0);
+  if (bytes < 64) return AnyMove::copy(to, from, bytes);
+  std::int64_t done = 0;
+  do {
+    copy_fixed<64>(to + done, from + done);
+    done += 64;
+    fetch(done);
+  } while (done + 64 <= bytes);
+  if (bytes - done > 16) return copy_fixed<64>(to + bytes - 64, from + bytes - 64);
+  copy_fixed<16>(to + bytes - 16, from + bytes - 16);
+}
+
+[[gnu::flatten]] void copy_elements(std::byte* to, const std::byte* from, Plane::Loop elements,
+                                    std::span<const Piece> pieces, Lead lead) {
+  for (std::int64_t left = elements.count; left > 0; --left) {
+    if (lead.to == 0 && lead.from == 0) {
+      for (const Piece piece : pieces)
+        copy_piece<false>(to + piece.to, from + piece.from, piece.bytes, lead);
+    } else {
+      for (const Piece piece : pieces)
+        copy_piece<true>(to + piece.to, from + piece.from, piece.bytes, lead);
+    }
+    advance(to, elements.to_stride);
+    advance(from, elements.from_stride);
   }
-};
+}
 
 template <Direction direction, class Offset>
 struct SegmentKernels {
+  static constexpr std::int64_t longest_masked = 2 * vector_bytes;
+
   template <class Move>
   static HWY_INLINE void in_order(std::byte* memory, std::byte* packed, const Offset* offsets,
                                   const Offset* starts, std::int64_t count) {
@@ -72,10 +98,13 @@ struct SegmentKernels {
       Offset longest = 0;
       for (std::int64_t i = first; i < past; ++i)
         longest = std::max<Offset>(longest, starts[i + 1] - starts[i]);
-      if (longest <= MaskedMove<1>::most_bytes) {
-        in_order<MaskedMove<1>>(memory, packed, offsets + first, starts + first, past - first);
-      } else if (longest <= MaskedMove<2>::most_bytes) {
-        in_order<MaskedMove<2>>(memory, packed, offsets + first, starts + first, past - first);
+      if (longest <= 32) {
+        in_order<MaskedMove<32>>(memory, packed, offsets + first, starts + first, past - first);
+      } else if (longest <= 64) {
+        in_order<MaskedMove<64>>(memory, packed, offsets + first, starts + first, past - first);
+      } else if (longest <= longest_masked) {
+        in_order<MaskedMove<longest_masked>>(memory, packed, offsets + first, starts + first,
+                                             past - first);
       } else {
         by_length(memory, packed, segments, first, past);
       }
@@ -103,29 +132,61 @@ struct SegmentKernels {
     }
   }
 
-  static SegmentsKernel select(const detail::Segments& segments, bool streaming) {
+  static void cached(std::byte* memory, std::byte* packed, const detail::Segments& segments,
+                     std::int64_t first, std::int64_t end) {
+    in_order<AnyMove>(memory, packed, segments.offsets.entries<Offset>() + first,
+                      segments.starts.entries<Offset>() + first, end - first);
+  }
+
+  static SegmentsKernel select(const detail::Segments& segments, bool streaming, bool fetches) {
     if (segments.starts.back() >= segments.count() * long_segment_bytes) {
+      if (!fetches) return cached;
       return streaming ? mostly_long<StreamingMove, streaming_min_block_bytes>
                        : mostly_long<LongMove, cache_line_bytes>;
     }
     if constexpr (has_byte_masks) {
-      if (segments.starts.back() <= segments.count() * MaskedMove<2>::most_bytes) return masked;
+      if (segments.starts.back() <= segments.count() * longest_masked) return masked;
     }
     return by_length;
   }
 };
 
+#if HWY_TARGET <= HWY_AVX3_DL
+/// Segments that have a mask, 64 bytes of memory at a time.
 template <Direction direction>
-SegmentsKernel select_for(const detail::Segments& segments, bool streaming) {
+void compress_segments(std::byte* memory, std::byte* packed, const detail::Segments& segments,
+                       std::int64_t first, std::int64_t end) {
+  const std::int64_t first_byte = segments.offsets[first];
+  const std::int64_t last_byte = segments.offsets[end - 1] + segments.length(end - 1) - 1;
+  const std::uint64_t* const masks = segments.mask.data();
+  const auto move_vector = [&](std::int64_t v, std::uint64_t mask) HWY_ATTR {
+    const int bytes = std::popcount(mask);
+    __builtin_prefetch(memory + v * 64 + prefetch_lead_bytes);
+    __builtin_prefetch(packed + prefetch_lead_bytes);
+    move_masked<direction>(memory + v * 64, packed, mask, first_bytes(bytes));
+    packed += bytes;
+  };
+  std::int64_t v = first_byte / 64;
+  std::uint64_t mask = masks[v] & ~first_bytes(first_byte % 64);
+  for (; v < last_byte / 64; mask = masks[++v]) move_vector(v, mask);
+  move_vector(v, mask & first_bytes(last_byte % 64 + 1));
+}
+#endif
+
+template <Direction direction>
+SegmentsKernel select_for(const detail::Segments& segments, bool streaming, bool fetches) {
+#if HWY_TARGET <= HWY_AVX3_DL
+  if (!segments.mask.empty()) return compress_segments<direction>;
+#endif
   return segments.offsets.is_wide()
-             ? SegmentKernels<direction, std::int64_t>::select(segments, streaming)
-             : SegmentKernels<direction, std::int32_t>::select(segments, streaming);
+             ? SegmentKernels<direction, std::int64_t>::select(segments, streaming, fetches)
+             : SegmentKernels<direction, std::int32_t>::select(segments, streaming, fetches);
 }
 
 SegmentsKernel select_segments(Direction direction, const detail::Segments& segments,
-                               bool streaming) {
-  return direction == Direction::pack ? select_for<Direction::pack>(segments, streaming)
-                                      : select_for<Direction::unpack>(segments, streaming);
+                               bool streaming, bool fetches) {
+  return direction == Direction::pack ? select_for<Direction::pack>(segments, streaming, fetches)
+                                      : select_for<Direction::unpack>(segments, streaming, fetches);
 }
 
 }  // namespace
@@ -135,11 +196,17 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace dtpack::host {
 
+HWY_EXPORT(copy_elements);
 HWY_EXPORT(select_segments);
 
+void copy_pieces(std::byte* to, const std::byte* from, Plane::Loop elements,
+                 std::span<const Piece> pieces, Lead lead) {
+  HWY_DYNAMIC_DISPATCH(copy_elements)(to, from, elements, pieces, lead);
+}
+
 SegmentsKernel segments_kernel(Direction direction, const detail::Segments& segments,
-                               bool streaming) {
-  return HWY_DYNAMIC_DISPATCH(select_segments)(direction, segments, streaming);
+                               bool streaming, bool fetches) {
+  return HWY_DYNAMIC_DISPATCH(select_segments)(direction, segments, streaming, fetches);
 }
 
 }  // namespace dtpack::host

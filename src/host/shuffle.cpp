@@ -4,6 +4,7 @@
 #include <hwy/foreach_target.h>
 
 #include "host/block_moves-inl.hpp"
+#include "host/compress-inl.hpp"
 #include "host/kernels.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -46,15 +47,70 @@ void reverse(std::byte* to, const std::byte* from, std::int64_t count, std::int6
     to += (count - 1) * to_stride;
     from += (count - 1) * from_stride;
   }
-  const auto to_aligned =
-      static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(to) % vector_bytes);
-  std::int64_t i = std::min(to_aligned / width, count);
-  copy_rest<Lane>(to, from, 0, i, width, -width);
-  for (; i + lanes <= count; i += lanes) {
+  if (count < lanes) return copy_rest<Lane>(to, from, 0, count, width, -width);
+  const auto reverse_from = [=](std::int64_t i) HWY_ATTR {
     store_vector(reversed<Lane>(load_vector(from - (i + lanes - 1) * width)), to + i * width);
-  }
-  copy_rest<Lane>(to, from, i, count, width, -width);
+  };
+  reverse_from(0);
+  const auto past_aligned =
+      static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to) % vector_bytes);
+  for (std::int64_t i = lanes - past_aligned / width; i + lanes < count; i += lanes)
+    reverse_from(i);
+  reverse_from(count - lanes);
 }
+
+#if HWY_TARGET <= HWY_AVX3_DL
+
+/// Blocks of any length at a small stride go to a dense destination.
+void compress(std::byte* to, const std::byte* from, std::int64_t count, std::int64_t /*to_stride*/,
+              std::int64_t from_stride, std::int64_t bytes) {
+  move_small_elements<Direction::pack>(const_cast<std::byte*>(from), to, count, from_stride,
+                                       first_bytes(bytes), prefetch_lead_bytes);
+}
+
+void expand(std::byte* to, const std::byte* from, std::int64_t count, std::int64_t to_stride,
+            std::int64_t /*from_stride*/, std::int64_t bytes) {
+  move_small_elements<Direction::unpack>(to, const_cast<std::byte*>(from), count, to_stride,
+                                         first_bytes(bytes), prefetch_lead_bytes);
+}
+
+StridedKernel select_masked(std::int64_t bytes, std::int64_t to_stride, std::int64_t from_stride) {
+  const auto holds_enough = [bytes](std::int64_t stride) {
+    return stride > bytes && stride <= (vector_bytes - bytes) / words_a_compress;
+  };
+  if (to_stride == bytes && holds_enough(from_stride)) return compress;
+  return from_stride == bytes && holds_enough(to_stride) ? expand : nullptr;
+}
+
+/// Two permutes, where Highway would sort all three channels.
+template <class Lane>
+HWY_INLINE hn::Vec<Lanes<Lane>> load_every_third(const std::byte* from) {
+  constexpr std::size_t width = sizeof(Lane);
+  static constexpr auto sources = [] {
+    std::array<std::uint8_t, vector_bytes> bytes{};
+    for (std::size_t i = 0; i < bytes.size(); ++i)
+      bytes[i] = static_cast<std::uint8_t>(i / width * 3 * width + i % width);
+    return bytes;
+  }();
+  const __m512i indices = _mm512_loadu_si512(sources.data());
+  const __m512i front =
+      _mm512_permutex2var_epi8(load_vector(from).raw, indices, load_vector(from + 64).raw);
+  return {_mm512_mask_permutexvar_epi8(front, _mm512_movepi8_mask(indices), indices,
+                                       load_vector(from + 128).raw)};
+}
+
+#else
+
+template <class Lane>
+HWY_INLINE hn::Vec<Lanes<Lane>> load_every_third(const std::byte* from) {
+  hn::Vec<Lanes<Lane>> wanted;
+  hn::Vec<Lanes<Lane>> second;
+  hn::Vec<Lanes<Lane>> third;
+  hn::LoadInterleaved3(Lanes<Lane>(), reinterpret_cast<const Lane*>(from), wanted, second, third);
+  return wanted;
+}
+
+#endif
 
 /// The first of each `step` lanes in the `step` vectors at `from`.
 template <class Lane, int step>
@@ -63,11 +119,7 @@ HWY_INLINE hn::Vec<Lanes<Lane>> load_every(const std::byte* from) {
   if constexpr (step == 1) {
     return hn::BitCast(lanes, load_vector(from));
   } else if constexpr (step == 3) {
-    hn::Vec<Lanes<Lane>> wanted;
-    hn::Vec<Lanes<Lane>> second;
-    hn::Vec<Lanes<Lane>> third;
-    hn::LoadInterleaved3(lanes, reinterpret_cast<const Lane*>(from), wanted, second, third);
-    return wanted;
+    return load_every_third<Lane>(from);
   } else {
     return hn::ConcatEven(lanes, load_every<Lane, step / 2>(from + step / 2 * vector_bytes),
                           load_every<Lane, step / 2>(from));
@@ -80,13 +132,16 @@ void compact(std::byte* to, const std::byte* from, std::int64_t count, std::int6
              std::int64_t /*from_stride*/, std::int64_t /*bytes*/) {
   constexpr std::int64_t width = lane_bytes<Lane>;
   constexpr std::int64_t lanes = vector_bytes / width;
-  std::int64_t i = 0;
-  // The loads run on to the next element, so there must be one.
-  for (; i + lanes < count; i += lanes) {
+  if (count <= lanes) return copy_rest<Lane>(to, from, 0, count, width, step * width);
+  const auto compact_from = [=](std::int64_t i) HWY_ATTR {
     store_vector(hn::BitCast(Bytes(), load_every<Lane, step>(from + i * step * width)),
                  to + i * width);
-  }
-  copy_rest<Lane>(to, from, i, count, width, step * width);
+  };
+  // The loads run on to the next element, so the last one goes by itself.
+  const std::int64_t last = count - 1;
+  for (std::int64_t i = 0; i + lanes < last; i += lanes) compact_from(i);
+  compact_from(last - lanes);
+  copy_rest<Lane>(to, from, last, count, width, step * width);
 }
 
 /// A dense source goes to every `step`th element. Only a true masked store leaves the gaps alone.
@@ -121,7 +176,7 @@ template <class Lane, int step>
 StridedKernel select_step(std::int64_t to_stride, std::int64_t from_stride) {
   constexpr std::int64_t width = lane_bytes<Lane>;
   if (to_stride == width && from_stride == step * width) return compact<Lane, step>;
-  if constexpr (has_byte_masks && step * width <= 12) {
+  if constexpr (has_byte_masks && vector_bytes == 32 && step * width <= 12) {
     if (from_stride == width && to_stride == step * width) return spread<Lane, step>;
   }
   if constexpr (step < 4) return select_step<Lane, step + 1>(to_stride, from_stride);
@@ -139,13 +194,17 @@ StridedKernel select_lane(std::int64_t to_stride, std::int64_t from_stride) {
 StridedKernel select_shuffle([[maybe_unused]] std::int64_t bytes,
                              [[maybe_unused]] std::int64_t to_stride,
                              [[maybe_unused]] std::int64_t from_stride) {
+  StridedKernel kernel = nullptr;
 #if HWY_TARGET != HWY_SCALAR
-  if (bytes == 1) return select_lane<std::uint8_t>(to_stride, from_stride);
-  if (bytes == 2) return select_lane<std::uint16_t>(to_stride, from_stride);
-  if (bytes == 4) return select_lane<std::uint32_t>(to_stride, from_stride);
-  if (bytes == 8) return select_lane<std::uint64_t>(to_stride, from_stride);
+  if (bytes == 1) kernel = select_lane<std::uint8_t>(to_stride, from_stride);
+  if (bytes == 2) kernel = select_lane<std::uint16_t>(to_stride, from_stride);
+  if (bytes == 4) kernel = select_lane<std::uint32_t>(to_stride, from_stride);
+  if (bytes == 8) kernel = select_lane<std::uint64_t>(to_stride, from_stride);
 #endif
-  return nullptr;
+#if HWY_TARGET <= HWY_AVX3_DL
+  if (kernel == nullptr) kernel = select_masked(bytes, to_stride, from_stride);
+#endif
+  return kernel;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "host/box.hpp"
@@ -23,6 +24,11 @@ struct Choice {
 /// For axes over a block or segments. `outer_count` stands in for the first axis's count.
 [[nodiscard]] Choice choose_strategy(const detail::Nest& nest, std::int64_t outer_count,
                                      const Tuning& tuning);
+
+/// The axis that is fastest in memory, if the nest is a transpose that tiles suit.
+[[nodiscard]] std::optional<std::size_t> transposed_axis(const detail::Nest& nest,
+                                                         std::int64_t outer_count,
+                                                         const Tuning& tuning);
 
 void move_lines(const Context& context, const Box& box);
 void move_tiles(const Context& context, const Box& box, std::size_t fast_axis);

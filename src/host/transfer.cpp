@@ -17,14 +17,6 @@ using detail::Nest;
 void move_range(const Context& context, const Nest& nest, std::byte* memory, std::byte* packed,
                 std::int64_t begin, std::int64_t end);
 
-void move_block(const Context& context, std::byte* memory, std::byte* packed, std::int64_t bytes) {
-  if (const Combiner* combiner = context.combiner)
-    return combiner->dense(memory, packed, bytes / combiner->element_bytes);
-  const bool packs = context.direction == Direction::pack;
-  strided_kernel(bytes, context.streaming)(packs ? packed : memory, packs ? memory : packed, 1, 0,
-                                           0, bytes);
-}
-
 void move_box(const Context& context, const Nest& nest, const Box& box) {
   if (nest.leaf.runs != nullptr) {
     const Nest leaf{.bytes = nest.leaf.bytes, .leaf = nest.leaf};
@@ -159,7 +151,9 @@ void move_range(const Context& context, const Nest& nest, std::byte* memory, std
 
 void run(const detail::Transfer& transfer, const Tuning& tuning) {
   const bool streaming = should_stream(transfer.end - transfer.begin, tuning);
-  move_all({transfer.direction, streaming, tuning, nullptr}, transfer);
+  // A window is one of many, so it is the whole layout that must fit the cache.
+  const bool fetches = should_fetch(transfer.nest, tuning);
+  move_all({transfer.direction, streaming, tuning, nullptr, fetches}, transfer);
   if (streaming) hwy::FlushStream();
 }
 

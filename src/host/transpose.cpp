@@ -1,12 +1,11 @@
-// Transposes in cache tiles, each made of small ones that are transposed in registers.
+// Transposes, square by square: straight into the destination, or staged through a tile.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "host/transpose.cpp"
 #include <hwy/foreach_target.h>
 
-#include "host/block_moves-inl.hpp"
 #include "host/kernels.hpp"
-#include "host/opaque.hpp"
-#include "host/patch-inl.hpp"
+#include "host/staged_transpose-inl.hpp"
+#include "host/tiles-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dtpack::host::HWY_NAMESPACE {
@@ -14,168 +13,195 @@ namespace {
 
 #if HWY_TARGET != HWY_SCALAR && !HWY_HAVE_SCALABLE
 
-/// Where the piece of `length` that would start at `start` does, so that it ends by `total`.
-/// The last piece overlaps the one before it, which needs no code for edges.
-HWY_INLINE std::int64_t pulled_back(std::int64_t start, std::int64_t length, std::int64_t total) {
-  return std::min(start, total - length);
-}
+/// The fewest rows and columns that go straight to the destination.
+template <class Square>
+constexpr std::int64_t least_count = has_byte_masks ? 1 : Square::side;
 
-struct Tile {
-  std::byte* to;
-  const std::byte* from;
-  Matrix shape;
-};
-
-/// Fetches into the cache of the given level, which the hardware does not do for far-apart lines.
-template <int level>
-HWY_INLINE void prefetch_line(const std::byte* line, std::int64_t bytes) {
-  for (std::int64_t at = 0; at < bytes; at += cache_line_bytes) {
-    __builtin_prefetch(line + at, 0, 4 - level);
+/// Transposes one square's width of `columns`, or with masks fewer.
+template <class Square>
+HWY_INLINE void transpose_band(std::byte* to, const std::byte* from, std::int64_t to_stride,
+                               std::int64_t from_stride, std::int64_t rows, std::int64_t columns) {
+  constexpr std::int64_t side = Square::side;
+  const auto move_on = [&](std::int64_t step) HWY_ATTR {
+    advance(to, step * Square::width);
+    advance(from, step * from_stride);
+    rows -= step;
+    make_opaque(to, from);
+  };
+  while (rows >= side && columns == side) {
+    Square::transpose(to, from, to_stride, from_stride);
+    // Without masks, the last square overlaps the one before it.
+    move_on(has_byte_masks || rows == side ? side : std::min(side, rows - side));
   }
-  if (reinterpret_cast<std::uintptr_t>(line) % cache_line_bytes != 0)
-    __builtin_prefetch(line + bytes - 1, 0, 4 - level);
-}
-
-/// Transposes a patch's width of columns, from `column` on.
-template <class Patch>
-HWY_INLINE void transpose_band(const Tile& tile, std::int64_t column) {
-  const auto [rows, columns, from_stride, to_stride] = tile.shape;
-  column = pulled_back(column, Patch::columns, columns);
-  std::byte* to = tile.to + column * to_stride;
-  const std::byte* from = tile.from + column * Patch::width;
-  for (std::int64_t left = rows - Patch::rows;;) {
-    Patch::transpose(to, from, to_stride, from_stride);
-    if (left == 0) return;
-    const std::int64_t step = std::min(left, Patch::rows);
-    to += step * Patch::width;
-    from += step * from_stride;
-    left -= step;
-    make_opaque(to, from, left);
-  }
-}
-
-/// Meanwhile it fetches the destination some columns ahead, and the source of the `next` tile.
-template <class Patch>
-HWY_INLINE void transpose_fetching(const Tile& tile, const Tile& next) {
-  constexpr std::int64_t step = Patch::columns;
-  constexpr std::int64_t columns_ahead = std::max<std::int64_t>(step, 4);
-  const auto [rows, columns, from_stride, to_stride] = tile.shape;
-  const std::int64_t next_rows_a_step = next.shape.rows * step / columns + 1;
-  std::int64_t next_row = 0;
-  for (std::int64_t c = 0; c < columns; c += step) {
-    const std::int64_t end = std::min(next_row + next_rows_a_step, next.shape.rows);
-    for (; next_row < end; ++next_row) {
-      prefetch_line<2>(next.from + next_row * next.shape.from_row_stride,
-                       next.shape.columns * Patch::width);
+  if constexpr (has_byte_masks) {
+    for (; rows > 0; move_on(side)) {  // NOLINT(*-infinite-loop): `move_on` counts down
+      Square::transpose(to, from, to_stride, from_stride,
+                        typename Square::Part{std::min(rows, side), columns});
     }
-    for (std::int64_t ahead = c + columns_ahead; ahead < c + columns_ahead + step; ++ahead) {
-      if (ahead < columns) {
-        prefetch_line<1>(tile.to + ahead * to_stride, rows * Patch::width);
-      } else if (ahead - columns < next.shape.columns) {
-        prefetch_line<1>(next.to + (ahead - columns) * to_stride, next.shape.rows * Patch::width);
+  }
+}
+
+template <class Square>
+void transpose_cached(std::byte* to, const std::byte* from, const Matrices& given) {
+  constexpr std::int64_t width = Square::width;
+  constexpr std::int64_t least = least_count<Square>;
+  const Matrices matrices = given;  // No store can change a copy.
+  const std::int64_t to_stride = matrices.to_column_stride;
+  const std::int64_t from_stride = matrices.from_row_stride;
+  const auto all_rows = aligned_strips<Square, least>(matrices.rows, band_rows, to, to_stride);
+  const auto all_columns =
+      aligned_strips<Square, least>(matrices.columns, Square::side, from, from_stride);
+  for (std::int64_t left = matrices.count; left > 0; --left) {
+    for (std::int64_t r = 0; r < matrices.rows; r = all_rows.after(r)) {
+      const Strip rows = all_rows.at(r);
+      for (std::int64_t c = 0; c < matrices.columns; c = all_columns.after(c)) {
+        const Strip columns = all_columns.at(c);
+        transpose_band<Square>(to + columns.start * to_stride + rows.start * width,
+                               from + rows.start * from_stride + columns.start * width, to_stride,
+                               from_stride, rows.count, columns.count);
       }
     }
-    transpose_band<Patch>(tile, c);
+    advance(to, matrices.to_matrix_stride);
+    advance(from, matrices.from_matrix_stride);
   }
 }
 
-/// Hands out a matrix's tiles row by row, and then an empty one.
-template <class Patch>
-class Tiles {
- public:
-  /// The sides are in bytes of the source's and the destination's lines.
-  Tiles(const Tile& whole, std::int64_t from_bytes, std::int64_t to_bytes)
-      : whole_(whole), rows_(to_bytes / Patch::width), columns_(from_bytes / Patch::width) {}
+/// Fetches some evenly spaced runs, a share at a time.
+struct RunsAhead {
+  const std::byte* run;
+  std::int64_t stride;
+  std::int64_t bytes;
+  std::int64_t left;
 
-  HWY_INLINE Tile take() {
-    const auto [all_rows, all_columns, from_stride, to_stride] = whole_.shape;
-    if (row_ >= all_rows) return {};
-    // No narrower than a cache line, which staging needs.
-    const std::int64_t least = std::min(cache_line_bytes / Patch::width, all_columns);
-    const std::int64_t columns = std::clamp(all_columns - column_, least, columns_);
-    const std::int64_t rows = std::clamp(all_rows - row_, Patch::rows, rows_);
-    const std::int64_t column = pulled_back(column_, columns, all_columns);
-    const std::int64_t row = pulled_back(row_, rows, all_rows);
-    column_ += columns_;
-    if (column_ >= all_columns) column_ = 0, row_ += rows_;
-    return {whole_.to + column * to_stride + row * Patch::width,
-            whole_.from + row * from_stride + column * Patch::width,
-            {rows, columns, from_stride, to_stride}};
+  HWY_INLINE void fetch(std::int64_t share) {
+    for (; share > 0 && left > 0; --share, --left, advance(run, stride)) prefetch_run(run, bytes);
   }
-
- private:
-  Tile whole_;
-  std::int64_t rows_;
-  std::int64_t columns_;
-  std::int64_t row_ = 0;
-  std::int64_t column_ = 0;
 };
 
-template <class Patch>
-void transpose_cached(std::byte* to, const std::byte* from, const Matrix& matrix, Lead /*next*/) {
-  const bool is_narrow = Patch::width == 1;
-  Tiles<Patch> tiles({to, from, matrix}, 256, is_narrow ? 128 : 512);
-  for (Tile tile = tiles.take(); tile.shape.rows > 0; tile = tiles.take()) {
-    for (std::int64_t c = 0; c < tile.shape.columns; c += Patch::columns)
-      transpose_band<Patch>(tile, c);
+/// With each piece of a band it fetches a share of the next band's destination, and of the `next`
+/// tile's source.
+template <class Square>
+HWY_INLINE void transpose_tile(const Tile tile, const Tile next, std::int64_t to_stride,
+                               std::int64_t from_stride) {
+  constexpr std::int64_t width = Square::width;
+  constexpr std::int64_t side = Square::side;
+  constexpr std::int64_t piece_rows = std::max(side, fetching_piece_rows);
+  const Strips<least_count<Square>> bands{tile.columns, side, side};
+  const Strips<least_count<Square>> pieces{tile.rows.count, piece_rows, piece_rows};
+  const std::int64_t piece_count = hwy::DivCeil(tile.rows.count, piece_rows);
+  const std::int64_t column_share = hwy::DivCeil(side, piece_count);
+  const std::int64_t row_share =
+      hwy::DivCeil(next.rows.count, piece_count * hwy::DivCeil(tile.columns, side));
+  RunsAhead source{next.from + next.rows.start * from_stride, from_stride, next.columns * width,
+                   next.rows.count};
+  for (std::int64_t left = 0; left < tile.columns; left += side) {
+    const Strip columns = bands.at(left);
+    const std::int64_t right = left + side;
+    RunsAhead destination =
+        right < tile.columns ? RunsAhead{tile.to + right * to_stride, to_stride,
+                                         tile.rows.count * width, tile.columns - right}
+                             : RunsAhead{next.to, to_stride, next.rows.count * width, next.columns};
+    destination.left = std::min(destination.left, side);
+    for (std::int64_t top = 0; top < tile.rows.count; top += piece_rows) {
+      const Strip rows = pieces.at(top);
+      source.fetch(row_share);
+      destination.fetch(column_share);
+      transpose_band<Square>(
+          tile.to + columns.start * to_stride + rows.start * width,
+          tile.from + (tile.rows.start + rows.start) * from_stride + columns.start * width,
+          to_stride, from_stride, rows.count, columns.count);
+    }
   }
 }
 
-template <class Patch>
-void transpose_uncached(std::byte* to, const std::byte* from, const Matrix& matrix, Lead lead) {
-  constexpr std::int64_t width = Patch::width;
-  constexpr std::int64_t from_bytes = width == 1 ? 128 : 256;
-  // Rows at a power-of-two stride would evict each other, so a tile is first copied to here.
-  constexpr std::int64_t staged_to_bytes = 256;
-  constexpr std::int64_t staged_stride = from_bytes + cache_line_bytes;
-  alignas(cache_line_bytes) std::array<std::byte, staged_to_bytes / width * staged_stride> staged;
-  const bool is_staged =
-      matrix.from_row_stride % (256 * width) == 0 && matrix.columns * width >= cache_line_bytes;
-  const std::int64_t to_bytes = is_staged || width == 1 ? staged_to_bytes : 512;
-
-  Tiles<Patch> tiles({to, from, matrix}, from_bytes, to_bytes);
-  Tile tile = tiles.take();
-  const Tile following = lead.to != 0 ? Tile{to + lead.to, from + lead.from, tile.shape} : Tile{};
-  for (bool is_last = false; !is_last;) {
+template <class Square>
+void transpose_fetching(std::byte* to, const std::byte* from, const Matrices& matrices) {
+  constexpr std::int64_t width = Square::width;
+  const std::int64_t to_stride = matrices.to_column_stride;
+  const std::int64_t from_stride = matrices.from_row_stride;
+  Tiles<Square, least_count<Square>> tiles(to, from, matrices,
+                                           std::min(tile_write_bytes / width, band_rows),
+                                           std::min(tile_read_bytes / width, tile_max_columns));
+  for (Tile tile = tiles.take(); tile.columns > 0;) {
     const Tile next = tiles.take();
-    is_last = next.shape.rows == 0;
-    if (is_staged) {
-      for (std::int64_t i = 0; i < tile.shape.rows; ++i) {
-        LongMove::copy(staged.data() + i * staged_stride, tile.from + i * matrix.from_row_stride,
-                       tile.shape.columns * width);
-      }
-      tile.from = staged.data();
-      tile.shape.from_row_stride = staged_stride;
-    }
-    transpose_fetching<Patch>(tile, is_last ? following : next);
+    transpose_tile<Square>(tile, next, to_stride, from_stride);
     tile = next;
   }
 }
 
-template <std::int64_t width = 1>
-TransposeKernel select_width(std::int64_t bytes, const Matrix& matrix, bool is_cached) {
-  using Wide = Patch<width, vector_bytes>;
-  using Narrow = Patch<width, 16>;
-  if (bytes != width) {
-    if constexpr (width < 16) return select_width<width * 2>(bytes, matrix, is_cached);
-    return nullptr;
+/// Whether going straight would keep more of `count` lines in one set of the cache than it holds.
+template <class Square>
+bool is_crowded(std::int64_t count, std::int64_t stride) {
+  // The next square's accesses have already begun. Narrower vectors leave the rest of each cache
+  // line to the next band.
+  const std::int64_t in_use = std::min(count, Square::bytes == cache_line_bytes
+                                                  ? std::max(Square::side, 2 * cache_set_lines)
+                                                  : 8 * cache_set_lines);
+  const std::int64_t reach = std::abs(stride) + crowded_slack_bytes;
+  for (std::int64_t sets = 1; sets * cache_set_lines < in_use; sets *= 2) {
+    const std::int64_t period = cache_way_bytes / sets;
+    if (reach >= period && reach % period <= 2 * crowded_slack_bytes) return true;
   }
-  if (matrix.columns < Narrow::columns || matrix.rows < Narrow::rows) return nullptr;
-  if (matrix.rows >= Wide::rows)
-    return is_cached ? transpose_cached<Wide> : transpose_uncached<Wide>;
-  // So few rows are as many streams, which the hardware follows.
-  if constexpr (width < 16) return transpose_cached<Narrow>;
+  return false;
+}
+
+/// The staged kernel where it is the faster, or else null.
+template <class Square>
+TransposeKernel select_staged(const Matrices& matrices, Residence residence) {
+  const bool crowds = is_crowded<Square>(matrices.rows, matrices.from_row_stride) ||
+                      is_crowded<Square>(matrices.columns, matrices.to_column_stride);
+  if constexpr (Square::bytes == vector_bytes) {
+    // The ends of a column are slow to write unless they are those of cache lines.
+    const bool has_whole_lines = matrices.to_column_stride % cache_line_bytes == 0;
+    const std::int64_t least =
+        has_whole_lines || crowds ? streamed_min_aligned_column_bytes : streamed_min_column_bytes;
+    if (residence == Residence::memory &&
+        joined_rows(matrices, Square::width) * Square::width >= least)
+      return StagedTranspose<Square, Residence::memory>::run;
+  }
+  if (!crowds) return nullptr;
+  if (residence == Residence::cache) return StagedTranspose<Square, Residence::cache>::run;
+  // Beside the wait for memory, the few rows of wider elements lose little by crowding.
+  if constexpr (Square::width <= 4) return StagedTranspose<Square, Residence::far>::run;
   return nullptr;
 }
 
-TransposeKernel select_transpose(std::int64_t bytes, const Matrix& matrix, bool is_cached) {
-  return select_width(bytes, matrix, is_cached);
+template <std::int64_t width, std::int64_t bytes>
+TransposeKernel select_square(const Matrices& matrices, Residence residence) {
+  using Chosen = Square<width, bytes>;
+  const std::int64_t shorter = std::min(matrices.rows, matrices.columns) * width;
+  if constexpr (bytes >= vector_bytes / 2 && bytes > width) {
+    const TransposeKernel staged =
+        shorter >= bytes ? select_staged<Chosen>(matrices, residence) : nullptr;
+    if (staged != nullptr) return staged;
+  }
+  // With masks, a square that is more than half full does better than several smaller ones.
+  const bool fits = has_byte_masks ? shorter > bytes / 2 : shorter >= bytes;
+  if constexpr (bytes > lane_bytes && bytes > 2 * width) {
+    if (!fits) return select_square<width, bytes / 2>(matrices, residence);
+  } else {
+    if (!fits && !has_byte_masks) return nullptr;
+  }
+  return residence == Residence::cache ? transpose_cached<Chosen> : transpose_fetching<Chosen>;
+}
+
+template <std::int64_t width = 1>
+TransposeKernel select_width(std::int64_t bytes, const Matrices& matrices, Residence residence) {
+  if (bytes == width) return select_square<width, vector_bytes>(matrices, residence);
+  if constexpr (width < lane_bytes) return select_width<width * 2>(bytes, matrices, residence);
+  return nullptr;
+}
+
+[[maybe_unused]] TransposeKernel select_transpose(std::int64_t bytes, const Matrices& matrices,
+                                                  Residence residence) {
+  return select_width(bytes, matrices, residence);
 }
 
 #else
 
-TransposeKernel select_transpose(std::int64_t /*bytes*/, const Matrix& /*matrix*/,
-                                 bool /*is_cached*/) {
+[[maybe_unused]] TransposeKernel select_transpose(std::int64_t /*bytes*/,
+                                                  const Matrices& /*matrices*/,
+                                                  Residence /*residence*/) {
   return nullptr;
 }
 
@@ -188,10 +214,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace dtpack::host {
 
+#if !DTPACK_SQUARES_ON_NEON
 HWY_EXPORT(select_transpose);
+#endif
 
-TransposeKernel transpose_kernel(std::int64_t bytes, const Matrix& matrix, bool is_cached) {
-  return HWY_DYNAMIC_DISPATCH(select_transpose)(bytes, matrix, is_cached);
+TransposeKernel transpose_kernel(std::int64_t bytes, const Matrices& matrices,
+                                 Residence residence) {
+  return DTPACK_DISPATCH_SQUARES(select_transpose)(bytes, matrices, residence);
 }
 
 }  // namespace dtpack::host

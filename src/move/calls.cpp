@@ -97,10 +97,13 @@ std::int64_t start_move(const View& source, const View& destination, const MoveO
 }
 
 std::int64_t pack(Views sources, const View& packed, const MoveOptions& options) {
+  if (const auto size = detail::try_list<Direction::pack>(sources, packed, options)) return *size;
   return move_views(Direction::pack, sources, packed, options);
 }
 
 std::int64_t unpack(const View& packed, Views destinations, const MoveOptions& options) {
+  if (const auto size = detail::try_list<Direction::unpack>(destinations, packed, options))
+    return *size;
   return move_views(Direction::unpack, destinations, packed, options);
 }
 

@@ -1,6 +1,7 @@
 #include "move/fast_path.hpp"
 
 #include <array>
+#include <cstring>
 
 #include "dtpack/inspect.hpp"
 
@@ -96,6 +97,45 @@ template bool try_repetitions<Direction::unpack>(const View&, std::byte*, const 
       ViewAccess::pointer(destination, 0), packed, &combiner);
   return true;
 }
+
+template <Direction direction>
+[[gnu::flatten]] std::optional<std::int64_t> try_list(Views views, const View& packed,
+                                                      const MoveOptions& options) {
+  constexpr bool packs = direction == Direction::pack;
+  if (packed.memory() != Memory::host || !ViewAccess::known_dense(packed) ||
+      (packs && !packed.writable()) || options.op != Op::replace || !is_simple(options))
+    return std::nullopt;
+  const AddressRange buffer = ViewAccess::bounds(packed);
+  std::int64_t room = packed.size();
+  for (const View& view : views) {
+    if (view.size() == 0) continue;
+    if (ViewAccess::scalar_bytes(view) == 0 || view.memory() != Memory::host ||
+        view.size() > room || intersects(ViewAccess::bounds(view), buffer) ||
+        !(packs || (view.writable() && ViewAccess::known_disjoint(view))))
+      return std::nullopt;
+    room -= view.size();
+  }
+  if (!packs && !options.disjoint && overlap_among(views) != Overlap::none) return std::nullopt;
+
+  std::byte* next = ViewAccess::lowest_pointer(packed);
+  for (const View& view : views) {
+    if (view.size() == 0) continue;
+    if (ViewAccess::known_dense(view) && view.size() <= host::small_line_bytes) {
+      std::byte* const memory = ViewAccess::lowest_pointer(view);
+      std::memcpy(packs ? next : memory, packs ? memory : next,
+                  static_cast<std::size_t>(view.size()));
+    } else {
+      try_whole<direction>(view, next, nullptr, true);  // It declines only run-time indices.
+    }
+    next += view.size();
+  }
+  return packed.size() - room;
+}
+
+template std::optional<std::int64_t> try_list<Direction::pack>(Views, const View&,
+                                                               const MoveOptions&);
+template std::optional<std::int64_t> try_list<Direction::unpack>(Views, const View&,
+                                                                 const MoveOptions&);
 
 bool try_between(const View& source, const View& destination, Op op, bool is_disjoint) {
   const std::optional<Basic> type = TypeAccess::basic(ViewAccess::element(source));

@@ -96,6 +96,12 @@ inline bool try_whole(const View& view, std::byte* packed, const host::Combiner*
   return try_repetitions<direction>(view, packed, combiner, is_disjoint);
 }
 
+/// The same without an op, for a view that has passed its checks.
+inline bool try_whole_view(Direction direction, const View& view, std::byte* packed) {
+  return direction == Direction::pack ? try_whole<Direction::pack>(view, packed, nullptr, true)
+                                      : try_whole<Direction::unpack>(view, packed, nullptr, true);
+}
+
 inline bool is_simple(const View& source, const View& destination, const MoveOptions& options) {
   return source.memory() == Memory::host && destination.memory() == Memory::host &&
          destination.writable() && is_simple(options) &&
@@ -132,6 +138,10 @@ inline bool try_unpack(const View& packed, const View& destination, const MoveOp
   return try_whole<Direction::unpack>(destination, ViewAccess::lowest_pointer(packed), nullptr,
                                       options.disjoint);
 }
+
+/// The same for a list of tensors of scalars, without an op. It gives their size if it ran.
+template <Direction direction>
+std::optional<std::int64_t> try_list(Views views, const View& packed, const MoveOptions& options);
 
 /// For two views that have been found fit but for their signatures, and are not dense on their
 /// face.

@@ -7,6 +7,7 @@
 #include "device/divide.hpp"
 #include "device/queued_scratch.hpp"
 #include "device/transfer.hpp"
+#include "move/fast_path.hpp"
 #include "move/typing.hpp"
 #include "type/basic_info.hpp"
 #include "view/indices.hpp"
@@ -65,29 +66,43 @@ void run_copy(const Move& move) {
             move.window.offset + move.window.length);
 }
 
-/// Launches of one stream run in order, whereas the parts of one launch do not.
+void run_packed(const Move& move);
+
+/// Whether the calling thread moves the bytes as they are.
+bool is_plain_on_this_thread(const Move& move) {
+  return !move.placement.gpu && move.operation.is_plain() &&
+         move.threads.parts_for(move.window.length) == 1;
+}
+
+/// On the host that takes less setting up than a list. Launches of one stream run in order, whereas
+/// the parts of one launch do not.
 void run_view_by_view(const Move& move) {
-  Move part = move;
+  const bool is_plain = is_plain_on_this_thread(move);
   std::int64_t start = 0;
   move.views.for_each_view([&](const View& view) {
-    part.views = ViewList(view);
-    const std::int64_t size = packed_bytes(checked_call, part.views, move.operation);
+    const std::int64_t size =
+        is_plain ? view.size() : packed_bytes(checked_call, ViewList(view), move.operation);
     const std::int64_t begin = std::max(start, move.window.offset);
     const std::int64_t end = std::min(start + size, move.window.offset + move.window.length);
-    if (begin < end)
-      run(part, move.packed + (begin - move.window.offset), {begin - start, end - begin});
     start += size;
+    if (begin >= end) return;
+    std::byte* const packed = move.packed + (begin - move.window.offset);
+    if (is_plain && end - begin == size && try_whole_view(move.direction, view, packed)) return;
+    Move part = move;
+    part.views = ViewList(view);
+    part.packed = packed;
+    part.window = {begin - (start - size), end - begin};
+    run_packed(part);
   });
 }
 
 bool try_routines(const Move& move) {
   const PreparedViews* prepared = move.views.prepared();
-  if (prepared == nullptr || prepared->routines.empty() || !move.operation.is_plain() ||
-      move.window.length != prepared->bytes || move.threads.parts_for(prepared->bytes) > 1)
+  if (prepared == nullptr || prepared->routines.empty() || !is_plain_on_this_thread(move))
     return false;
   move.direction == Direction::pack
-      ? move.views.run_routines<Direction::pack>(move.packed, nullptr)
-      : move.views.run_routines<Direction::unpack>(move.packed, nullptr);
+      ? move.views.run_routines<Direction::pack>(move.packed, move.window)
+      : move.views.run_routines<Direction::unpack>(move.packed, move.window);
   return true;
 }
 
@@ -95,7 +110,8 @@ void run_packed(const Move& move) {
   if (try_routines(move)) return;
   const View* only = move.views.only();
   if (only != nullptr && try_transfer(move, move.direction, *only, move.packed)) return;
-  if (move.in_order && move.placement.gpu && move.views.size() > 1) return run_view_by_view(move);
+  if (move.views.size() > 1 && (move.placement.gpu ? move.in_order : is_plain_on_this_thread(move)))
+    return run_view_by_view(move);
   const std::int64_t bytes = packed_bytes(checked_call, move.views, move.operation);
   const auto in_views = [&](std::int64_t position) {
     if (!move.operation.converts || position == 0) return position;

@@ -136,9 +136,7 @@ void StagedView::move(Direction direction, ByteRange window, std::byte* chunk) c
   const std::span<const View> views = views_in(window);
   const bool packs = direction == Direction::pack;
   if (!placement_.gpu && operation_.is_plain() && views.size() == 1 &&
-      window.length == views[0].size() &&
-      (packs ? try_whole<Direction::pack>(views[0], chunk, nullptr, true)
-             : try_whole<Direction::unpack>(views[0], chunk, nullptr, true)))
+      window.length == views[0].size() && try_whole_view(direction, views[0], chunk))
     return;
   arithmetic::Operation operation = operation_;
   if (packs) operation.op = Op::replace;

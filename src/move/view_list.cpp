@@ -4,7 +4,7 @@
 #include <array>
 #include <memory_resource>
 
-#include "dtpack/move.hpp"
+#include "host/transfer.hpp"
 #include "move/placement.hpp"
 #include "view/indices.hpp"
 
@@ -138,6 +138,33 @@ bool ViewList::pointers_keep_apart() const {
   }
   return true;
 }
+
+template <Direction direction>
+void ViewList::run_routines(std::byte* packed, ByteRange window) const {
+  const std::vector<MoveItem>& items = prepared_->items;
+  const auto past_first =
+      std::ranges::upper_bound(items, window.offset, {}, &MoveItem::bytes_before);
+  auto i = static_cast<std::size_t>(past_first - items.begin()) - 1;
+  std::int64_t begin = window.offset - items[i].bytes_before;
+  for (std::int64_t left = window.length; left > 0; ++i, begin = 0) {
+    const host::Routine& routine = prepared_->routines[i];
+    const Nest& nest = routine.nest();
+    const std::int64_t length = std::min(nest.bytes - begin, left);
+    if (length == 0) continue;
+    const std::uintptr_t base = items[i].operand.base + shift(i);
+    if (length == nest.bytes) {
+      routine.move<direction>(base, packed);
+    } else {
+      auto* const memory = reinterpret_cast<std::byte*>(base + nest.offset);
+      host::run(Transfer{direction, nest, memory, packed, begin, begin + length});
+    }
+    packed += length;
+    left -= length;
+  }
+}
+
+template void ViewList::run_routines<Direction::pack>(std::byte*, ByteRange) const;
+template void ViewList::run_routines<Direction::unpack>(std::byte*, ByteRange) const;
 
 void ViewList::for_each(const Visit& visit) const {
   if (prepared_ != nullptr) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "device/item_move.hpp"
+#include "dtpack/move.hpp"
 #include "host/routine.hpp"
 #include "plan/item_move.hpp"
 #include "view/overlap.hpp"
@@ -135,6 +136,10 @@ class ViewList final : public MoveItems {
       packed += routine.nest().bytes;
     }
   }
+
+  /// The same for a window of their bytes, which begins at `packed`, and without an op.
+  template <Direction direction>
+  void run_routines(std::byte* packed, ByteRange window) const;
 
   void for_each(const Visit& visit) const override;
   [[nodiscard]] std::span<const void* const> replaced_bases() const override { return pointers_; }

@@ -6,8 +6,14 @@
 #include "base/fail.hpp"
 
 namespace dtpack::mpi {
+namespace {
 
 using detail::fail;
+
+/// The last one of this thread that has replaced a handler, and has yet to put it back.
+thread_local const ErrorsReturn* innermost = nullptr;
+
+}  // namespace
 
 std::string error_text(int code) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
@@ -28,16 +34,19 @@ void fail_in(std::string_view function, int code) {
 
 ErrorsReturn::ErrorsReturn(MPI_Comm communicator) : communicator_(communicator) {
   if (may_have_other_threads()) return;
+  if (innermost != nullptr && innermost->communicator_ == communicator) return;
   DTPACK_MPI_CALL(MPI_Comm_get_errhandler, communicator, &replaced_);
   if (replaced_ == MPI_ERRORS_RETURN) {
     MPI_Errhandler_free(&replaced_);
   } else {
     MPI_Comm_set_errhandler(communicator, MPI_ERRORS_RETURN);
+    outer_ = std::exchange(innermost, this);
   }
 }
 
 ErrorsReturn::~ErrorsReturn() {
   if (replaced_ == MPI_ERRHANDLER_NULL) return;
+  innermost = outer_;
   MPI_Comm_set_errhandler(communicator_, replaced_);
   if (owns_reference_) MPI_Errhandler_free(&replaced_);
 }

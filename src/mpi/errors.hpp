@@ -22,7 +22,8 @@ inline void check(std::string_view function, int code) {
 /// Calls an MPI function, and throws with its name if it fails.
 #define DTPACK_MPI_CALL(function, ...) ::dtpack::mpi::check(#function, function(__VA_ARGS__))
 
-/// While one lives, the communicator's errors come back as codes. They may nest.
+/// While one lives, the communicator's errors come back as codes. They may nest, and an inner
+/// one for the same communicator costs nothing.
 ///
 /// If other threads may be inside MPI it does nothing, since they would see the change. Errors then
 /// go to the program's handler, so a caller must rule out beforehand all that it can.
@@ -38,6 +39,7 @@ class ErrorsReturn {
 
  private:
   MPI_Comm communicator_;
+  const ErrorsReturn* outer_ = nullptr;
   MPI_Errhandler replaced_ = MPI_ERRHANDLER_NULL;
   bool owns_reference_ = true;
 };

@@ -21,12 +21,25 @@ struct Policy {
   };
 
   std::int64_t datatype_min_bytes = never;
+  /// MPI gets a loop that steps backwards as a list. That is worth its memory only for a message
+  /// whose staging buffer would crowd the cache.
+  std::int64_t reversed_min_bytes = never;
   MinBlockBytes beats_packing{};
   MinBlockBytes beats_chunks{};  ///< In an Exchange, where packing overlaps the transfer too.
+  /// An Exchange packs a stream of up to this size all the same, if its blocks are at least so
+  /// long. It has its scratch memory ready, and such packing is over too soon for overlap to pay.
+  std::int64_t quickly_packed_max_bytes = 16 << 10;
+  std::int64_t quickly_packed_min_block_bytes = 32;
 
   /// The best size for the chunks of an Exchange that the CPU packs, and that kernels pack.
   std::int64_t host_chunk_bytes = 64 << 10;
   std::int64_t gpu_chunk_bytes = 4 << 20;  // Not measured.
+
+  /// Within one machine, MPI takes a contiguous message of this size or more straight from the
+  /// sender's memory, by a system call that pins each page. Up to the second size that costs more
+  /// than its two copies through shared memory, which overlap.
+  std::int64_t single_copy_min_bytes = never;
+  std::int64_t slow_single_copy_max_bytes = 0;
 
   /// The widest integer that such a datatype is made of.
   std::int64_t max_word_bytes = 1;
@@ -63,8 +76,11 @@ struct Policy {
 // cannot. The lengths lie between layouts that `scripts/bench --two-ranks` puts on either side.
 inline constexpr Policy policy{
     .datatype_min_bytes = 4096,
+    .reversed_min_bytes = 256 << 10,
     .beats_packing = {.strided = 4, .transposed = 16, .listed = 64},
     .beats_chunks = {.strided = 4, .transposed = 64, .listed = 64},
+    .single_copy_min_bytes = 4000,
+    .slow_single_copy_max_bytes = 1 << 20,
     .max_word_bytes = 8,               // It has fast loops for blocks of a few elements.
     .overruns_receive_buffers = true,  // Seen in 4.1.4 and 5.0.11, from the first rendezvous size.
     .probe_min_bytes = 64 << 10,
@@ -83,6 +99,7 @@ inline constexpr Policy policy{
 // treated alike.
 inline constexpr Policy policy{
     .datatype_min_bytes = 4 << 20,
+    .reversed_min_bytes = 4 << 20,
     .beats_packing = {.strided = 1024, .listed = 1024},
 };
 #endif
@@ -91,6 +108,10 @@ inline constexpr Policy policy{
 [[nodiscard]] bool prefers_datatype(const detail::Nest& nest);
 /// Whether it is as fast as packing in overlapping chunks, too.
 [[nodiscard]] bool prefers_datatype_to_chunks(const detail::Nest& nest);
+
+/// Whether a contiguous host message comes sooner into a guarded buffer, which MPI cannot fill in a
+/// single copy. It never does in a job on several machines, whose network may write it in place.
+[[nodiscard]] bool avoids_single_copy(std::int64_t bytes);
 
 /// Whether `to_mpi` may refuse the layout for the lists that MPI would write out.
 [[nodiscard]] bool has_too_many_listed_blocks(const detail::Nest& nest);

@@ -32,7 +32,7 @@ std::optional<BytesByRank> sparse_all_to_all(detail::CommState& comm, MPI_Comm c
   BytesByRank incoming;
   detail::Collective::run_with_agreement(comm, call, [&](detail::Collective& collective) {
     collective.agree();
-    detail::Round& round = collective.add_round(detail::Round::Contents::records);
+    detail::Round& round = add_round(collective, detail::Contents::records);
     // The schedule owns what is sent, since an abandoned send may outlast this call.
     for (const auto& [rank, bytes] : collective.make<BytesByRank>(std::move(outgoing)))
       round.send(rank, bytes.data(), std::ssize(bytes));

@@ -22,12 +22,6 @@ void require_gpu() {
 }
 
 /// A caller's bootstrap may be wrong, and the records that it gathers are indexed by its ranks.
-void require_rank(const Bootstrap& bootstrap) {
-  if (bootstrap.rank() >= 0 && bootstrap.rank() < bootstrap.size()) return;
-  fail(ErrorCode::invalid_argument, making_call, ": the bootstrap's rank ", bootstrap.rank(),
-       " is not one of its ", bootstrap.size(), " ranks");
-}
-
 /// NCCL would wait for ever for a rank that nobody has. Ranks that differ in `agree`, or in checked
 /// mode, would pair one's vote with another's data.
 void compare_ranks(Bootstrap& bootstrap, const CommOptions& options) {
@@ -82,12 +76,6 @@ std::shared_ptr<detail::Backend> connect(Bootstrap& all, const Membership& membe
   return backend;
 }
 
-void refuse_bootstrap(Bootstrap& bootstrap, const std::exception_ptr& cause) {
-  require_rank(bootstrap);
-  detail::throw_on_all_ranks(bootstrap, [&] { std::rethrow_exception(cause); });
-  std::rethrow_exception(cause);
-}
-
 }  // namespace dtpack::nccl
 
 namespace dtpack {
@@ -96,7 +84,7 @@ Comm::Comm(ncclComm* communicator, const CommOptions& options)
     : Comm(nccl::borrow(communicator, options)) {}
 
 Comm Comm::nccl(Bootstrap& bootstrap, const CommOptions& options) {
-  nccl::require_rank(bootstrap);
+  detail::require_rank(nccl::making_call, bootstrap);
   detail::throw_on_all_ranks(bootstrap, nccl::require_gpu);
   return nccl::create(bootstrap, options);
 }

@@ -1,7 +1,6 @@
 // Making new NCCL communicators, whose ranks find one another through a Bootstrap.
 #pragma once
 
-#include <exception>
 #include <memory>
 
 #include "comm/backend.hpp"
@@ -19,9 +18,5 @@ struct Membership {
 /// current one.
 [[nodiscard]] std::shared_ptr<detail::Backend> connect(Bootstrap& all, const Membership& member,
                                                        int gpu);
-
-/// Takes the place of `Comm::nccl` on a rank whose C or Python layer has refused its arguments. All
-/// ranks then throw `cause`.
-[[noreturn]] void refuse_bootstrap(Bootstrap& bootstrap, const std::exception_ptr& cause);
 
 }  // namespace dtpack::nccl

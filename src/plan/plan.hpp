@@ -41,6 +41,9 @@ struct Segments {
   Table starts;   ///< In the packed bytes, with the total as one more entry.
   /// Each group's segments by length, so that a CPU can predict its branches on the length.
   std::vector<std::uint8_t> order;
+  /// If they rise in memory and lie close, a bit for each byte there, so that a CPU can compress
+  /// many with one vector. Otherwise it is empty.
+  std::vector<std::uint64_t> mask{};
 
   [[nodiscard]] std::int64_t count() const { return offsets.size(); }
   [[nodiscard]] std::int64_t length(std::int64_t index) const {

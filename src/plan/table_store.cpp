@@ -35,6 +35,35 @@ std::vector<std::uint8_t> order_by_length(std::span<const Entry> starts) {
   return order;
 }
 
+template <class Entry>
+std::vector<std::uint64_t> mask_of(const Segments& segments) {
+  const std::span offsets(segments.offsets.entries<Entry>(), segments.count());
+  const auto* const starts = segments.starts.entries<Entry>();
+  // Further apart, a vector holds too few segments to beat moving each by itself.
+  constexpr std::int64_t max_mean_distance = 32;
+  const auto end_of = [&](std::size_t i) {
+    return std::int64_t{offsets[i]} + (starts[i + 1] - starts[i]);
+  };
+  const std::int64_t span = end_of(offsets.size() - 1);
+  if (span > std::ssize(offsets) * max_mean_distance) return {};
+  for (std::size_t i = 1; i < offsets.size(); ++i) {
+    if (offsets[i] < end_of(i - 1)) return {};
+  }
+  // Marks where segments begin and end. A byte is in one if an odd number of marks lead up to it.
+  std::vector<std::uint64_t> mask(span / 64 + 1);
+  for (std::size_t i = 0; i < offsets.size(); ++i) {
+    for (const std::uint64_t at : {std::int64_t{offsets[i]}, end_of(i)})
+      mask[at / 64] ^= std::uint64_t{1} << at % 64;
+  }
+  std::uint64_t inside = 0;
+  for (std::uint64_t& word : mask) {
+    for (int shift = 1; shift < 64; shift *= 2) word ^= word << shift;
+    word ^= inside;
+    inside = -(word >> 63);
+  }
+  return mask;
+}
+
 void collect_tables(const Run& run, std::unordered_set<const void*>& used) {
   for (const Axis& axis : run.axes) used.insert(axis.table);
   used.insert({run.leaf.segments, run.leaf.runs});
@@ -67,8 +96,10 @@ Run TableStore::segments(CompactList offsets, CompactList starts) {
   if (offsets.is_wide()) starts.widen();
   const std::int64_t bytes = starts[offsets.size()];
   auto order = starts.visit([](auto entries) { return order_by_length(entries); });
-  plan_.segments.push_back(std::make_unique<const Segments>(
-      Segments{Table(std::move(offsets)), Table(std::move(starts)), std::move(order)}));
+  Segments segments{Table(std::move(offsets)), Table(std::move(starts)), std::move(order)};
+  segments.mask = segments.offsets.is_wide() ? mask_of<std::int64_t>(segments)
+                                             : mask_of<std::int32_t>(segments);
+  plan_.segments.push_back(std::make_unique<const Segments>(std::move(segments)));
   return {.bytes = bytes, .leaf = {.bytes = bytes, .segments = plan_.segments.back().get()}};
 }
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 #include <utility>
 #include <vector>
 
 #include "device/scratch.hpp"
 #include "device/streams.hpp"
 #include "device/transfer.hpp"
+#include "host/kernels.hpp"
 #include "type/basic_info.hpp"
 #include "view/overlap.hpp"
 
@@ -54,18 +54,6 @@ Memory with_word(Memory indices, const char* what, const void* word) {
   const Memory memory = device::locate(word).memory;
   require_beside("index array", indices, what, memory);
   return memory == Memory::host ? memory : indices;
-}
-
-/// It only subtracts and ORs, which every SIMD instruction set does at any width.
-template <class Entry>
-bool all_under(const Entry* entries, std::int64_t count, std::int64_t bound) {
-  using Bits = std::make_unsigned_t<Entry>;
-  const auto last =
-      static_cast<Bits>(std::min<std::int64_t>(bound - 1, std::numeric_limits<Entry>::max()));
-  Bits signs = 0;
-  for (std::int64_t i = 0; i < count; ++i)
-    signs |= static_cast<Bits>(entries[i]) | (last - static_cast<Bits>(entries[i]));
-  return static_cast<Entry>(signs) >= 0;
 }
 
 View line_of(const void* first, Basic type, std::int64_t count, std::int64_t stride_bytes) {
@@ -141,9 +129,7 @@ std::vector<std::int64_t> sorted_indices(std::string_view call, const Selection&
 void require_dense_in_range(std::string_view call, const Selection& selection) {
   const Table& indices = selection.indices;
   const std::int64_t count = count_in_use(call, selection, std::nullopt);
-  if (indices.is_wide() ? all_under(indices.entries<std::int64_t>(), count, selection.bound)
-                        : all_under(indices.entries<std::int32_t>(), count, selection.bound))
-    return;
+  if (host::all_under(indices, count, selection.bound)) return;
   for (std::int64_t i = 0; i < count; ++i) require_in_range(call, selection, indices.entry(i));
 }
 

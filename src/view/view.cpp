@@ -1,6 +1,7 @@
 #include "dtpack/view.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/require.hpp"
 #include "dtpack/constructors.hpp"
@@ -21,6 +22,18 @@ constexpr std::intptr_t lowest_valid_address = 4096;
 Dimension repetitions(std::int64_t count, const Type& type) {
   detail::require_non_negative("view", "count", count);
   return {count, type.extent()};
+}
+
+/// The first of them, and then zeros. Clearing the array and copying into it would take a string
+/// instruction and a call, which cost as much as all the rest of a view.
+template <std::size_t... d>
+std::array<Dimension, sizeof...(d)> padded(std::span<const Dimension> dimensions,
+                                           std::index_sequence<d...> /*places*/) {
+  return {(d < dimensions.size() ? dimensions[d] : Dimension{})...};
+}
+
+std::array<Dimension, ViewAccess::inline_rank> padded(std::span<const Dimension> dimensions) {
+  return padded(dimensions, std::make_index_sequence<ViewAccess::inline_rank>());
 }
 
 void require_within(const View& view, std::span<const std::byte> range) {
@@ -83,9 +96,7 @@ void require_addressable(std::string_view call, const View& view) {
 [[gnu::always_inline]] inline void View::set_layout(std::span<const Dimension> dimensions,
                                                     const ViewOptions& options) {
   rank_ = dimensions.size();
-  if (rank_ <= inline_rank) {
-    std::ranges::copy(dimensions, dimensions_.begin());
-  } else {
+  if (rank_ > inline_rank) {
     many_dimensions_ =
         std::make_shared<const std::vector<Dimension>>(dimensions.begin(), dimensions.end());
   }
@@ -132,13 +143,15 @@ void require_addressable(std::string_view call, const View& view) {
 }
 
 View::View(Pointer data, Type type, std::int64_t count, const ViewOptions& options)
-    : data_(data), element_(std::move(type)) {
-  set_layout(std::array{repetitions(count, element_)}, options);
+    : data_(data),
+      element_(std::move(type)),
+      dimensions_(padded(std::array{repetitions(count, element_)})) {
+  set_layout(std::span(dimensions_).first(1), options);
 }
 
 View::View(Pointer data, Type element, std::span<const Dimension> dimensions,
            const ViewOptions& options)
-    : data_(data), element_(std::move(element)) {
+    : data_(data), element_(std::move(element)), dimensions_(padded(dimensions)) {
   set_layout(dimensions, options);
 }
 

@@ -111,12 +111,13 @@ FIELD(region, peer, 0, 4);
 FIELD(region, layout, 8, 8);
 FIELD(region, offset_bytes, 16, 8);
 
-SIZE(comm_options, 32);
+SIZE(comm_options, 40);
 FIELD(comm_options, struct_size, 0, 8);
 FIELD(comm_options, cuda_aware, 8, 8);
 FIELD(comm_options, agree, 16, 8);
 FIELD(comm_options, progress_thread, 24, 4);
 FIELD(comm_options, reserved, 28, 4);
+FIELD(comm_options, shared_memory, 32, 8);
 
 SIZE(bootstrap, 32);
 FIELD(bootstrap, struct_size, 0, 8);

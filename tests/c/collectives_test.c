@@ -217,6 +217,31 @@ static void a_progress_thread_needs_mpi_thread_multiple(void) {
                                DTPACK_OPTIONS(dtpack_comm_options, .progress_thread = 1), &made));
 }
 
+static void shared_memory_is_an_option_that_the_ranks_compare(void) {
+  dtpack_comm* made = NULL;
+  OK(dtpack_comm_from_mpi(MPI_COMM_WORLD,
+                          DTPACK_OPTIONS(dtpack_comm_options, .shared_memory = &rank), &made));
+  REFUSED(MISMATCH, "differ in the option shared_memory", dtpack_barrier(made, NULL));
+  dtpack_comm_free(made);
+}
+
+static int gather_over_world(void* context, const void* own, void* all, size_t bytes) {
+  (void)context;
+  return MPI_Allgather(own, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, MPI_COMM_WORLD);
+}
+
+static void a_bootstrap_makes_a_comm_over_shared_memory(void) {
+  const dtpack_bootstrap bootstrap = {sizeof bootstrap, NULL, rank, 2, gather_over_world};
+  dtpack_comm* made = NULL;
+  REFUSED(INVALID_ARGUMENT, "result is null",
+          dtpack_comm_shared_memory(&bootstrap, NULL, ON_RANK(0, NULL, &made)));
+  OK(dtpack_comm_shared_memory(&bootstrap, NULL, &made));
+  int32_t data[] = {1 + rank, 10};
+  OK(dtpack_all_reduce(made, ints(data, 2), DTPACK_OP_SUM, NULL));
+  CHECK(data[0] == 3 && data[1] == 20);
+  dtpack_comm_free(made);
+}
+
 static void copy_on_host(const void* from, void* to, size_t size) { memcpy(to, from, size); }
 
 static void random_mistakes_give_the_right_result_or_an_error_on_all(void) {
@@ -243,4 +268,6 @@ void test_collectives(const dtpack_comm* world) {
   RUN(without_the_agreement_a_refusal_is_local_unless_checked);
   RUN(the_first_releases_options_give_the_safe_defaults);
   RUN(a_progress_thread_needs_mpi_thread_multiple);
+  RUN(shared_memory_is_an_option_that_the_ranks_compare);
+  RUN(a_bootstrap_makes_a_comm_over_shared_memory);
 }

@@ -34,7 +34,7 @@ TEST_F(TwoRanks, ExplainSaysWhyDeviceDataIsStaged) {
   const std::array<float, 4> data{};
   EXPECT_THAT(
       Comm(raw, {.cuda_aware = false}).explain({data, {.memory = Memory::device}}).to_string(),
-      testing::EndsWith("not CUDA-aware\nstaging      16 bytes of pinned memory"));
+      testing::HasSubstr("not CUDA-aware\nstaging      16 bytes of pinned memory"));
 }
 
 }  // namespace

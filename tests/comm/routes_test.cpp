@@ -1,6 +1,7 @@
 // What MPI is handed, seen through its profiling interface.
 #include <array>
 
+#include "dtpack/exchange.hpp"
 #include "dtpack/mpi.hpp"
 #include "fixture.hpp"
 #include "mpi/policy.hpp"
@@ -59,6 +60,101 @@ TEST_F(Routes, AutomaticRouteFollowsBlockLength) {
   const bool has_fast_engine = mpi::policy.datatype_min_bytes <= 64 * 4096;
   EXPECT_EQ(handed(twin::vector(64, 4096, 5000, byte_sample), Route::automatic),
             has_fast_engine ? Handed::datatype : Handed::staging);
+}
+
+TEST_F(Routes, AShortListBesideLoopsGoesAsTheyWould) {
+  const Sample number = twin::basic(Basic::float32);
+  const auto face_and_list = [&](std::int64_t listed) {
+    std::vector<std::int64_t> starts(listed);
+    for (std::int64_t i = 0; i < listed; ++i) starts[i] = 8 * i + i * i % 5;
+    return twin::structure(
+        {1, 1}, {0, 1 << 16},
+        {twin::vector(2000, 1, 8, number), twin::indexed_block(1, starts, number)});
+  };
+  const bool has_fast_engine = mpi::policy.datatype_min_bytes <= 8000;
+  EXPECT_EQ(handed(face_and_list(900), Route::automatic),
+            has_fast_engine ? Handed::datatype : Handed::staging);
+  EXPECT_EQ(handed(face_and_list(1100), Route::automatic), Handed::staging);
+}
+
+TEST_F(Routes, ManyLongBlocksInReverseGoAsAList) {
+  const std::int64_t rows = mpi::policy.reversed_min_bytes / 4096;
+  const Sample row = dense(4096);
+  EXPECT_EQ(handed(twin::vector(rows - 1, 1, -2, row), Route::automatic), Handed::staging);
+  for (const Sample& sample :
+       {twin::vector(rows, 1, -2, row),
+        twin::hvector(2, 1, -rows * 3 * 4096, twin::vector(rows / 2, 1, -2, row)),
+        twin::hvector(2, 1, -rows * 3 * 4096, twin::vector(rows / 2, 1, 2, row))}) {
+    EXPECT_EQ(handed(sample, Route::automatic), Handed::datatype);
+    const Data source(sample, Memory::host, 1);
+    const Data destination(sample, Memory::host, 2);
+    comm.sendrecv(source.view(), peer, destination.view(), peer);
+    destination.expect_received(source.packed());
+  }
+}
+
+TEST_F(Routes, AReversedTensorIsStagedSoThatItsShapesKeepNoLists) {
+  const std::int64_t rows = 2 * mpi::policy.reversed_min_bytes / 4096;
+  const std::vector<std::byte> array(rows * 4096);
+  const View reversed = tensor(&array[(rows - 1) * 4096], byte, {rows, 4096}, {-4096, 1});
+  EXPECT_EQ(comm.explain(reversed).staging_bytes, reversed.size());
+}
+
+TEST_F(Routes, BlockingCallsMoveEachKindOfLayoutAroundTheStacksLimit) {
+  for (const std::int64_t size : {256, 3840, 4096}) {
+    for (const auto make_source : {dense, short_blocks, long_blocks}) {
+      for (const auto make_destination : {dense, short_blocks, long_blocks}) {
+        const Data source(make_source(size), Memory::host, rank);
+        const Bytes expected = Data(make_source(size), Memory::host, peer).packed();
+        const Data swapped(make_destination(size), Memory::host, 2);
+        comm.sendrecv(source.view(), peer, swapped.view(), peer);
+        swapped.expect_received(expected);
+
+        const Data received(make_destination(size), Memory::host, 3);
+        if (rank == 0) comm.send(source.view(), peer);
+        comm.recv(received.view(), peer);
+        if (rank == 1) comm.send(source.view(), peer);
+        received.expect_received(expected);
+      }
+    }
+  }
+}
+
+TEST_F(Routes, AnExchangeOnOneMachineAvoidsASlowSingleCopy) {
+  const Comm over_mpi(raw, {.shared_memory = false});
+  constexpr std::int64_t mebibyte = 1 << 20;
+  for (const std::int64_t size :
+       {std::int64_t{3840}, std::int64_t{4096}, mebibyte, mebibyte + 256}) {
+    const Sample array = dense(size);
+    const Data source(array, Memory::host, 1);
+    const Data destination(array, Memory::host, 2);
+    Exchange exchange(over_mpi, {{peer, array.type}}, {{peer, array.type}},
+                      {.memory = Memory::host});
+    exchange.start({source.view().data()}, {destination.buffer().data()});
+    exchange.wait();
+    destination.expect_received(source.packed());
+    EXPECT_EQ(Spy::received_datatype != MPI_PACKED,
+              size >= mpi::policy.single_copy_min_bytes &&
+                  size <= mpi::policy.slow_single_copy_max_bytes);
+  }
+}
+
+TEST_F(Routes, AnExchangePacksASmallStreamOfLongBlocks) {
+  const Comm over_mpi(raw, {.shared_memory = false});
+  const auto goes_as_datatype = [&](std::int64_t blocks, std::int64_t length) {
+    const Sample rows = twin::vector(blocks, length, 2 * length, twin::basic(Basic::byte));
+    const Data source(rows, Memory::host, 1);
+    const Data destination(rows, Memory::host, 2);
+    Exchange exchange(over_mpi, {{peer, rows.type}}, {{peer, rows.type}}, {.memory = Memory::host});
+    exchange.start({source.view().data()}, {destination.buffer().data()});
+    exchange.wait();
+    destination.expect_received(source.packed());
+    return last_send_of(source) == Handed::datatype;
+  };
+  const bool has_fast_engine = mpi::policy.datatype_min_bytes <= 8192;
+  EXPECT_FALSE(goes_as_datatype(512, 32));
+  EXPECT_EQ(goes_as_datatype(513, 32), has_fast_engine);
+  EXPECT_EQ(goes_as_datatype(512, 16), has_fast_engine);
 }
 
 TEST_F(Routes, NegativeStridesAndExtentsAreNeverHandedToMpi) {

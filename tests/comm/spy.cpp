@@ -22,6 +22,12 @@ int MPI_Isend(const void* address, int count, MPI_Datatype datatype, int peer, i
                     request);
 }
 
+int MPI_Irecv(void* address, int count, MPI_Datatype datatype, int peer, int tag,
+              MPI_Comm communicator, MPI_Request* request) {
+  Spy::received_datatype = datatype;
+  return PMPI_Irecv(address, count, datatype, peer, tag, communicator, request);
+}
+
 int MPI_Comm_set_errhandler(MPI_Comm communicator, MPI_Errhandler handler) {
   ++Spy::handler_changes;
   return PMPI_Comm_set_errhandler(communicator, handler);

@@ -11,6 +11,8 @@ struct Spy {
   // The arguments of this thread's last MPI_Send or MPI_Isend.
   static inline thread_local const void* sent_address = nullptr;
   static inline thread_local MPI_Datatype sent_datatype = {};
+  /// Of its last MPI_Irecv.
+  static inline thread_local MPI_Datatype received_datatype = {};
 
   /// Gives this thread's next send a negative count, so that MPI itself raises an error.
   static inline thread_local bool spoil_next_send = false;

@@ -220,6 +220,8 @@ PASS(Group_free, 1, frees("groups"))
 
 REPLACE(Send, 6, plain, PMPI_Bsend(a1, a2, a3, 0, a5, a6))
 REPLACE(Recv, 7, plain, (a4 = 0, real()))
+REPLACE(Sendrecv, 12, plain,
+        (PMPI_Bsend(a1, a2, a3, 0, a5, a11), PMPI_Recv(a6, a7, a8, 0, a10, a11, a12)))
 REPLACE(Probe, 4, plain, (a1 = 0, real()))
 REPLACE(Iprobe, 5, plain, (a1 = 0, real()))
 REPLACE(Issend, 7, plain, (a4 = 0, real()))

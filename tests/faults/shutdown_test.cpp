@@ -34,7 +34,7 @@ struct Survivors {
 
   Type type = ragged();
   Batch batch;
-  Comm comm = (has_mirror_rank = true, Comm(MPI_COMM_WORLD));
+  Comm comm = (has_mirror_rank = true, Comm(MPI_COMM_WORLD, {.shared_memory = false}));
   Comm over_nccl;
   Exchange exchange;
   Exchange queued_exchange;

@@ -164,7 +164,8 @@ void Trial::connect(std::optional<Comm>& comm) {
     const device::DeviceGuard guard(stage.place == Place::nccl ? 1 : -1);
     comm = stage.place == Place::nccl
                ? nccl_with_mirror()
-               : Comm(stage.raw, {.cuda_aware = stage.place == Place::cuda_aware});
+               : Comm(stage.raw,
+                      {.cuda_aware = stage.place == Place::cuda_aware, .shared_memory = false});
   });
 }
 

@@ -77,8 +77,8 @@ class LongList : public ::testing::TestWithParam<bool> {
 
 TEST_P(LongList, OfTenMillionEntriesTakesLinearMemoryAndNoCopies) {
   // Four bytes for each number, in the type and in its plan, and one for a segment's place in
-  // order.
-  const double needed = GetParam() ? 17 : 8;
+  // order. Segments 12 bytes apart also have a mask, with a bit for each of those.
+  const double needed = GetParam() ? 17 + 12 / 8.0 : 8;
   EXPECT_NEAR(bytes_per_entry(100'000), needed, 0.1);
   EXPECT_NEAR(bytes_per_entry(10'000'000), needed, 0.1);
 }

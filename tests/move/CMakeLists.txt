@@ -12,6 +12,7 @@ add_library(move_test_bodies OBJECT
   overlap_test.cpp
   small_test.cpp
   sparse_test.cpp
+  tensor_list_test.cpp
   tensor_test.cpp
   validation_test.cpp
 )
@@ -19,6 +20,7 @@ target_link_libraries(move_test_bodies PRIVATE dtpack_test_base)
 
 add_executable(move_test paths.cpp threads_test.cpp)
 target_link_libraries(move_test PRIVATE move_test_bodies ${libraries} dtpack)
+target_compile_definitions(move_test PRIVATE HWY_WANT_AVX3_DL)
 add_test(NAME move_test COMMAND move_test)
 
 add_executable(allocation_test allocation_test.cpp)

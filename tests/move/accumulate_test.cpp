@@ -25,6 +25,7 @@ std::vector<Sample> layouts_of(Basic type) {
           twin::vector(80, 3, 4, element),
           twin::hvector(6, 40, 41 * extent + 1, element),
           twin::indexed({1, 7, 200, 2, 30}, {300, 0, 10, 290, 220}, element),
+          twin::contiguous(48, twin::indexed({2, 3}, {0, 3}, element)),
           twin::indexed_block(48, {200, 0, 50, 260, 120}, element),
           twin::hvector(15, 1, extent, twin::vector(16, 1, 15, element)),
           twin::structure({1, 1}, {0, 400 * extent},
@@ -57,7 +58,7 @@ TEST_P(ElementTest, EveryOpOnEveryType) {
       for (std::size_t i = 0; i < (is_refused ? 1 : layouts.size()); ++i) {
         const Bytes origins = awkward_values(type, 240, random_);
         const Bytes targets = awkward_values(type, 240, random_);
-        const Held origin(layouts[between(0, 1) * between(0, 8)], 1, origins, memory(),
+        const Held origin(layouts[between(0, 1) * between(0, 9)], 1, origins, memory(),
                           somewhere());
         const Held target(layouts[i], 1, targets, memory(), somewhere());
         const auto call = [&] { accumulate(origin.view(), target.view(), op); };

@@ -28,7 +28,7 @@ Sample random_tensor(Basic type, const std::vector<std::int64_t>& shape, std::mt
 
 TEST_P(ElementTest, MovesBetweenPermutedAndReshapedTensors) {
   const std::vector<std::vector<std::int64_t>> shapes{
-      {3, 36, 40}, {108, 40}, {3, 4, 9, 2, 20}, {54, 80}, {40, 108}};
+      {3, 36, 40}, {108, 40}, {3, 4, 9, 2, 20}, {54, 80}, {40, 108}, {1440, 3}, {2, 2160}};
   constexpr std::int64_t count = 3 * 36 * 40;
   for (int trial = 0; trial < 60; ++trial) {
     const Basic type = std::array{Basic::uint8, Basic::int16, Basic::int32, Basic::int64,

@@ -116,6 +116,23 @@ TEST_P(ElementTest, AnIndexOutOfRangeNeverStrays) {
   }
 }
 
+TEST_P(ElementTest, AnIndexOutOfRangeIsFoundAnywhereInALongList) {
+  const Array<std::int32_t> data({10, 11, 12, 13}, memory());
+  const Array<std::int32_t> packed(Numbers(70), memory());
+  const auto refuses = [&]<class Index>(std::size_t slot, Index bad) {
+    std::vector<Index> numbers(70, 3);
+    numbers[slot] = bad;
+    const Array<Index> indices(numbers, memory());
+    const View view = indexed(data.view(), indices.view());
+    expect_error([&] { return pack(view, packed.view(), {.checked = memory() != Memory::host}); },
+                 ErrorCode::out_of_range, {"length is 4"});
+  };
+  for (std::size_t slot = 0; slot < 70; ++slot) {
+    refuses(slot, std::int32_t{slot % 3 == 0 ? -1 : 4});
+    refuses(slot, std::int64_t{slot % 3 == 1 ? -1 : 4});
+  }
+}
+
 TEST_P(ElementTest, ACountOutOfRangeNeverStrays) {
   for (const std::int32_t bad : {-1, 3}) {
     const Array<std::int32_t> data({10, 11}, memory());

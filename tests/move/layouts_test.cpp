@@ -25,6 +25,17 @@ Sample strided(std::int64_t element_bytes, const List& shape, const List& stride
   return sample;
 }
 
+/// Blocks of these lengths with a gap of up to `longest_gap` after each but the last.
+Sample spaced(const List& lengths, std::int64_t longest_gap, std::mt19937_64& random) {
+  List displacements;
+  std::int64_t next = 0;
+  for (const std::int64_t length : lengths) {
+    displacements.push_back(next);
+    next += length + 1 + static_cast<std::int64_t>(random() % longest_gap);
+  }
+  return twin::indexed(lengths, displacements, block(1));
+}
+
 TEST_P(MoveTest, RandomTypes) {
   const auto samples = static_cast<std::int64_t>(setting("DTPACK_TEST_RANDOM_TYPES", 150));
   for (std::int64_t i = 0; i < samples; ++i) {
@@ -45,6 +56,33 @@ TEST_P(MoveTest, DenseBlocksAtEveryRelativeAlignment) {
 TEST_P(MoveTest, StridedBlocksOfEveryWidth) {
   for (std::int64_t bytes = 1; bytes < 1100; bytes += bytes < 70 ? 1 : bytes / 3) {
     check_variously(twin::hvector(between(2, 23), 1, bytes + 16 * between(1, 2), block(bytes)));
+  }
+}
+
+TEST_P(MoveTest, BlocksOnBothSidesOfEachWideMove) {
+  for (const std::int64_t limit : {80, 128, 144, 192, 256, 320, 512, 2047}) {
+    for (const std::int64_t bytes : {limit, limit + 1}) {
+      check_variously(twin::hvector(5, 1, bytes + between(1, 70), block(bytes)));
+      const Sample padded = twin::resized(block(bytes), 0, bytes + 3);
+      check_variously(twin::indexed_block(1, {4, 0, 7, 2, 3}, padded));
+    }
+  }
+}
+
+TEST_P(MoveTest, PlanesOfShortAndLongLines) {
+  for (const std::int64_t bytes : {4, 12, 20, 100}) {
+    for (const auto& [lines, count] : {std::pair{7, 9}, {33, 9}, {8, 128}, {8, 129}}) {
+      const std::int64_t stride = bytes + (bytes == 4 ? 252 : 20);
+      const Sample line = twin::hvector(count, 1, stride, block(bytes));
+      check_variously(twin::hvector(lines, 1, count * stride + 8, line), lines == 33 ? 2 : 1);
+    }
+  }
+}
+
+TEST_P(MoveTest, ShortBlocksAtEverySmallStride) {
+  for (std::int64_t stride = 2; stride <= 22; ++stride) {
+    for (const std::int64_t bytes : {std::int64_t{1}, between(1, stride - 1), stride - 1})
+      check_variously(twin::hvector(between(32, 200), 1, stride, block(bytes)));
   }
 }
 
@@ -70,10 +108,37 @@ TEST_P(MoveTest, FewFieldsOfAnyLengths) {
   }
 }
 
+TEST_P(MoveTest, FieldsThatShareVectorsAndLongOnes) {
+  for (const std::int64_t longest : {2, 7, 30, 200, 1100}) {
+    for (const std::size_t count : {2, 3, 7, 16, 17}) {
+      List lengths(count);
+      for (std::int64_t& length : lengths) length = between(1, longest);
+      const Sample fields = spaced(lengths, between(1, 12), random_);
+      const std::int64_t stride = fields.model.extent() + between(1, 9);
+      check_variously(
+          twin::hvector(longest > 100 ? 9 : 70, 1, count == 3 ? -stride : stride, fields));
+    }
+  }
+  // Out of order in memory, and elements that interleave.
+  const Sample shuffled = twin::indexed({3, 3, 3, 3, 5, 3}, {20, 24, 28, 0, 4, 10}, block(1));
+  check_variously(twin::hvector(50, 1, 33, shuffled));
+  check_variously(twin::hvector(9, 1, 3, twin::indexed({1, 2}, {0, 31}, block(1))));
+}
+
+TEST_P(MoveTest, FieldsThatTouchAcrossElements) {
+  for (const List& lengths : {List{80, 88}, List{3, 5}, List{4, 4}, List{9, 1, 70, 2}}) {
+    const Sample element = spaced(lengths, 8, random_);
+    for (const std::int64_t count : {31, 32, 75}) check_variously(element, count);
+    const Sample array = twin::contiguous(40, element);
+    check_variously(twin::hvector(3, 1, array.model.extent() + 5, array));
+  }
+}
+
 TEST_P(MoveTest, SmallStepsAndReversal) {
   for (const std::int64_t bytes : {1, 2, 4, 8}) {
     for (const std::int64_t step : {-2, -1, 0, 2, 3, 4, 5}) {
-      check_variously(strided(bytes, {64}, {step}));
+      for (const std::int64_t count : {63, 64, 65})
+        check_variously(strided(bytes, {count}, {step}));
       check_variously(strided(bytes, {between(2, 2200)}, {step}));
     }
   }
@@ -91,19 +156,51 @@ TEST_P(MoveTest, Transposes) {
   }
 }
 
+TEST_P(MoveTest, TransposesAroundEachSizeOfSquare) {
+  for (const std::int64_t bytes : {1, 2, 4, 8, 16}) {
+    for (const std::int64_t vector_bytes : {16, 32, 64}) {
+      const std::int64_t side = vector_bytes / bytes;
+      for (const std::int64_t count : {side - 1, side, side + 1}) {
+        const std::int64_t other = between(8, 8 + 2 * side);
+        if (count > 1) check_variously(strided(bytes, {2, count, other}, {3000, 1, count + 17}));
+      }
+    }
+  }
+}
+
 TEST_P(MoveTest, TransposesOfSeveralTiles) {
   check_variously(strided(1, {256, 272}, {1, 256}));
   check_variously(strided(2, {144, 130}, {1, 256}));
   check_variously(strided(8, {70, 80}, {1, 96}));
+  // Columns long enough to be streamed from any alignment.
+  check_variously(strided(1, {65, 2100}, {1, 65}));
+  check_variously(strided(16, {19, 131}, {1, 19}));
+}
+
+TEST_P(MoveTest, TransposesAtStridesThatCrowdTheCache) {
+  for (const std::int64_t bytes : {1, 2, 4, 8, 16}) {
+    const std::int64_t page = 4096 / bytes;
+    const std::int64_t line = 64 / bytes;
+    check_variously(strided(bytes, {line + 1, 9 * line + 1}, {1, page}));
+    check_variously(strided(bytes, {9 * line + 1, line + 17}, {1, -page - 1}));
+    // The columns go on in the next matrix: when packed, and then in memory.
+    check_variously(strided(bytes, {line + 3, 4, line + 17}, {1, 2 * line, page}));
+    check_variously(strided(bytes, {line + 17, 5, line + 3}, {1, line + 17, page}));
+  }
 }
 
 TEST_P(MoveTest, SkinnyTransposes) {
-  for (const std::int64_t bytes : {1, 4}) {
-    for (const std::int64_t channels : {2, 3, 4, 9}) {
-      check_variously(strided(bytes, {channels, 1200}, {1, channels}));
-      check_variously(strided(bytes, {1200, channels}, {1, 1200}));
+  for (const std::int64_t bytes : {1, 2, 4, 8}) {
+    for (const std::int64_t channels : {2, 3, 4, 5, 8, 9, 15, 16, 17}) {
+      if (channels * bytes > 40) continue;
+      const std::int64_t pixels = between(64 / bytes - 1, 200 / bytes);
+      check_variously(strided(bytes, {2, channels, pixels}, {4000, 1, channels}));
+      check_variously(strided(bytes, {2, pixels, channels}, {4000, 1, pixels}));
+      check_variously(strided(bytes, {channels, pixels}, {1, channels + 1}));
     }
   }
+  check_variously(strided(4, {3, 1200}, {1, 3}));
+  check_variously(strided(4, {1200, 3}, {1, 1200}));
 }
 
 TEST_P(MoveTest, Permutes) {
@@ -153,6 +250,17 @@ TEST_P(MoveTest, RaggedLists) {
       }
       check_variously(twin::indexed(lengths, displacements, block(unit)), between(1, 2));
     }
+  }
+}
+
+TEST_P(MoveTest, RaggedListsCloseTogetherAndApart) {
+  for (const std::int64_t longest_gap : {1, 20, 45, 60}) {
+    List lengths(600);
+    for (std::int64_t& length : lengths) length = between(1, 9);
+    lengths[300] = 200;
+    const Sample list = spaced(lengths, longest_gap, random_);
+    check_variously(list);
+    check_variously(twin::structure({1, 1}, {1000, 0}, {list, block(3)}));
   }
 }
 

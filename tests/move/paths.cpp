@@ -25,6 +25,7 @@ std::vector<Path> host_paths() {
                                .transpose_min_count = 2,
                                .fields_min_count = 2,
                                .cached_transpose_bytes = 0,
+                               .cached_bytes = 0,
                                .streams_anywhere = true};
   constexpr host::Tuning plain{.streaming_min_bytes = never,
                                .shuffle_min_count = never,
@@ -33,8 +34,10 @@ std::vector<Path> host_paths() {
   std::vector<Path> paths;
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     const std::string name = hwy::TargetName(target);
-    paths.push_back({.name = name, .simd_target = target});
-    paths.push_back({.name = name + "_eager", .simd_target = target, .host_tuning = eager});
+    // A kernel that is not compiled for this target takes the next best.
+    const std::int64_t up_to = hwy::SupportedTargets() & ~(target - 1);
+    paths.push_back({.name = name, .simd_target = up_to});
+    paths.push_back({.name = name + "_eager", .simd_target = up_to, .host_tuning = eager});
   }
   paths.push_back({.name = "plain", .host_tuning = plain});
   return paths;

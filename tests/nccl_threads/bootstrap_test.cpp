@@ -1,6 +1,6 @@
 // A Comm over NCCL from a caller's Bootstrap, in a program without MPI. The ranks are threads, each
 // on one of the emulator's GPUs.
-#include "nccl/bootstrap.hpp"
+#include "comm/refusal.hpp"
 
 #include <algorithm>
 #include <array>
@@ -153,7 +153,7 @@ TEST(NcclFromABootstrap, WhatFailsOnOneRankIsThrownOnAll) {
     const auto cause = std::make_exception_ptr(Error(ErrorCode::overflow, "the caller's own"));
     expect_error(
         [&] {
-          if (bootstrap.rank() == 1) nccl::refuse_bootstrap(bootstrap, cause);
+          if (bootstrap.rank() == 1) detail::refuse_bootstrap("Comm::nccl", bootstrap, cause);
           return Comm::nccl(bootstrap);
         },
         ErrorCode::overflow, {"the caller's own"});

@@ -19,18 +19,23 @@ add_library(ranks_test_bodies OBJECT
   mistakes_test.cpp
   reductions_test.cpp
   requests_test.cpp
-  scale_test.cpp)
+  scale_test.cpp
+  shared_memory_test.cpp)
 target_link_libraries(ranks_test_bodies PUBLIC dtpack_test_base dtpack_comm_headers)
 set(libraries ranks_test_bodies ranks_tensor dtpack_test_model dtpack_test_support)
 
-add_executable(thread_ranks_test thread_backend.cpp thread_launcher.cpp thread_test.cpp)
+add_executable(thread_ranks_test
+  link_test.cpp processes_test.cpp thread_backend.cpp thread_launcher.cpp thread_test.cpp)
 target_link_libraries(thread_ranks_test PRIVATE ${libraries} dtpack_comm GTest::gtest_main
   $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 # These numbers of ranks take each algorithm. The slow test has the others up to 17.
-set(usual *on_1:*on_2:*on_3:*on_9:Traffic*)
+set(usual *on_1:*on_2:*on_3:*on_9:Traffic*:Link*:Processes*)
 if(DTPACK_SANITIZE STREQUAL "thread")
   # It is many times slower, so it gets the tests in which threads share operations.
-  set(usual *Requests*on_2:*Exchanges*on_2:Host/Routes*on_3:*Split*on_3:*AMismatch*on_9-*Thousands*)
+  set(usual *Requests*on_2:*Exchanges*on_2:*Sharing*on_3:Link*:*Split*on_3:*AMismatch*on_9-*Thousands*)
+elseif(CMAKE_CROSSCOMPILING)
+  # So is an emulator.
+  set(usual *on_2:Link*:Processes*)
 else()
   add_test(NAME thread_ranks_slow_test COMMAND thread_ranks_test --gtest_filter=-${usual})
   set_tests_properties(thread_ranks_slow_test PROPERTIES LABELS slow TIMEOUT 1800 PROCESSORS 2)
@@ -80,11 +85,12 @@ foreach(ranks 1 2 3 4)
   endif()
 endforeach()
 if(DTPACK_HAS_CUDA)
+  dtpack_add_mpi_test(ranks_late_context_test 2 ranks_emulated_test --gtest_filter=*BeforeAnyContext*)
   set_tests_properties(ranks_emulated_test_3 ranks_emulated_test_4 PROPERTIES LABELS "mpi;slow")
 endif()
 
 # More than eight ranks take other algorithms. The first test splits its ranks in every way.
-dtpack_add_mpi_test(ranks_test_17 17 ranks_test --gtest_filter=Host/Scale*:Host/Parts*)
+dtpack_add_mpi_test(ranks_test_17 17 ranks_test --gtest_filter=Host/Scale*:Host/Parts*-*over_mpi)
 set_tests_properties(ranks_test_17 PROPERTIES PROCESSORS 2)
 if(DTPACK_HAS_CUDA)
   dtpack_add_mpi_test(ranks_emulated_test_9 9 ranks_emulated_test

@@ -348,7 +348,10 @@ TEST_RANKS(AgreementOverMpi, NoMemoryOnOneRankAtAnyOfItsAllocations) {
       ASSERT_EQ(of_each_rank(has_failed), std::vector(ranks, has_failed));
       if (has_failed == Bytes(1)) break;
     }
-    EXPECT_GT(blocks, 0) << name(collective);
+    // What only moves through shared memory takes none.
+    if (GetParam().sharing == Setting::Sharing::none || !has_shards(collective)) {
+      EXPECT_GT(blocks, 0) << name(collective);
+    }
     each.expect_result();
   }
 }
@@ -404,7 +407,7 @@ TEST_RANKS(AgreementOverMpi, RanksMayDifferInCheckedAndReproducible) {
 }
 
 TEST_RANKS(AgreementOverMpi, WithoutItAGatherSendsOnlyToTheRoot) {
-  comm = launcher->new_comm({.agree = false});
+  comm = launcher->new_comm({.agree = false, .shared_memory = false});
   // The first call compares the option itself.
   comm.barrier({.stream = stream});
   launcher->sent_to().clear();

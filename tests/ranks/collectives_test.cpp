@@ -455,6 +455,8 @@ TEST_RANKS(HostCollectives, TensorsThatShareAPermutedOrderAreNotStaged) {
   for (const Collective collective : {all_reduce, reduce}) {
     const std::int64_t when_dense = scratch_for(collective, Tensor::Strides::dense);
     EXPECT_EQ(scratch_for(collective, Tensor::Strides::channels_last), when_dense);
+    // An all_reduce moves any host layout in parts.
+    if (collective == all_reduce) continue;
     EXPECT_GT(scratch_for(collective, Tensor::Strides::transposed), when_dense);
   }
 }

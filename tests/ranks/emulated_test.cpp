@@ -178,5 +178,28 @@ TEST_P(AdjacentArrays, AreNotReducedOrBroadcastAsOne) {
 DTPACK_IN_SETTINGS(Gpu, AdjacentArrays, testing::Values(gpu_settings_over_mpi()[2]));
 DTPACK_OVER_NCCL(AdjacentArrays);
 
+/// It resets the GPU, and so has a run of the program to itself.
+using BeforeAnyContext = OnRanks;
+
+TEST_P(BeforeAnyContext, AnExchangeSharesMemoryAndStillTakesDeviceData) {
+  device::check(cudaDeviceReset(), "cudaDeviceReset");
+  const Shape shape{7, 30'001};
+  const Type layout =
+      Tensor(Basic::int32, shape, Tensor::Strides::padded, Memory::host).view().type();
+  Exchange ring(comm, {{next, layout}}, {{previous, layout}});
+  for (const Memory own :
+       {Memory::host, rank == 0 ? Memory::device : Memory::host, Memory::device}) {
+    const Tensor source(Basic::int32, shape, Tensor::Strides::padded, own, numbers(shape, rank));
+    const Tensor destination(Basic::int32, shape, Tensor::Strides::padded, own);
+    launcher->sent_to().clear();
+    ring.start({source.data()}, {destination.data()});
+    ring.wait();
+    destination.expect_holds(numbers(shape, previous));
+    EXPECT_TRUE(launcher->sent_to().empty());
+  }
+}
+
+DTPACK_IN_SETTINGS(Host, BeforeAnyContext, testing::Values(host_settings().front()));
+
 }  // namespace
 }  // namespace dtpack::test

@@ -494,7 +494,7 @@ TEST_P(Files, ACallersErrorHandlerIsSetAsideAndPutBack) {
   MPI_File_close(&file);
 }
 
-DTPACK_OVER_MPI(Files);
+DTPACK_OVER_MPI_ALONE(Files);
 
 }  // namespace
 }  // namespace dtpack::test

@@ -104,6 +104,10 @@ class OnRanks : public testing::TestWithParam<Setting> {
 #define DTPACK_OVER_MPI(suite) \
   DTPACK_ON_HOST(suite);       \
   DTPACK_IN_SETTINGS(Gpu, suite, testing::ValuesIn(gpu_settings_over_mpi()))
+/// The same with only the first host setting, for what goes through MPI wherever the ranks are.
+#define DTPACK_OVER_MPI_ALONE(suite)                                         \
+  DTPACK_IN_SETTINGS(Host, suite, testing::Values(host_settings().front())); \
+  DTPACK_IN_SETTINGS(Gpu, suite, testing::ValuesIn(gpu_settings_over_mpi()))
 #define DTPACK_OVER_NCCL(suite) DTPACK_IN_SETTINGS(Nccl, suite, testing::ValuesIn(nccl_settings()))
 
 /// While one lives, it measures the scratch memory that dtpack holds. That is the process's, so

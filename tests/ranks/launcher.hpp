@@ -16,17 +16,25 @@ namespace dtpack::test {
 /// Where the ranks keep their data, and what carries it.
 struct Setting {
   enum class Carrier { mpi, cuda_aware_mpi, nccl, threads };
+  /// Which ranks share memory: all, none since the option is off, or the even ones and the odd.
+  enum class Sharing { all, none, two_machines };
 
   std::string name;
   Memory even_ranks;
   Memory odd_ranks = even_ranks;
   Carrier carrier = Carrier::mpi;
   int threads = 1;  ///< How many ranks this process holds.
+  Sharing sharing = Sharing::all;
+
+  [[nodiscard]] bool are_near(int a, int b) const {
+    return sharing == Sharing::all || (sharing == Sharing::two_machines && a % 2 == b % 2);
+  }
 };
 
 std::ostream& operator<<(std::ostream& out, const Setting& setting);
 
-/// The program's settings. On threads there is a host setting for each number of ranks.
+/// The program's settings. On threads there is a host setting for each number of ranks, and for
+/// some numbers another in which they share memory.
 [[nodiscard]] std::vector<Setting> host_settings();
 [[nodiscard]] std::vector<Setting> gpu_settings_over_mpi();
 [[nodiscard]] std::vector<Setting> nccl_settings();

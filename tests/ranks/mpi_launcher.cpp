@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <mpi.h>
 
+#include <cstdlib>
+
 #include "comm/gpu.hpp"
 #include "launcher.hpp"
 #include "machine.hpp"
@@ -15,6 +17,9 @@ namespace dtpack::test {
 namespace {
 
 using Carrier = Setting::Carrier;
+using Sharing = Setting::Sharing;
+
+constexpr const char* host_id = "DTPACK_HOST_ID";
 
 class MpiLauncher final : public Launcher {
  public:
@@ -23,6 +28,7 @@ class MpiLauncher final : public Launcher {
   MpiLauncher& operator=(const MpiLauncher&) = delete;
   ~MpiLauncher() override {
     for (MPI_Comm& duplicate : duplicates_) MPI_Comm_free(&duplicate);
+    unsetenv(host_id);  // NOLINT(concurrency-mt-unsafe)
   }
 
   [[nodiscard]] int rank() const override { return world_.rank(); }
@@ -34,6 +40,11 @@ class MpiLauncher final : public Launcher {
   }
 
   void set_up() override {
+    if (setting_.sharing == Sharing::two_machines) {
+      // The world's ranks must have found one another before they are parted.
+      world_.barrier();
+      setenv(host_id, rank() % 2 == 0 ? "even" : "odd", 1);  // NOLINT(concurrency-mt-unsafe)
+    }
     if (setting_.odd_ranks == Memory::host) return;
     DTPACK_SKIP_WITHOUT_GPU();
 #if DTPACK_HAS_CUDA
@@ -51,7 +62,11 @@ class MpiLauncher final : public Launcher {
   Comm world() override { return world_; }
 
   Comm comm() override {
-    if (setting_.carrier != Carrier::nccl) return Comm(MPI_COMM_WORLD, {.cuda_aware = is_aware()});
+    if (setting_.sharing == Sharing::two_machines) return new_comm({});
+    if (setting_.carrier != Carrier::nccl) {
+      return Comm(MPI_COMM_WORLD,
+                  {.cuda_aware = is_aware(), .shared_memory = setting_.sharing != Sharing::none});
+    }
     // Making one takes a real NCCL a second or so.
     static const auto* const shared = new Comm(new_comm({}));
     return *shared;
@@ -63,6 +78,7 @@ class MpiLauncher final : public Launcher {
 #endif
     MPI_Comm_dup(MPI_COMM_WORLD, &duplicates_.emplace_back());
     options.cuda_aware = is_aware();
+    if (setting_.sharing == Sharing::none) options.shared_memory = false;
     return Comm(duplicates_.back(), options);
   }
 
@@ -79,7 +95,13 @@ class MpiLauncher final : public Launcher {
 
 }  // namespace
 
-std::vector<Setting> host_settings() { return {{"host", Memory::host}}; }
+std::vector<Setting> host_settings() {
+  const auto host = [](const char* name, Sharing sharing) {
+    return Setting{.name = name, .even_ranks = Memory::host, .sharing = sharing};
+  };
+  return {host("host", Sharing::all), host("host_over_mpi", Sharing::none),
+          host("host_on_two_machines", Sharing::two_machines)};
+}
 
 std::vector<Setting> gpu_settings_over_mpi() {
   return {{"pinned", Memory::pinned},

@@ -1,5 +1,7 @@
 // What needs MPI itself, or a backend's own messages, and so does not run on threads.
+#include <gmock/gmock.h>
 #include <mpi.h>
+#include <sys/resource.h>
 
 #include <stdexcept>
 
@@ -63,7 +65,7 @@ TEST_P(Groups, RefuseViewsThatShareBytes) {
   a.expect_untouched();
 }
 
-DTPACK_OVER_MPI(Groups);
+DTPACK_OVER_MPI_ALONE(Groups);
 DTPACK_OVER_NCCL(Groups);
 
 using CollectivesOverMpi = OnRanks;
@@ -114,7 +116,7 @@ TEST_P(CollectivesOverMpi, ANewCommunicatorTakesNoDataFromAFreedOne) {
     MPI_Comm duplicate = MPI_COMM_NULL;
     MPI_Comm_dup(MPI_COMM_WORLD, &duplicate);
     {
-      const Comm fresh(duplicate);
+      const Comm fresh(duplicate, {.shared_memory = false});
       fresh.barrier();
       std::vector<int> data{is_abandoned ? 100 : 1};
       if (!is_abandoned) {
@@ -150,7 +152,7 @@ TEST_P(CollectivesOverMpi, AGroupTakesATagForEachMessage) {
   b.expect_holds(numbers({4}, 2));
 }
 
-DTPACK_OVER_MPI(CollectivesOverMpi);
+DTPACK_OVER_MPI_ALONE(CollectivesOverMpi);
 
 using MessagesInFlight = OnRanks;
 
@@ -182,7 +184,7 @@ TEST_P(MessagesInFlight, KeepLaterCallsFromTheirBytesButNotFromReadingTheirSourc
   comm.sendrecv(first.view(), next, source.view(), previous, options);
 }
 
-DTPACK_OVER_MPI(MessagesInFlight);
+DTPACK_OVER_MPI_ALONE(MessagesInFlight);
 
 using ExchangesBesideMpi = Exchanges;
 
@@ -190,7 +192,7 @@ TEST_P(ExchangesBesideMpi, AFailedSendIsThrownAgainAndLeavesNoReceivePosted) {
   DTPACK_SKIP_ON_ONE_RANK();
   const Tensor source = make(Basic::int32, {8});
   const Tensor destination = make(Basic::int32, {8}, {}, 3 - rank % 4);
-  comm = launcher->new_comm({.agree = false});
+  comm = launcher->new_comm({.agree = false, .shared_memory = false});
   Exchange exchange(comm, {all_of(source, next)}, {all_of(destination, previous)});
   spoil_next_isend();
   expect_error([&] { exchange.start({source.data()}, {destination.data()}, {.stream = stream}); },
@@ -257,6 +259,99 @@ TEST_P(DirectExchanges, RefuseWhatMpiCannotDo) {
 }
 
 DTPACK_ON_HOST(DirectExchanges);
+
+/// Two Comms on a new communicator, of which one has shared memory.
+class SharingOverMpi : public OnRanks {
+ protected:
+  SharingOverMpi() { MPI_Comm_dup(MPI_COMM_WORLD, &communicator); }
+  ~SharingOverMpi() override { MPI_Comm_free(&communicator); }
+
+  [[nodiscard]] Comm with_sharing(bool is_on) const {
+    return Comm(communicator, {.shared_memory = is_on});
+  }
+
+  MPI_Comm communicator = MPI_COMM_NULL;
+};
+
+TEST_P(SharingOverMpi, RanksThatDifferInTheOptionAllThrow) {
+  DTPACK_SKIP_ON_ONE_RANK();
+  // Before the ranks are connected, while the route is on, and once it is off again.
+  for (const bool next_is_on : {true, false, true}) {
+    for (const bool is_odd_one_on : {true, false}) {
+      comm = with_sharing((rank == last) == is_odd_one_on);
+      const Call sum = call(all_reduce);
+      expect_error([&] { sum.run(); }, ErrorCode::mismatch, {"differ in the option shared_memory"});
+      sum.expect_untouched();
+    }
+    comm = with_sharing(next_is_on);
+    check(all_to_all);
+  }
+}
+
+TEST_P(SharingOverMpi, WithoutTheAgreementTheyStillThrowUntilTheyAreAlike) {
+  DTPACK_SKIP_ON_ONE_RANK();
+  comm = Comm(communicator, {.agree = false, .shared_memory = rank != last});
+  for (int i = 0; i < 3; ++i)
+    expect_error([&] { check(all_reduce); }, ErrorCode::mismatch, {"shared_memory"});
+  comm = Comm(communicator, {.agree = false});
+  for (int i = 0; i < 3; ++i) check(all_reduce);
+}
+
+TEST_P(SharingOverMpi, CallsInFlightMayTakeTurnsWithIt) {
+  std::vector<Call> calls;
+  std::vector<Request> requests;
+  for (int i = 0; i < 16; ++i) {
+    comm = with_sharing(i % 4 > 0);
+    const Collective collective = all_collectives.at(i % all_collectives.size());
+    calls.push_back(call(collective, {.shape = shapes_for(collective).back(), .variant = i}));
+  }
+  for (const Call& each : calls) {
+    requests.push_back(each.start());
+    // Rank 0 knows the route of each call when it starts it, and the others do not.
+    if (rank == 0) requests.back().wait();
+  }
+  for (auto request = requests.rbegin(); request != requests.rend(); ++request) request->wait();
+  for (const Call& each : calls) each.expect_result();
+}
+
+TEST_P(SharingOverMpi, WhereOneRankCannotHaveItMpiIsUsedAndExplainSaysWhy) {
+  DTPACK_SKIP_ON_ONE_RANK();
+  comm = with_sharing(false);
+  comm.barrier();
+  comm = with_sharing(true);
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  const rlimit low{64 << 10, limit.rlim_max};
+  if (rank == last) setrlimit(RLIMIT_FSIZE, &low);
+  check(all_reduce);
+  setrlimit(RLIMIT_FSIZE, &limit);
+  sent_to().clear();
+  check(all_to_all, {.shape = shapes_for(all_to_all).back()});
+  EXPECT_EQ(sent_to().size(), ranks - 1);
+  EXPECT_THAT(comm.explain(View(&limit, int32)).shared_memory,
+              testing::HasSubstr("not used: rank " + std::to_string(last) + " could not reserve"));
+}
+
+TEST_P(SharingOverMpi, TheProgramsOwnMessagesMoveOnWhileItWaits) {
+  DTPACK_SKIP_ON_ONE_RANK();
+  comm = with_sharing(true);
+  comm.barrier();
+  // Its gaps keep the receiver from fetching the message without the sender.
+  constexpr int count = 1 << 20;
+  std::vector<int> numbers(std::size_t{2} * count, rank + 1);
+  MPI_Datatype every_second = MPI_DATATYPE_NULL;
+  MPI_Type_vector(count, 1, 2, MPI_INT, &every_second);
+  MPI_Type_commit(&every_second);
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 0) MPI_Isend(numbers.data(), 1, every_second, 1, 0, communicator, &request);
+  if (rank == 1) MPI_Recv(numbers.data(), 1, every_second, 0, 0, communicator, MPI_STATUS_IGNORE);
+  comm.barrier();
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Type_free(&every_second);
+  EXPECT_EQ(numbers[numbers.size() - 2], rank == 1 ? 1 : rank + 1);
+}
+
+DTPACK_IN_SETTINGS(Host, SharingOverMpi, testing::Values(host_settings().front()));
 
 }  // namespace
 }  // namespace dtpack::test

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <utility>
 
+#include "comm/shared_memory/route.hpp"
 #include "comm/tuning.hpp"
 #include "dtpack/error.hpp"
 
@@ -162,13 +163,17 @@ class ThreadChannel final : public detail::Channel {
 
 class ThreadBackend final : public detail::Backend {
  public:
-  ThreadBackend(std::shared_ptr<Mailboxes> mailboxes, int rank, std::shared_ptr<Sent> sent)
+  ThreadBackend(std::shared_ptr<Mailboxes> mailboxes, int rank, std::shared_ptr<Sent> sent,
+                bool shares_memory)
       : Backend({.rank = rank,
                  .size = mailboxes->ranks,
                  .is_thread_safe = true,
                  .library = sent.get()}),
         mailboxes_(std::move(mailboxes)),
-        sent_(std::move(sent)) {}
+        sent_(std::move(sent)),
+        shares_memory_(shares_memory) {}
+
+  detail::SharedMemoryRoute* shared_memory() override { return shares_memory_ ? &route_ : nullptr; }
 
   detail::Tags& begin_collective(std::string_view /*call*/) override {
     if (!std::exchange(has_begun_, true)) {
@@ -187,12 +192,14 @@ class ThreadBackend final : public detail::Backend {
     std::shared_ptr<Mailboxes>& part = mailboxes_->parts[{splits_++, members.front()}];
     if (!part) part = make_mailboxes(static_cast<int>(members.size()));
     const auto own = std::ranges::find(members, rank()) - members.begin();
-    return thread_backend(part, static_cast<int>(own), sent_);
+    return thread_backend(part, static_cast<int>(own), sent_, shares_memory_);
   }
 
  private:
   std::shared_ptr<Mailboxes> mailboxes_;
   std::shared_ptr<Sent> sent_;
+  bool shares_memory_;
+  detail::SharedMemoryRoute route_;
   detail::Tags tags_{32'767};  // The least that MPI promises.
   bool has_begun_ = false;
   int splits_ = 0;
@@ -213,8 +220,9 @@ int unreceived(Mailboxes& mailboxes) {
 }
 
 std::shared_ptr<detail::Backend> thread_backend(std::shared_ptr<Mailboxes> mailboxes, int rank,
-                                                std::shared_ptr<Sent> sent) {
-  return std::make_shared<ThreadBackend>(std::move(mailboxes), rank, std::move(sent));
+                                                std::shared_ptr<Sent> sent, bool shares_memory) {
+  return std::make_shared<ThreadBackend>(std::move(mailboxes), rank, std::move(sent),
+                                         shares_memory);
 }
 
 }  // namespace dtpack::test

@@ -25,8 +25,9 @@ class Mailboxes;
 /// The sends that no rank has received, including those whose channel has gone.
 [[nodiscard]] int unreceived(Mailboxes& mailboxes);
 
-/// A rank makes at most one for each Mailboxes.
+/// A rank makes at most one for each Mailboxes. With `shares_memory`, that route serves it too.
 [[nodiscard]] std::shared_ptr<detail::Backend> thread_backend(std::shared_ptr<Mailboxes> mailboxes,
-                                                              int rank, std::shared_ptr<Sent> sent);
+                                                              int rank, std::shared_ptr<Sent> sent,
+                                                              bool shares_memory = false);
 
 }  // namespace dtpack::test

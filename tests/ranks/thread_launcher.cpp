@@ -13,9 +13,11 @@
 namespace dtpack::test {
 
 struct Job {
-  explicit Job(int threads) : ranks(threads), barrier(threads), offered(threads) {}
+  explicit Job(int threads, bool shares = false)
+      : ranks(threads), shares_memory(shares), barrier(threads), offered(threads) {}
 
   int ranks;
+  bool shares_memory;
   std::barrier<> barrier;
   std::vector<std::span<const std::byte>> offered;
   std::mutex mutex;
@@ -32,7 +34,7 @@ std::shared_ptr<Launcher> being_prepared;
 }  // namespace
 
 ThreadLauncher::ThreadLauncher(std::shared_ptr<Job> job, int rank)
-    : job_(std::move(job)), rank_(rank), world_(detail::CommAccess::make(new_backend(sent))) {}
+    : job_(std::move(job)), rank_(rank), world_(detail::CommAccess::make(new_backend())) {}
 
 int ThreadLauncher::size() const { return job_->ranks; }
 
@@ -45,21 +47,25 @@ void ThreadLauncher::all_gather(std::span<const std::byte> own, std::span<std::b
 }
 
 Comm ThreadLauncher::new_comm(CommOptions options) {
-  return detail::CommAccess::make(new_backend(sent), options);
+  return detail::CommAccess::make(new_backend(), options);
 }
 
-std::shared_ptr<detail::Backend> ThreadLauncher::new_backend(std::shared_ptr<Sent> record) {
+std::shared_ptr<detail::Backend> ThreadLauncher::new_backend() {
   const std::scoped_lock lock(job_->mutex);
   if (communicators_ == job_->communicators.size()) {
     job_->communicators.push_back(make_mailboxes(job_->ranks));
   }
-  return thread_backend(job_->communicators[communicators_++], rank_, std::move(record));
+  return thread_backend(job_->communicators[communicators_++], rank_, sent, job_->shares_memory);
 }
 
 std::vector<Setting> host_settings() {
   std::vector<Setting> settings;
   for (int ranks = 1; ranks <= most_ranks; ++ranks) {
     settings.push_back({"on_" + std::to_string(ranks), Memory::host, Memory::host,
+                        Setting::Carrier::threads, ranks, Setting::Sharing::none});
+  }
+  for (const int ranks : {2, 3, 9}) {
+    settings.push_back({"sharing_on_" + std::to_string(ranks), Memory::host, Memory::host,
                         Setting::Carrier::threads, ranks});
   }
   return settings;
@@ -75,7 +81,7 @@ std::shared_ptr<Launcher> own_launcher(const Setting& /*setting*/) {
 }
 
 void run_ranks(const Setting& setting, const std::function<std::function<void()>()>& prepare) {
-  const auto job = std::make_shared<Job>(setting.threads);
+  const auto job = std::make_shared<Job>(setting.threads, setting.sharing == Setting::Sharing::all);
   std::vector<std::function<void()>> bodies;
   for (int rank = 0; rank < job->ranks; ++rank) {
     being_prepared = std::make_shared<ThreadLauncher>(job, rank);

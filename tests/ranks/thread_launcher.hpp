@@ -23,12 +23,12 @@ class ThreadLauncher final : public Launcher {
   Comm new_comm(CommOptions options) override;
   std::map<int, int>& sent_to() override { return sent->messages_to; }
 
-  /// This rank's end of a new communicator. All ranks call it.
-  [[nodiscard]] std::shared_ptr<detail::Backend> new_backend(std::shared_ptr<Sent> record);
-
   const std::shared_ptr<Sent> sent = std::make_shared<Sent>();
 
  private:
+  /// This rank's end of a new communicator. All ranks call it.
+  [[nodiscard]] std::shared_ptr<detail::Backend> new_backend();
+
   std::shared_ptr<Job> job_;
   int rank_;
   std::size_t communicators_ = 0;

@@ -1,4 +1,4 @@
-// What only ranks on threads can show: routes, and what the schedules send.
+// What only ranks on threads can show: what the schedules send.
 #include <bit>
 #include <iostream>
 
@@ -6,7 +6,6 @@
 #include "comm/schedule/schedule.hpp"
 #include "dtpack/exchange.hpp"
 #include "fixture.hpp"
-#include "halo.hpp"
 #include "thread_launcher.hpp"
 
 namespace dtpack::test {
@@ -19,43 +18,11 @@ class OnThreads : public OnRanks {
   ThreadLauncher& threads = dynamic_cast<ThreadLauncher&>(*launcher);
 };
 
-using Routes = OnThreads;
-
-TEST_RANKS(Routes, EachPeersMessagesTakeItsOwnWithinOneCall) {
-  // As if two ranks shared each host.
-  const auto is_near = [&](int peer) { return peer / 2 == rank / 2; };
-  const auto sent_near = std::make_shared<Sent>();
-  detail::PeerRoute route{threads.new_backend(sent_near), {}};
-  for (int peer = 0; peer < ranks; ++peer) {
-    if (peer != rank && is_near(peer)) route.peers.push_back(peer);
-  }
-  comm = CommAccess::make(threads.new_backend(threads.sent), {}, {route});
-
-  check(all_to_all, {.shape = shapes_for(all_to_all).back()});
-  EXPECT_EQ(std::ssize(sent_near->messages_to) + std::ssize(threads.sent_to()), ranks - 1);
-  for (const Collective collective : all_collectives) {
-    for (const Shape& shape : shapes_for(collective)) {
-      check(collective, {.shape = shape, .is_uneven = true, .root = last});
-    }
-  }
-  const Halo halo(rank, ranks);
-  std::vector<double> field = halo.before(0);
-  Exchange exchange(comm, halo.sends, halo.receives, {.max_scratch_bytes = 2048});
-  exchange.start({field.data()});
-  exchange.wait();
-  EXPECT_EQ(field, halo.filled(0));
-
-  EXPECT_EQ(sent_near->messages_to.size(), route.peers.size());
-  for (const auto& [peer, messages] : sent_near->messages_to) EXPECT_TRUE(is_near(peer)) << peer;
-  for (const auto& [peer, messages] : threads.sent_to()) EXPECT_FALSE(is_near(peer)) << peer;
-}
-
-DTPACK_ON_HOST(Routes);
-
 using Counts = OnThreads;
 
 TEST_RANKS(Counts, AreWhatTheScheduleThenSends) {
   DTPACK_SKIP_ON_ONE_RANK();
+  if (GetParam().sharing != Setting::Sharing::none) GTEST_SKIP() << "it counts the channel's bytes";
   for (const Collective collective : all_collectives) {
     for (const Shape& shape : shapes_for(collective)) {
       comm = launcher->new_comm({});
@@ -100,8 +67,8 @@ TEST_RANKS(TrafficOfSetUp, GrowsWithTheNeighboursAndTheLogarithmOfTheRanks) {
 }
 
 Setting on_threads(int ranks) {
-  return {"of_" + std::to_string(ranks), Memory::host, Memory::host, Setting::Carrier::threads,
-          ranks};
+  return {"of_" + std::to_string(ranks), Memory::host, Memory::host,
+          Setting::Carrier::threads,     ranks,        Setting::Sharing::none};
 }
 
 DTPACK_IN_SETTINGS(Traffic, TrafficOfSetUp, testing::Values(on_threads(17), on_threads(128)));

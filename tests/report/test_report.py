@@ -25,7 +25,7 @@ FIRST = run(
     "One 5",
     row("workload/a/pack", dtpack=8, loop=8, MPI=1),
     row("workload/a/unpack", dtpack=2, loop=0.5, MPI=2.5),
-    row("transpose/cached/1B/ji/4x4/pack", dtpack=4.999, memcpy=10),
+    row("transpose/cached/1B/ji/4x4/pack", dtpack=2.999, memcpy=10),
     row("transpose/cached/1B/ji/3x5/pack", dtpack=9, memcpy=10),
     row("small/b/pack", dtpack=3, MPI=1),
     row("small/b/unpack", dtpack=1, MPI=1),
@@ -48,10 +48,11 @@ def runs(tmp_path):
 @pytest.mark.parametrize(
     ("text", "figure", "outcome"),
     [
-        ("workloads, times MPI", 6.4**0.5, "met"),
+        ("workloads, times MPI", 6.4**0.5, "missed"),
         ("workloads, times the plain loop", 2, "met"),
         ("each workload", 0.8, "missed"),
-        ("each cached transpose", 0.4999, "missed"),
+        ("cached transposes", (0.2999 * 0.9) ** 0.5, "missed"),
+        ("each cached transpose", 0.2999, "missed"),
         ("each large transpose", None, "not measured"),
         ("each small pack", 3, "met"),
         ("a small move's slowest", 0.6, "missed"),
@@ -80,7 +81,7 @@ def test_the_agreement_is_held_to_a_goal_for_each_kind_of_call(runs):
             "collective/all_gather/16MiB": {"dtpack": 96, "no_agreement": 100},
         }.items()
     ]
-    assert [(each.figure, each.outcome) for each in targets.verdicts(runs[0])] == [
+    assert [(each.figure, each.outcome) for each in targets.verdicts(runs[0])[-5:]] == [
         (0.7, "missed"),
         (0.75, "met"),
         (0.75, "missed"),
@@ -88,6 +89,27 @@ def test_the_agreement_is_held_to_a_goal_for_each_kind_of_call(runs):
         (None, "not measured"),
     ]
     assert "| broadcast/8B | 4.00 | 0.25 |" in tables.group_table("collective", runs[:1])
+
+
+def test_the_routes_between_ranks_are_held_to_their_own_goals(runs):
+    runs[0].suite = "two-ranks"
+    runs[0].rows = [
+        results.Row(name, 8000, rates, {})
+        for name, rates in {
+            "two_way/face_32_x": {"dtpack": 2, "MPI": 2, "by_hand": 1, "no_shared_memory": 1},
+            "two_way/transpose_128": {"dtpack": 9, "MPI": 1, "no_shared_memory": 2},
+            "all_reduce/column_16": {"dtpack": 3, "MPI": 4, "no_shared_memory": 4},
+            "group/whole_halo_32": {"dtpack": 19, "MPI": 20},
+        }.items()
+    ]
+    verdicts = {each.target.text: (each.figure, each.outcome) for each in targets.verdicts(runs[0])}
+    assert verdicts["Exchange two-way, times MPI"] == (pytest.approx(3), "met")
+    assert verdicts["halos, rows and pages two-way, times MPI"] == (1, "missed")
+    assert verdicts["each of those, times MPI"] == (0.75, "missed")
+    assert verdicts["each Exchange without shared memory, times MPI"] == (0.5, "missed")
+    assert verdicts["each strided collective without it, times MPI"] == (1, "met")
+    assert verdicts["each message, times MPI"] == (0.95, "met")
+    assert "| face_32_x | 2.00 | 1.00 | 2.00 | 0.50 |" in tables.group_table("two_way", runs[:1])
 
 
 def test_a_gpu_race_is_held_to_the_goal_that_it_states(runs):
@@ -101,7 +123,7 @@ def test_a_gpu_race_is_held_to_the_goal_that_it_states(runs):
 
 
 def test_a_near_miss_is_not_rounded_up_to_the_goal(runs):
-    assert "| 0.50 | 0.49 | missed | lowest is transpose/cached/1B/ji/4x4/pack; 1 of 2" in (
+    assert "| 0.30 | 0.29 | missed | lowest is transpose/cached/1B/ji/4x4/pack; 1 of 2" in (
         tables.target_table(runs[0])
     )
 
@@ -110,7 +132,7 @@ def test_each_ratio_in_a_table_is_from_one_run(runs):
     lines = tables.group_table("workload", runs).splitlines()
     assert lines[0].split(" | ")[4].endswith("Two 5")
     assert lines[2] == "| a | 8.00 | 1.00 | 8.00 | 3.00 | 2.00 | 4.00 | 0.80 |"
-    assert "| cached/1B | 0.50 |" in tables.group_table("transpose", runs[:1])
+    assert "| cached/1B | 0.30 |" in tables.group_table("transpose", runs[:1])
 
 
 def test_a_row_keeps_contenders_in_order_and_other_counters_as_notes():

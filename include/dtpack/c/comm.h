@@ -20,6 +20,9 @@ typedef struct dtpack_comm_options {
   /// Starts a thread that moves host transfers on. It needs `MPI_THREAD_MULTIPLE`.
   int32_t progress_thread;
   int32_t reserved;  ///< Zero.
+  /// Whether collectives and exchanges reach the ranks of this machine through shared memory; null
+  /// is yes. All ranks must set it alike.
+  const int* shared_memory;
 } dtpack_comm_options;
 
 /// What ranks need to find one another before they have a communicator. It is used only during the
@@ -33,6 +36,12 @@ typedef struct dtpack_bootstrap {
   /// are there, and any other number if it has failed.
   int (*all_gather)(void* context, const void* own, void* all, size_t bytes_per_rank);
 } dtpack_bootstrap;
+
+/// A communicator of ranks on one machine, which needs no MPI. It is collective. The result has the
+/// collectives and exchanges of host data, but no messages.
+dtpack_error_code dtpack_comm_shared_memory(const dtpack_bootstrap* bootstrap,
+                                            const dtpack_comm_options* options,
+                                            dtpack_comm** result);
 
 struct ncclComm;
 

@@ -45,6 +45,7 @@ struct ShapeHash {
 };
 
 std::uint64_t hash_call(std::string_view call, const Claim& claim) {
+  if (claim.changes_route) call = "shared_memory";
   std::uint64_t hash = std::hash<std::string_view>()(call);
   hash = mix(hash, claim.op ? 2 * static_cast<int>(*claim.op) + (claim.reproducible ? 1 : 0) : -1);
   hash = mix(hash, 4 * std::int64_t{claim.root.value_or(-1)} + static_cast<int>(claim.voting));
@@ -156,6 +157,7 @@ class Comparison {
 
   void begin() {
     own_.voting = claim_.voting;
+    own_.changes_route = claim_.changes_route;
     own_.has_data = !claim_.data.empty();
     if (claim_.window.is_dropped) own_.dropped_window = claim_.window.number;
     if (!refusal_) {
@@ -168,6 +170,7 @@ class Comparison {
       });
     }
     add_statements([this] {
+      require_same_route();
       require_same_voting();
       require_same_call();
       require_same_shapes(0);
@@ -185,6 +188,7 @@ class Comparison {
     std::size_t tensors = 0;
     std::uint64_t dropped_window = 0;
     Claim::Voting voting{};
+    bool changes_route = false;
     bool has_data = false;
 
     friend std::ostream& operator<<(std::ostream& out, const Statement& one) {
@@ -224,6 +228,14 @@ class Comparison {
       }
       if (refusal_) schedule_.end_in_step(refusal_);
     });
+  }
+
+  void require_same_route() const {
+    const auto other = std::ranges::find(all_, !all_[0].changes_route, &Statement::changes_route);
+    if (other == all_.end()) return;
+    if (claim_.tags != nullptr) claim_.tags->set_compared_options(false);
+    fail(ErrorCode::mismatch, schedule_.call(), ": ranks 0 and ", other - all_.begin(),
+         " differ in the option shared_memory");
   }
 
   void require_same_voting() const {
@@ -301,7 +313,7 @@ class Comparison {
       for (const auto [peer, view] : claim_.sends) links_[peer].sent = describe(*view);
       for (const auto [peer, view] : claim_.receives) links_[peer].expected = describe(*view);
     });
-    Round& round = schedule_.add_round(Round::Contents::records);
+    Round& round = add_round(schedule_, Contents::records);
     for (auto& [peer, link] : links_) {
       if (peer == rank) {
         link.arriving = link.sent;
@@ -373,11 +385,16 @@ Vote Claim::vote(std::string_view call, int rank, int ranks) const {
 }
 
 void add_agreement(Schedule& schedule, const Claim& claim, SmallReduction& carrier) {
-  carrier.add_steps(ShortVote(claim.vote(schedule.call(), schedule.rank(), schedule.ranks())));
+  carrier.add_steps(ShortVote(claim.vote(schedule.call(), schedule.rank(), schedule.ranks()),
+                              schedule.placement().gpu.has_value()));
   schedule.then([&schedule, &claim, &carrier] {
-    if (carrier.votes().doubt != 0 || claim.refusal)
-      schedule.make<Comparison>(schedule, claim).begin();
+    if (carrier.votes().gpus == 0) schedule.share_data();
+    if (carrier.votes().doubt != 0 || claim.refusal) add_comparison(schedule, claim);
   });
+}
+
+void add_comparison(Schedule& schedule, const Claim& claim) {
+  schedule.make<Comparison>(schedule, claim).begin();
 }
 
 const ShortVote& add_agreement(Schedule& schedule, const Claim& claim) {
@@ -396,7 +413,7 @@ void add_all_gather_of_records(Schedule& schedule, std::span<const std::byte> ow
   std::ranges::copy(own, all.begin());
   for (int known = 1; known < ranks; known *= 2) {
     const std::int64_t bytes = std::min(known, ranks - known) * each;
-    schedule.add_round(Round::Contents::records)
+    add_round(schedule, Contents::records)
         .send((rank + ranks - known) % ranks, all.data(), bytes)
         .receive((rank + known) % ranks, all.data() + known * each, bytes);
   }

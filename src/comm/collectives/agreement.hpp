@@ -44,6 +44,7 @@ struct Claim {
   enum class Voting : std::uint8_t { by_option, by_environment, only_if_checked };
 
   // All ranks must have these alike.
+  bool changes_route = false;  ///< The vote is a RouteChange's, and comes before the call's own.
   Voting voting = Voting::by_option;
   std::optional<Op> op;
   std::optional<int> root;
@@ -67,7 +68,7 @@ struct Claim {
   /// ranks compare in full, which takes a live peer.
   std::uint64_t aborts = 0;
   std::exception_ptr refusal;  ///< If set, nothing else counts.
-  Tags* tags = nullptr;        ///< If set, they are told when the ranks differ in `voting`.
+  Tags* tags = nullptr;        ///< If set, they are told when the ranks differ in an option.
 };
 
 /// Adds the steps by which the ranks agree, with the vote in the messages of `carrier`. The
@@ -75,6 +76,8 @@ struct Claim {
 void add_agreement(Schedule& schedule, const Claim& claim, SmallReduction& carrier);
 /// The same with a vote of its own. @returns what will be the sum of the votes.
 const ShortVote& add_agreement(Schedule& schedule, const Claim& claim);
+/// What follows a vote that has left doubt.
+void add_comparison(Schedule& schedule, const Claim& claim);
 
 /// Adds the steps that fill `all` with each rank's `own` bytes, in log2(ranks) rounds.
 void add_all_gather_of_records(Schedule& schedule, std::span<const std::byte> own,

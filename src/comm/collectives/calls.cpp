@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/require.hpp"
+#include "comm/collectives/direct_reduction.hpp"
 #include "comm/collectives/host_collectives.hpp"
 #include "comm/collectives/plans.hpp"
 
@@ -43,7 +44,11 @@ Request run_broadcast(CommState& comm, Mode mode, Views bucket, int root,
 
 Request run_reduce(CommState& comm, Mode mode, Views bucket, std::optional<int> root, Op op,
                    const ReduceOptions& options) {
-  return run(comm, mode, root ? "reduce" : "all_reduce", options,
+  const std::string_view name = root ? "reduce" : "all_reduce";
+  if (mode == Mode::blocking && bucket.size() == 1 &&
+      try_direct_reduction(comm, name, bucket[0], root, op, options))
+    return {};
+  return run(comm, mode, name, options,
              [&](Collective& call) { plan_reduce(call, bucket, root, op, options); });
 }
 

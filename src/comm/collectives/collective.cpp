@@ -54,6 +54,14 @@ Collective::Collective(CommState& comm, std::string_view call, const CallOptions
     votes_only_on_options_ = !agrees_ && !tags_.has_compared_options();
     agrees_ = agrees_ || votes_only_on_options_;
   }
+  if (SharedMemoryRoute* const route = comm.backend().shared_memory()) {
+    if (route->is_settled(comm.options().shared_memory)) {
+      route_through(route->peers());
+    } else if (ranks() > 1) {
+      route_change_ = &make<RouteChange>(*this, *route, tags_);
+      add(*route_change_);
+    }
+  }
   if (library() == nullptr || !options_.checked) return;
   Placement{library()->gpu(), options.stream}.require_no_capture(
       call, "checked mode must wait for the other ranks");
@@ -157,6 +165,7 @@ Request Collective::start(std::unique_ptr<Collective, DropOperation> collective)
   // No vote can follow, and the refusal may be the dropped failure that says why.
   if (collective->claim_.refusal && collective->tags_.is_out_of_step())
     std::rethrow_exception(collective->claim_.refusal);
+  if (collective->route_change_ != nullptr) collective->route_change_->enter();
   collective->take_tag(collective->tags_);
   collective->votes_only_on_options_ = false;
   if (collective->claim_.tags != nullptr) collective->tags_.set_compared_options(true);
@@ -170,6 +179,10 @@ Request Collective::start(std::unique_ptr<Collective, DropOperation> collective)
   const device::DeviceGuard guard(library->gpu());
   return CommAccess::request(
       queued_operation(collective->comm(), collective->call(), collective->placement().stream));
+}
+
+void Collective::after_failure() noexcept {
+  if (route_change_ != nullptr) route_change_->leave();
 }
 
 const StagedView& Collective::stage(Views views, const StagingOptions& options) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "comm/collectives/agreement.hpp"
+#include "comm/collectives/route_change.hpp"
 #include "comm/collectives/shards.hpp"
 #include "comm/placement.hpp"
 #include "comm/schedule/pipeline.hpp"
@@ -125,9 +126,11 @@ class Collective final : public Schedule {
   void refuse(std::exception_ptr cause);
   [[nodiscard]] static Request start(std::unique_ptr<Collective, DropOperation> collective);
   void plan_again_in_own_order();
+  void after_failure() noexcept override;
 
   CallOptions options_;
   Tags& tags_;
+  RouteChange* route_change_ = nullptr;
   bool agrees_;
   bool votes_only_on_options_ = false;  ///< Until it starts, a refusal then stays local.
   Claim claim_{arena()};

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "comm/collectives/collective.hpp"
+#include "comm/refusal.hpp"
 
 namespace dtpack::detail {
 
@@ -15,6 +16,18 @@ void CommBootstrap::all_gather(std::span<const std::byte> own, std::span<std::by
     add_all_gather_of_records(call, own, gathered);
     call.then([&] { std::ranges::copy(gathered, all.begin()); });
   });
+}
+
+void require_rank(std::string_view call, const Bootstrap& ranks) {
+  if (ranks.rank() >= 0 && ranks.rank() < ranks.size()) return;
+  fail(ErrorCode::invalid_argument, call, ": the bootstrap's rank ", ranks.rank(),
+       " is not one of its ", ranks.size(), " ranks");
+}
+
+void refuse_bootstrap(std::string_view call, Bootstrap& ranks, const std::exception_ptr& cause) {
+  require_rank(call, ranks);
+  throw_on_all_ranks(ranks, [&] { std::rethrow_exception(cause); });
+  std::rethrow_exception(cause);
 }
 
 void throw_on_all_ranks(Bootstrap& ranks, const std::function<void()>& work) {

@@ -44,6 +44,9 @@ std::vector<Record> all_gather_records(CommState& comm, std::string_view call, c
   return all_gather_records(ranks, own);
 }
 
+/// Refuses a Bootstrap whose rank is not one of its own.
+void require_rank(std::string_view call, const Bootstrap& ranks);
+
 /// Runs `work`. If that throws on any rank, all throw: their own error, or the lowest such rank's.
 void throw_on_all_ranks(Bootstrap& ranks, const std::function<void()>& work);
 void throw_on_all_ranks(CommState& comm, std::string_view call, const std::function<void()>& work);

@@ -51,13 +51,13 @@ void add_all_gather(Schedule& schedule, const Blocks& blocks, bool first_has_all
     if (!first_has_all || own != 0) blocks.receive(round, own + distance, own + distance, length);
   };
   if (sends_directly(count)) {
-    Round& round = schedule.add_round();
+    Round& round = add_round(schedule);
     for (int distance = 1; distance < count; ++distance) add_pair(round, distance, 1);
     return;
   }
   // In Bruck's algorithm, each round doubles the blocks that a rank has from its own on.
   for (int known = 1; known < count; known *= 2)
-    add_pair(schedule.add_round(), known, std::min(known, count - known));
+    add_pair(add_round(schedule), known, std::min(known, count - known));
 }
 
 /// Sends the array down a binomial tree: all of it, or to each subtree only that one's blocks.
@@ -66,10 +66,10 @@ void add_tree(Schedule& schedule, const Blocks& blocks, bool scatters) {
   const int own = blocks.block_of(schedule.rank());
   const int reach = own > 0 ? own & -own : static_cast<int>(std::bit_ceil<unsigned>(count));
   if (own > 0) {
-    blocks.receive(schedule.add_round(), own - reach, scatters ? own : 0,
+    blocks.receive(add_round(schedule), own - reach, scatters ? own : 0,
                    scatters ? std::min(reach, count - own) : count);
   }
-  Round& round = schedule.add_round();
+  Round& round = add_round(schedule);
   for (int distance = reach / 2; distance > 0; distance /= 2) {
     const int child = own + distance;
     if (child >= count) continue;
@@ -171,10 +171,12 @@ StagingOptions in_rank_order(const Collective& call) {
 /// Chunks arrive from all ranks in turn, which would mix two shards that share bytes. Such shards
 /// are therefore received whole, and unpacked in the order of the ranks.
 void agree_and_fill(Collective& call, std::vector<PeerData> sends, const View& own,
-                    const Sharded& destination, Views shards) {
+                    const Sharded& destination, Views shards, bool swaps = false) {
   if (!may_shards_overlap(call, destination)) {
+    std::vector<PeerData> receives = call.for_other_ranks(shards);
+    for (PeerData& data : receives) data.replaces_sent = swaps;
     call.agree();
-    return keep_own(call, add_pipeline(call, std::move(sends), call.for_other_ranks(shards)), own,
+    return keep_own(call, add_pipeline(call, std::move(sends), std::move(receives)), own,
                     shards[call.rank()]);
   }
   const StagedView& whole = call.stage(shards, in_rank_order(call));
@@ -354,7 +356,7 @@ void plan_all_to_all(Collective& call, Sharded source, Sharded destination) {
     sent = packed_copies(call, sent);
   std::vector<PeerData> sends = call.for_other_ranks(sent);
   for (PeerData& data : sends) data.route = swaps ? Route::packed : Route::automatic;
-  agree_and_fill(call, std::move(sends), sent[rank], destination, received);
+  agree_and_fill(call, std::move(sends), sent[rank], destination, received, swaps);
 }
 
 }  // namespace dtpack::detail

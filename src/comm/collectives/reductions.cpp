@@ -2,6 +2,7 @@
 // depends only on the number of ranks: up to eight in the order of the ranks, and more in the tree
 // of a Hypercube. A StreamLibrary does what it can in its own way, unless the call is reproducible.
 #include <algorithm>
+#include <iterator>
 
 #include "comm/collectives/hypercube.hpp"
 #include "comm/collectives/plans.hpp"
@@ -78,14 +79,18 @@ class Reducer {
   /// Sends each rank its part, and combines those that come here into `result`, which may be this
   /// rank's own part.
   void add_direct_reduction(Views parts, std::byte* result) const {
+    add_direct_reduction(call_.for_other_ranks(parts, reduction_.wire_bytes()), parts[call_.rank()],
+                         result);
+  }
+  void add_direct_reduction(std::vector<PeerData> sends, const View& own_part,
+                            std::byte* result) const {
     const int rank = call_.rank();
     const std::int64_t element_bytes = reduction_.wire_bytes();
-    std::vector<PeerData> sends = call_.for_other_ranks(parts, element_bytes);
-    const std::int64_t bytes = parts[rank].size();
+    const std::int64_t bytes = own_part.size();
     if (bytes == 0) return static_cast<void>(add_pipeline(call_, std::move(sends), {}));
 
     // The first two terms commute, so either of their ranks can begin with its own where it lies.
-    std::byte* const own = ViewAccess::lowest_pointer(parts[rank]);
+    std::byte* const own = ViewAccess::lowest_pointer(own_part);
     const PartialResults results(call_, reduction_, bytes / element_bytes,
                                  own != result || rank < 2 ? result : nullptr,
                                  call_.placement().own_memory());
@@ -246,12 +251,74 @@ void add_reduction_by_parts(Collective& call, const Reducer& reducer, const Stag
                gets_result ? call.for_other_ranks(parts) : std::vector<PeerData>());
 }
 
+/// Whether the CPU can move any part of the views by itself, as an array of the wire type. With
+/// run-time indices, all must be read before any is written.
+bool moves_in_parts(const Collective& call, const Reducer& reducer, Views views) {
+  const auto has_indices = [](const View& view) { return ViewAccess::selection(view) != nullptr; };
+  return !call.placement().gpu &&
+         reducer.staging(views, Memory::host, false).operation.is_plain() &&
+         !is_one_array(views, Memory::host) && std::ranges::none_of(views, has_indices);
+}
+
+/// An `all_reduce` by parts, in the same messages, of views that are never packed whole. The other
+/// ranks' parts go straight from them and back, and only this rank's may be staged.
+void plan_unstaged_all_reduce(Collective& call, const Reduction& reduction, Views views) {
+  const int ranks = call.ranks();
+  const std::int64_t count = count_elements(views);
+  const std::int64_t element_bytes = reduction.wire_bytes();
+  std::vector<View> filled;
+  std::ranges::copy_if(views, std::back_inserter(filled),
+                       [](const View& view) { return view.size() > 0; });
+  const auto part = [&](int owner, int peer, std::int64_t unit_bytes) {
+    const std::int64_t first = even_start(count, ranks, owner);
+    const std::int64_t bytes = (even_start(count, ranks, owner + 1) - first) * element_bytes;
+    return PeerData{.peer = peer,
+                    .views = filled,
+                    .chunking = standard_chunking(call.comm(), ranks, bytes, unit_bytes),
+                    .route = Route::packed,
+                    .first_byte = first * element_bytes};
+  };
+  const auto other_parts = [&](std::int64_t unit_bytes) {
+    std::vector<PeerData> all;
+    for (int step = 1; step < ranks; ++step) {
+      const int peer = (call.rank() + step) % ranks;
+      all.push_back(part(peer, peer, unit_bytes));
+    }
+    return all;
+  };
+
+  // Two terms commute, so the other rank's can be combined into this one's where that lies.
+  if (ranks == 2 && !reduction.averages && reduction.partial_type() == reduction.wire) {
+    std::vector terms{part(call.rank(), 1 - call.rank(), element_bytes)};
+    terms[0].operation.op = reduction.op;
+    call.agree();
+    add_pipeline(call, other_parts(element_bytes), std::move(terms));
+    add_pipeline(call, {part(call.rank(), 1 - call.rank(), 1)}, other_parts(1));
+    return;
+  }
+
+  const PeerData own = part(call.rank(), call.rank(), 1);
+  const ByteRange window{own.first_byte, own.chunking.bytes};
+  std::byte* const result = call.scratch(window.length, Memory::host);
+  const auto& staged =
+      call.make<StagedView>(views, call.placement(), StagingOptions{.must_stage = true});
+  staged.move(Direction::pack, window, result);
+  call.agree();
+  const View array = bytes(result, window.length, {.memory = Memory::host});
+  Reducer(call, reduction).add_direct_reduction(other_parts(element_bytes), array, result);
+  add_pipeline(call, call.for_other_ranks(std::vector(ranks, array)), other_parts(1)).meanwhile =
+      [&staged, window, result] { staged.move(Direction::unpack, window, result); };
+}
+
 void plan_large_reduction(Collective& call, const Reduction& reduction, Views views,
                           std::optional<int> root) {
   const Reducer reducer(call, reduction);
   StreamLibrary* const library = reducer.library();
   const bool gets_result = root.value_or(call.rank()) == call.rank();
   const bool halves = library == nullptr && !sends_directly(call.ranks());
+  if (library == nullptr && !halves && !root && call.ranks() > 1 &&
+      moves_in_parts(call, reducer, views))
+    return plan_unstaged_all_reduce(call, reduction, views);
   const StagedView& array = reducer.stage(views, halves && !gets_result);
   array.pack();
   call.agree();

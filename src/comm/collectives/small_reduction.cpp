@@ -30,8 +30,9 @@ SmallReduction::SmallReduction(Schedule& schedule, bool has_vote, const Reductio
   own_slot_ = is_direct ? schedule.rank() : 0;
   message_bytes_ =
       header_bytes_ + count * (is_direct ? reduction.wire_bytes() : reduction.partial_bytes());
-  const std::int64_t room =
-      has_vote && !is_queued ? header_bytes_ + capacity(ranks) : message_bytes_;
+  const NodePeers* const node = schedule.node_peers();
+  const bool may_overrun = has_vote && !is_queued && (node == nullptr || !node->are_all_ranks());
+  const std::int64_t room = may_overrun ? header_bytes_ + capacity(ranks) : message_bytes_;
   slot_bytes_ = divide_up(room, slot_alignment) * slot_alignment;
 
   const std::int64_t bytes = slot_bytes_ * (is_direct ? ranks : 2);
@@ -53,8 +54,9 @@ void SmallReduction::add_steps(const ShortVote& vote) {
 }
 
 Round& SmallReduction::add_round() {
-  Round& round = schedule_.add_round(partial_ ? Round::Contents::data : Round::Contents::records);
-  if (header_bytes_ > 0) round.allow_shorter();
+  const Contents with_terms = header_bytes_ > 0 ? Contents::vote : Contents::data;
+  Round& round = detail::add_round(schedule_, partial_ ? with_terms : Contents::records);
+  if (header_bytes_ > 0) round.allow_other_sizes();
   return round;
 }
 

@@ -6,6 +6,7 @@
 
 #include "comm/collectives/partial_results.hpp"
 #include "comm/collectives/vote.hpp"
+#include "comm/schedule/round.hpp"
 
 namespace dtpack::detail {
 
@@ -14,7 +15,7 @@ namespace dtpack::detail {
 /// know along the edges of a Hypercube.
 ///
 /// A message with a vote is safe whatever the other ranks have called: all votes take the same
-/// rounds, and each receive has room for the largest array.
+/// rounds, and each receive from a channel has room for the largest array.
 class SmallReduction {
  public:
   /// The most bytes of partial results that it takes.

@@ -33,14 +33,19 @@ struct Vote {
 struct ShortVote {
   std::uint64_t doubt = 0;
   std::uint64_t orders = 0;
+  std::uint64_t gpus = 0;  ///< The ranks whose data kernels move.
+  std::uint64_t padding = 0;
 
   ShortVote() = default;
-  explicit ShortVote(const Vote& vote)
-      : doubt(vote.refusals + vote.calls + 3 * vote.forms + 5 * vote.shapes), orders(vote.orders) {}
+  ShortVote(const Vote& vote, bool on_gpu)
+      : doubt(vote.refusals + vote.calls + 3 * vote.forms + 5 * vote.shapes),
+        orders(vote.orders),
+        gpus(on_gpu ? 1 : 0) {}
 
   ShortVote& operator+=(const ShortVote& other) {
     doubt += other.doubt;
     orders += other.orders;
+    gpus += other.gpus;
     return *this;
   }
 };

@@ -117,7 +117,7 @@ class Exchange::State {
   /// Takes this rank's place in a run, tells the others, and throws `cause`.
   [[noreturn]] void refuse(const std::exception_ptr& cause) {
     if (!tells_refusals_) std::rethrow_exception(cause);
-    const auto refusal = detail::make_schedule(comm_, call, *tag_);
+    const auto refusal = new_schedule();
     if (must_vote_) {
       auto& claim = refusal->make<detail::Claim>(refusal->arena());
       claim.refusal = cause;
@@ -145,6 +145,14 @@ class Exchange::State {
 
  private:
   static constexpr std::string_view call = "Exchange";
+
+  [[nodiscard]] std::unique_ptr<detail::Schedule, detail::DropOperation> new_schedule() const {
+    auto schedule = detail::make_schedule(comm_, call, *tag_);
+    // Set-up has settled each stream's route.
+    schedule->route_through(plan_.node_peers);
+    schedule->share_data();
+    return schedule;
+  }
 
   /// A failure that leaves the ranks out of step spoils it. A timeout leaves the run in flight.
   template <class Work>
@@ -191,32 +199,19 @@ class Exchange::State {
 
   /// Sends an empty message for each chunk, and receives the peers' chunks into scratch memory.
   void add_empty_run(detail::Schedule& schedule) const {
-    std::vector<std::byte*> sinks;
-    std::int64_t rounds = 0;
-    for (const auto& link : plan_.sends) rounds = std::max(rounds, link.chunking.rounds());
-    for (const auto& link : plan_.receives) {
-      rounds = std::max(rounds, link.chunking.rounds());
-      sinks.push_back(schedule.scratch(link.chunking.chunk_bytes, Memory::host));
-    }
-    for (std::int64_t number = 0; number < rounds; ++number) {
-      detail::Round& round = schedule.add_round();
-      round.allow_shorter();
-      for (const auto& link : plan_.sends) {
-        if (number < link.chunking.rounds()) round.send(link.regions->peer, nullptr, 0);
-      }
-      for (std::size_t i = 0; i < sinks.size(); ++i) {
-        const auto& link = plan_.receives[i];
-        if (number < link.chunking.rounds())
-          round.receive(link.regions->peer, sinks[i], link.chunking.chunk_bytes);
-      }
-    }
+    auto& pipeline = schedule.make<detail::Pipeline>(schedule.arena());
+    make_peer_data(pipeline.sends(), plan_.sends, {}, {}, Op::replace);
+    make_peer_data(pipeline.receives(), plan_.receives, {}, {}, Op::replace);
+    pipeline.arrange(schedule);
+    schedule.add(pipeline);
   }
 
   /// Compiles, uploads and allocates now, by binding to fields that are never touched.
   void prepare() {
-    schedule_ = detail::make_schedule(comm_, call, *tag_);
-    pipeline_ = &schedule_->make<detail::Pipeline>();
-    if (plan_.options.op == Op::replace) pipeline_->meanwhile = [this] { move_own(); };
+    schedule_ = new_schedule();
+    pipeline_ = &schedule_->make<detail::Pipeline>(schedule_->arena());
+    if (plan_.options.op == Op::replace && !plan_.own_moves.empty())
+      pipeline_->meanwhile = [this] { move_own(); };
     const std::optional<int> gpu = gpu_of(comm_);
     if (!plan_.location && !gpu) return;
     const device::Location location =
@@ -350,6 +345,8 @@ class Exchange::State {
         for (const detail::Placed& part : parts) views.push_back(part.at(field, location));
       }
       peers[i] = {regions.peer, std::move(views), links[i].chunking, {.op = op}, links[i].route};
+      peers[i].fragments = links[i].fragments;
+      peers[i].may_share = links[i].fragments.has_value();
       // Even if they were one allocation now, the same addresses might be two at a later start.
       if (regions.regions.size() > 1 && location.memory == Memory::device)
         peers[i].route = Route::packed;

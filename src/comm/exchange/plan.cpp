@@ -65,7 +65,7 @@ void check_once(std::vector<std::uintptr_t>& passed, std::uintptr_t distance, co
 
 ExchangePlan::ExchangePlan(CommState& comm, List<Region> sent, List<Region> received,
                            const ExchangeOptions& its_options)
-    : options(its_options) {
+    : options(its_options), has_channels_(comm.capabilities().has_channels) {
   Collective::run_with_agreement(comm, exchange_call,
                                  [&](Collective& set_up) { plan_set_up(set_up, sent, received); });
 }
@@ -80,6 +80,9 @@ void ExchangePlan::plan_set_up(Collective& set_up, List<Region> sent, List<Regio
   outward = RegionSet("sends", sent, comm.size());
   inward = RegionSet("receives", received, comm.size());
   check_own_side(comm);
+  // A route that each run chose anew would make every sender wait for its receivers' starts.
+  expects_host_data_ = is_for_cpu(comm, location) ||
+                       (!location && !gpu_of(comm) && (!has_channels_ || !device::has_context()));
 
   auto& neighbours = set_up.make<std::map<int, Proposals>>();
   Claim& claim = set_up.claim();
@@ -94,7 +97,11 @@ void ExchangePlan::plan_set_up(Collective& set_up, List<Region> sent, List<Regio
   }
   neighbours.erase(comm.rank());
   set_up.agree();
-  Round& round = set_up.add_round(Round::Contents::records);
+  set_up.then([this, &set_up, &neighbours] {
+    node_peers = set_up.node_peers();
+    count_shared_memory(set_up.rank(), neighbours);
+  });
+  Round& round = add_round(set_up, Contents::records);
   for (auto& [peer, proposals] : neighbours) {
     proposals.own.fields = options.fields;
     round.send(peer, &proposals.own, sizeof proposals.own);
@@ -120,6 +127,19 @@ void ExchangePlan::check_own_side(const CommState& comm) {
     if (gpu_of(comm))
       fail(ErrorCode::unsupported, "Exchange: NCCL has no datatypes, so it cannot take that route");
     if (!location) location = device::Location{};
+  }
+  if (!comm.capabilities().has_channels) {
+    const bool is_on_gpu = location && is_device_memory(location->memory);
+    if (is_on_gpu || options.route == Route::datatype) {
+      fail(ErrorCode::unsupported, "Exchange: this Comm has only shared memory, which takes ",
+           is_on_gpu ? "no device data" : "no datatypes");
+    }
+    const std::int64_t least = comm.backend().shared_memory()->peers()->bytes();
+    if (options.max_scratch_bytes < least) {
+      fail(ErrorCode::invalid_argument, "Exchange: max_scratch_bytes is ",
+           options.max_scratch_bytes, ", but this Comm has only shared memory, which takes ",
+           least);
+    }
   }
   if (gpu_of(comm) && options.memory == Memory::host) {
     fail(ErrorCode::wrong_memory, "Exchange: NCCL cannot reach pageable host memory");
@@ -150,9 +170,11 @@ ChunkProposal ExchangePlan::propose(const CommState& comm, const PeerRegions& re
   const bool for_cpu = is_for_cpu(comm, location);
   const Backend::Capabilities& best = comm.capabilities();
   proposal.best_chunk_bytes = for_cpu ? best.host_chunk_bytes : best.gpu_chunk_bytes;
-  if (for_cpu)
-    proposal.best_chunk_bytes = std::max(proposal.best_chunk_bytes, tiled_chunk_bytes(view));
   proposal.is_direct = options.route == Route::datatype;
+  const std::int64_t tiled_bytes = expects_host_data_ ? tiled_chunk_bytes(view) : 0;
+  if (for_cpu) proposal.best_chunk_bytes = std::max(proposal.best_chunk_bytes, tiled_bytes);
+  proposal.best_fragment_bytes =
+      std::max(best_fragment_bytes(view.size() * options.fields), tiled_bytes);
   const bool takes_datatype = (proposal.is_direct || (for_cpu && !is_dense_view)) &&
                               comm.backend().takes_as_datatype(exchange_call, view, options.route);
   if (receiving && options.op != Op::replace) {
@@ -169,9 +191,7 @@ ChunkProposal ExchangePlan::propose(const CommState& comm, const PeerRegions& re
         (is_reached && (is_dense_view || takes_datatype) && is_worth_a_message);
   }
 
-  const auto is_other = [&](const PeerRegions& one) { return one.peer != comm.rank(); };
-  const auto streams = std::ranges::count_if(outward.peers(), is_other) +
-                       std::ranges::count_if(inward.peers(), is_other);
+  const std::int64_t streams = count_streams(comm.rank());
   proposal.max_chunk_bytes = proposal.is_direct ? std::numeric_limits<std::int64_t>::max()
                                                 : chunk_limit(options.max_scratch_bytes, streams);
   if (proposal.max_chunk_bytes > 0) return proposal;
@@ -180,13 +200,42 @@ ChunkProposal ExchangePlan::propose(const CommState& comm, const PeerRegions& re
        tuning::depth * tuning::chunk_alignment);
 }
 
+std::int64_t ExchangePlan::count_streams(int rank) const {
+  return std::ssize(outward.peers()) + std::ssize(inward.peers()) -
+         (outward.find(rank) != nullptr ? 1 : 0) - (inward.find(rank) != nullptr ? 1 : 0);
+}
+
+// The cap pays for the shared memory first. If too little is then left for the chunks that may
+// still be needed, the Exchange does without.
+void ExchangePlan::count_shared_memory(int rank, std::map<int, Proposals>& neighbours) const {
+  const auto is_near = [&](const auto& neighbour) {
+    return node_peers != nullptr && node_peers->link_to(neighbour.first) != nullptr;
+  };
+  const bool wants_it = expects_host_data_ && options.route != Route::datatype &&
+                        std::ranges::any_of(neighbours, is_near);
+  const std::int64_t rest = wants_it ? options.max_scratch_bytes - node_peers->bytes() : 0;
+  const std::int64_t limit = rest > 0 ? chunk_limit(rest, count_streams(rank)) : 0;
+  const bool has_room = limit >= tuning::least_fragment_bytes;
+  for (auto& neighbour : neighbours) {
+    for (ChunkProposal* own : {&neighbour.second.own.sends, &neighbour.second.own.receives}) {
+      if (has_room) own->max_chunk_bytes = limit;
+      if ((!has_room && has_channels_) || !is_near(neighbour)) own->best_fragment_bytes = 0;
+    }
+  }
+}
+
 void ExchangePlan::negotiate(int rank) {
   const auto link = [&](const PeerRegions* regions, const ChunkProposal& sender,
                         const ChunkProposal& receiver, const ChunkProposal& own) {
     const bool in_place = own.is_direct || goes_whole(sender, receiver);
     Route route = options.route == Route::packed ? Route::packed : Route::automatic;
     if (in_place && !is_dense(unbound_view(regions->whole))) route = Route::datatype;
-    return Link{regions, negotiate_chunking(sender, receiver, options.fields), route};
+    Link result{regions, negotiate_chunking(sender, receiver, options.fields), route, {}};
+    if (sender.best_fragment_bytes > 0 && receiver.best_fragment_bytes > 0) {
+      result.fragments =
+          negotiate_fragments(sender, receiver, options.fields, node_peers->slot_bytes());
+    }
+    return result;
   };
   for (const auto& [peer, proposals] : neighbours_) {
     const auto& [own, other] = proposals;

@@ -11,6 +11,7 @@
 namespace dtpack::detail {
 
 class Collective;
+class NodePeers;
 
 /// All that an Exchange decides at set-up, before it knows its pointers.
 class ExchangePlan {
@@ -20,6 +21,7 @@ class ExchangePlan {
     const PeerRegions* regions;
     Chunking chunking;
     Route route;
+    std::optional<Chunking> fragments;  ///< If it goes through shared memory.
   };
 
   /// It is collective: the ranks compare their regions, and neighbours swap their proposals.
@@ -48,6 +50,8 @@ class ExchangePlan {
   RegionSet inward;
   std::vector<Link> sends;
   std::vector<Link> receives;
+  /// Null unless the Comm has shared memory with some ranks.
+  NodePeers* node_peers = nullptr;
   /// What this rank sends itself: pairs of a source and a destination.
   std::vector<std::pair<Placed, Placed>> own_moves;
 
@@ -70,8 +74,12 @@ class ExchangePlan {
   void check_own_side(const CommState& comm);
   [[nodiscard]] ChunkProposal propose(const CommState& comm, const PeerRegions& regions,
                                       bool receiving) const;
+  [[nodiscard]] std::int64_t count_streams(int rank) const;
+  void count_shared_memory(int rank, std::map<int, Proposals>& neighbours) const;
   void plan_own_moves(const PeerRegions& sent, const PeerRegions& received);
 
+  bool has_channels_;
+  bool expects_host_data_ = false;
   std::map<int, Proposals> neighbours_;
   /// Distances between two fields' pointers that have passed the check.
   std::vector<std::uintptr_t> safe_between_destinations_;

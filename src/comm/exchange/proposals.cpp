@@ -3,6 +3,19 @@
 #include <algorithm>
 
 namespace dtpack::detail {
+namespace {
+
+/// Into parts of a field, or else into at most `most_fields` whole ones.
+Chunking cut(const ChunkProposal& receiver, int fields, std::int64_t chunk,
+             std::int64_t most_fields) {
+  const std::int64_t field_bytes = receiver.field_bytes;
+  const std::int64_t bytes = field_bytes * fields;
+  if (field_bytes > chunk) return {bytes, chunk - chunk % receiver.element_bytes, field_bytes};
+  const std::int64_t together = std::min(most_fields, chunk / field_bytes) * field_bytes;
+  return {bytes, together, together};
+}
+
+}  // namespace
 
 Chunking negotiate_chunking(const ChunkProposal& sender, const ChunkProposal& receiver,
                             int fields) {
@@ -16,10 +29,15 @@ Chunking negotiate_chunking(const ChunkProposal& sender, const ChunkProposal& re
   if (!has_direct_end) {
     chunk = std::min(chunk, std::max(sender.best_chunk_bytes, receiver.best_chunk_bytes));
   }
-  if (field_bytes > chunk) return {bytes, chunk - chunk % receiver.element_bytes, field_bytes};
-  const std::int64_t fields_together =
-      has_direct_end ? 1 : std::min<std::int64_t>(fields, chunk / field_bytes);
-  return {bytes, fields_together * field_bytes, fields_together * field_bytes};
+  return cut(receiver, fields, chunk, has_direct_end ? 1 : fields);
+}
+
+Chunking negotiate_fragments(const ChunkProposal& sender, const ChunkProposal& receiver, int fields,
+                             std::int64_t slot_bytes) {
+  const std::int64_t best = std::max(sender.best_fragment_bytes, receiver.best_fragment_bytes);
+  return cut(receiver, fields,
+             std::min({best, slot_bytes, sender.max_chunk_bytes, receiver.max_chunk_bytes}),
+             fields);
 }
 
 }  // namespace dtpack::detail

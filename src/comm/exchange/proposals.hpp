@@ -12,9 +12,10 @@ struct ChunkProposal {
   std::int64_t field_bytes = 0;
   std::int64_t max_chunk_bytes = 0;
   std::int64_t best_chunk_bytes = 0;
-  std::int64_t element_bytes = 1;  ///< An op takes whole elements.
-  bool prefers_in_place = false;   ///< Which needs no chunks.
-  bool is_direct = false;          ///< Whether it goes in place whatever the other end does.
+  std::int64_t best_fragment_bytes = 0;  ///< 0 if it takes no shared memory.
+  std::int64_t element_bytes = 1;        ///< An op takes whole elements.
+  bool prefers_in_place = false;         ///< Which needs no chunks.
+  bool is_direct = false;                ///< Whether it goes in place whatever the other end does.
 };
 
 /// What a rank tells a peer at set-up.
@@ -31,5 +32,9 @@ struct PeerProposal {
 /// For a stream that is not empty.
 [[nodiscard]] Chunking negotiate_chunking(const ChunkProposal& sender,
                                           const ChunkProposal& receiver, int fields);
+/// The same through shared memory.
+[[nodiscard]] Chunking negotiate_fragments(const ChunkProposal& sender,
+                                           const ChunkProposal& receiver, int fields,
+                                           std::int64_t slot_bytes);
 
 }  // namespace dtpack::detail

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
+#include <memory_resource>
 #include <vector>
 
 #include "comm/schedule/chunk_stager.hpp"
@@ -13,8 +13,12 @@ namespace dtpack::detail {
 /// The step that moves views of any layout and size. Each of its rounds has a chunk for every peer
 /// that is not yet done, and while one round travels, the next is packed and the one before it
 /// unpacked. What arrives is applied by round, and within a round in the order of `receives`.
+/// Data that goes through shared memory keeps to the rounds only where that order matters.
 class Pipeline final : public Step {
  public:
+  explicit Pipeline(std::pmr::memory_resource* memory)
+      : outward_(Direction::pack, memory), inward_(Direction::unpack, memory) {}
+
   [[nodiscard]] std::vector<PeerData>& sends() { return outward_.peers; }
   [[nodiscard]] std::vector<PeerData>& receives() { return inward_.peers; }
 
@@ -29,17 +33,18 @@ class Pipeline final : public Step {
 
  private:
   void begin(Schedule& schedule);
+  ChunkStager::Progress advance_round(Schedule& schedule);
   void post_next(Channel& channel);
   void look_at_sizes(Schedule& schedule, int slot);
 
-  ChunkStager outward_{Direction::pack};
-  ChunkStager inward_{Direction::unpack};
+  ChunkStager outward_;
+  ChunkStager inward_;
   std::int64_t rounds_ = 0;
   std::int64_t posted_ = 0;
+  std::int64_t arrived_ = 0;
   std::int64_t completed_ = 0;
+  bool has_channel_ = false;
   bool is_running_ = false;
-  /// A peer that has refused its arguments sends empty chunks, so that no rank waits for it.
-  std::optional<int> refusing_peer_;
 };
 
 /// Adds an arranged pipeline to the schedule.

@@ -1,40 +1,13 @@
 #include "comm/schedule/schedule.hpp"
 
+#include <thread>
+
 #include "base/fail.hpp"
 #include "base/quietly.hpp"
+#include "comm/tuning.hpp"
 #include "device/streams.hpp"
 
 namespace dtpack::detail {
-
-Round& Round::send(int peer, const void* data, std::int64_t bytes) {
-  sends_.push_back({peer, bytes, static_cast<std::byte*>(const_cast<void*>(data))});
-  return *this;
-}
-
-Round& Round::receive(int peer, void* data, std::int64_t bytes) {
-  receives_.push_back({peer, bytes, static_cast<std::byte*>(data)});
-  return *this;
-}
-
-bool Round::advance(Schedule& schedule) {
-  if (sends_.empty() && receives_.empty()) return true;
-  Channel& channel = schedule.channel(contents_);
-  if (!std::exchange(is_posted_, true)) {
-    channel.begin(contents_ == Contents::data ? schedule.placement().kernels() : std::nullopt, 1);
-    channel.post(0, sends_, receives_);
-  }
-  if (!channel.complete(0)) return false;
-  is_posted_ = false;
-  for (std::size_t i = 0; i < receives_.size() && !allows_shorter_; ++i)
-    require_size(schedule.call(), receives_[i], channel.received_bytes(0, i));
-  return true;
-}
-
-void Round::count(Traffic& traffic) const {
-  traffic.rounds += sends_.empty() && receives_.empty() ? 0 : 1;
-  traffic.messages += std::ssize(sends_);
-  for (const Chunk& chunk : sends_) traffic.bytes += chunk.bytes;
-}
 
 void require_size(std::string_view call, const Chunk& expected, std::int64_t bytes) {
   if (bytes == expected.bytes) return;
@@ -59,6 +32,11 @@ void Schedule::place(const Placement& placement) {
   set_on_gpu(placement.gpu.has_value());
 }
 
+void Schedule::route_through(NodePeers* peers) {
+  peers_ = peers;
+  shares_data_ = peers != nullptr && !peers->may_have_gpus();
+}
+
 std::optional<Stream> Schedule::releasing_stream() const {
   return comm().stream_library() != nullptr ? placement_.kernels() : std::nullopt;
 }
@@ -73,12 +51,6 @@ std::byte* Schedule::scratch(std::int64_t bytes, Memory memory) {
 void Schedule::add(Step& step) {
   step.next_ = std::exchange(*end_, &step);
   end_ = &step.next_;
-}
-
-Round& Schedule::add_round(Round::Contents contents) {
-  Round& round = make<Round>(arena(), contents);
-  add(round);
-  return round;
 }
 
 void Schedule::drop_later_steps() { *end_ = nullptr; }
@@ -106,6 +78,7 @@ void Schedule::rewind(Stream stream) {
   placement_.stream = stream;
   current_ = &first_;
   has_begun_ = false;
+  idle_polls_ = 0;
   is_ending_in_step_ = false;
 }
 
@@ -114,9 +87,12 @@ void Schedule::take_tag(Tags& tags) {
   tags_ = &tags;
 }
 
-Channel& Schedule::channel(Round::Contents contents) {
+Channel& Schedule::channel(Contents contents) {
   StreamLibrary* const library = comm().stream_library();
-  if (contents == Round::Contents::data || library == nullptr) return *channel_;
+  if (contents != Contents::records || library == nullptr) {
+    if (!channel_) channel_ = comm().backend().open_channel(call(), tag_);
+    return *channel_;
+  }
   if (!host_channel_) host_channel_ = library->open_host_channel(call());
   return *host_channel_;
 }
@@ -127,17 +103,18 @@ void Schedule::end_in_step(const std::exception_ptr& error) {
 }
 
 std::optional<Status> Schedule::poll() {
+  if (peers_ != nullptr) peers_->require_same_process(call());
   has_begun_ = true;
-  if (!is_open_) {
-    if (!channel_) channel_ = comm().open_channel(call(), tag_);
-    if (!channel_->is_open()) return std::nullopt;
-    is_open_ = true;
-  }
+  // Ranks that share memory have talked over a channel before.
+  is_open_ = is_open_ || (peers_ != nullptr && peers_->are_all_ranks()) || channel().is_open();
+  if (!is_open_) return std::nullopt;
   const device::DeviceGuard guard = placement_.enter();
   if (chunk_bytes_ > 0 && !chunks_) chunks_.emplace(chunk_bytes_, chunk_kind_, releasing_stream());
   for (; *current_ != nullptr; current_ = &(*current_)->next_) {
     end_ = &(*current_)->next_;
-    if (!(*current_)->advance(*this)) return std::nullopt;
+    if ((*current_)->advance(*this)) continue;
+    if (peers_ != nullptr) while_waiting_for_links();
+    return std::nullopt;
   }
   if (comm().stream_library() != nullptr) {
     chunks_.reset();
@@ -149,6 +126,15 @@ std::optional<Status> Schedule::poll() {
     for (std::optional<device::QueuedScratch>* block : scratch_) block->reset();
   }
   return Status();
+}
+
+void Schedule::while_waiting_for_links() {
+  // The first poll is that of the call's start, which is to return at once.
+  if (idle_polls_++ == 0) return;
+  if (peers_->lack_cores()) std::this_thread::yield();
+  if (idle_polls_ % tuning::polls_for_each_library_call != 0) return;
+  comm().backend().make_progress(call());
+  peers_->watch(call());
 }
 
 void Schedule::require_pollable() const {
@@ -168,6 +154,7 @@ void Schedule::abandon() noexcept {
     if (tags_ != nullptr && ranks() > 1) tags_->note_abandoned();
   }
   if (is_queued) chunks_.reset();
+  after_failure();
 }
 
 bool Schedule::is_sending() noexcept {

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "comm/comm_state.hpp"
+#include "comm/shared_memory/node_peers.hpp"
 #include "device/queued_scratch.hpp"
 #include "move/placement.hpp"
 
@@ -41,34 +42,14 @@ class Step {
   Step* next_ = nullptr;
 };
 
-/// Dense messages that travel together.
-class Round final : public Step {
- public:
-  enum class Contents : std::uint8_t {
-    data,     ///< It lies in the backend's staging memory, and follows the schedule's kernels.
-    records,  ///< They lie in pageable memory, and the host reads them in the next step.
-  };
-
-  Round(std::pmr::memory_resource* memory, Contents contents)
-      : sends_(memory), receives_(memory), contents_(contents) {}
-
-  Round& send(int peer, const void* data, std::int64_t bytes);
-  Round& receive(int peer, void* data, std::int64_t bytes);
-  /// Makes the receives' sizes upper bounds.
-  void allow_shorter() { allows_shorter_ = true; }
-
-  bool advance(Schedule& schedule) override;
-  void count(Traffic& traffic) const override;
-
- private:
-  std::pmr::vector<Chunk> sends_;
-  std::pmr::vector<Chunk> receives_;
-  Contents contents_;
-  bool allows_shorter_ = false;
-  bool is_posted_ = false;
+/// What a step's messages hold, which decides their way.
+enum class Contents : std::uint8_t {
+  data,     ///< It lies in the backend's staging memory, and follows the schedule's kernels.
+  records,  ///< They lie in pageable memory, and the host reads them in the next step.
+  vote,     ///< With data beside it, which follows the kernels. The host can read both.
 };
 
-/// Refuses a message that is shorter than expected, which happens only if the ranks do not agree
+/// Refuses a message of another size than expected, which happens only if the ranks do not agree
 /// first.
 void require_size(std::string_view call, const Chunk& expected, std::int64_t bytes);
 
@@ -84,6 +65,12 @@ class Schedule : public Operation {
   [[nodiscard]] const Placement& placement() const { return placement_; }
   /// Where its moves run. It comes before the steps that move data.
   void place(const Placement& placement);
+
+  /// Sends to `peers`, which may be null, through shared memory. Data goes that way only once both
+  /// ends know that neither has it on a GPU: from the start if none has a GPU, or by `share_data`.
+  void route_through(NodePeers* peers);
+  void share_data() { shares_data_ = peers_ != nullptr; }
+  [[nodiscard]] NodePeers* node_peers() const { return peers_; }
 
   // Building it. A step that adds steps while it runs puts them right after itself.
 
@@ -105,7 +92,6 @@ class Schedule : public Operation {
   void then(Work work) {
     add(make<Local<Work>>(std::move(work)));
   }
-  Round& add_round(Round::Contents contents = Round::Contents::data);
   /// Removes the steps that come after the one that runs.
   void drop_later_steps();
   /// Runs `build`, and if that throws removes the steps that it has added.
@@ -132,7 +118,13 @@ class Schedule : public Operation {
 
   // For the steps.
 
-  [[nodiscard]] Channel& channel(Round::Contents contents = Round::Contents::data);
+  [[nodiscard]] int tag() const { return tag_; }
+  /// The way to `peer`, unless that is the channel.
+  [[nodiscard]] SharedLink* link_to(int peer, Contents contents = Contents::data) const {
+    const bool shares = contents == Contents::data ? shares_data_ : peers_ != nullptr;
+    return shares ? peers_->link_to(peer) : nullptr;
+  }
+  [[nodiscard]] Channel& channel(Contents contents = Contents::data);
   [[nodiscard]] std::byte* chunk_memory() const { return chunks_ ? chunks_->data() : nullptr; }
   /// Throws an error at a point where nothing is in flight, and which the peers do not wait beyond.
   [[noreturn]] void end_in_step(const std::exception_ptr& error);
@@ -148,6 +140,7 @@ class Schedule : public Operation {
  protected:
   /// Gives it the communicator's next tag.
   void take_tag(Tags& tags);
+  virtual void after_failure() noexcept {}
 
  private:
   struct OwnedBase {
@@ -168,6 +161,7 @@ class Schedule : public Operation {
   };
 
   [[nodiscard]] std::optional<Status> poll() final;
+  void while_waiting_for_links();
   void require_pollable() const final;
   void abandon() noexcept final;
   /// One that was never polled, because building it failed, has nothing to wait for.
@@ -181,6 +175,9 @@ class Schedule : public Operation {
   Placement placement_;
   std::unique_ptr<Channel> channel_;
   std::unique_ptr<Channel> host_channel_;
+  NodePeers* peers_ = nullptr;
+  bool shares_data_ = false;
+  std::int64_t idle_polls_ = 0;
   bool has_begun_ = false;
   bool is_open_ = false;
   bool is_ending_in_step_ = false;

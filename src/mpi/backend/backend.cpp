@@ -91,6 +91,21 @@ class MpiBackend final : public detail::Backend {
 
   [[nodiscard]] detail::Messenger* messenger() noexcept override { return messenger_.get(); }
 
+  [[nodiscard]] detail::SharedMemoryRoute* shared_memory() override {
+    if (private_ != nullptr) return &private_->shared_memory();
+    // Another Comm may have made collectives on the communicator, which keeps what they have made.
+    communicator_.require_alive("explain");
+    const auto found = PrivateCommunicator::find(communicator_.handle());
+    return found ? &found->shared_memory() : nullptr;
+  }
+
+  // No rank sends itself such a message, so the probe fails, and only then does MPI make progress.
+  void make_progress(std::string_view call) override {
+    require_running(call);
+    int found = 0;
+    DTPACK_MPI_CALL(MPI_Iprobe, rank(), 0, private_->handle(), &found, MPI_STATUS_IGNORE);
+  }
+
   [[nodiscard]] bool takes_as_datatype(std::string_view call, const View& view,
                                        Route route) const override {
     if (choose_routing(call, view, route, cuda_aware_).way != Routing::Way::datatype) return false;
@@ -125,7 +140,8 @@ MPI_Comm begin_collective(std::string_view call, const Comm& comm) {
   detail::CommState& state = detail::CommAccess::state(comm);
   const auto* backend = dynamic_cast<const MpiBackend*>(&state.backend());
   if (backend == nullptr)
-    fail(ErrorCode::unsupported, call, ": it needs a Comm over MPI, not NCCL");
+    fail(ErrorCode::unsupported, call,
+         ": it needs a Comm over MPI, not NCCL or shared memory alone");
   static_cast<void>(state.begin_collective(call));
   PrivateCommunicator& own = backend->private_communicator();
   wait_until(state, call, [&] { return own.is_open(); });

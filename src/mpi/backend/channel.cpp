@@ -8,7 +8,7 @@
 #include "device/streams.hpp"
 #include "mpi/datatype/buffer.hpp"
 #include "mpi/errors.hpp"
-#include "view/view_access.hpp"
+#include "mpi/policy.hpp"
 
 namespace dtpack::mpi {
 namespace {
@@ -17,7 +17,7 @@ using detail::Chunk;
 
 MpiBuffer buffer_of(const Chunk& chunk) {
   if (chunk.layout == nullptr) return dense_buffer(chunk.data, chunk.bytes);
-  return datatype_buffer(*chunk.layout, detail::ViewLayout(*chunk.layout).nest());
+  return datatype_buffer(*chunk.layout);
 }
 
 class MpiChannel final : public detail::Channel {
@@ -38,12 +38,17 @@ class MpiChannel final : public detail::Channel {
   void post(int slot, std::span<const Chunk> sends, std::span<const Chunk> receives) override {
     if (stream_) wait_for_kernels();
     Round& round = rounds_[slot];
-    round.messages.assign(receives.size() + sends.size(), {});
+    // The last round has left its requests null.
+    round.messages.resize(receives.size() + sends.size());
     round.receives = receives.size();
     round.completed = 0;
     Message* next = round.messages.data();
+    const bool may_guard = may_guard_receives(sends);
     for (const Chunk& chunk : receives) {
-      const MpiBuffer buffer = buffer_of(chunk);
+      const bool is_guarded =
+          may_guard && chunk.layout == nullptr && avoids_single_copy(chunk.bytes);
+      const MpiBuffer buffer =
+          is_guarded ? guarded_buffer(chunk.data, chunk.bytes) : buffer_of(chunk);
       DTPACK_MPI_CALL(MPI_Irecv, buffer.address, buffer.count, buffer.datatype, chunk.peer, tag_,
                       communicator_.handle(), &next++->request);
     }
@@ -108,6 +113,15 @@ class MpiChannel final : public detail::Channel {
     std::size_t receives = 0;
     std::size_t completed = 0;
   };
+
+  /// A round that follows a stream may have device memory. One that sends only small messages, as
+  /// a vote does, is likely to get small ones too, however much room it has for them.
+  [[nodiscard]] bool may_guard_receives(std::span<const Chunk> sends) const {
+    const auto is_large = [](const Chunk& chunk) {
+      return chunk.bytes >= policy.single_copy_min_bytes;
+    };
+    return !stream_ && (sends.empty() || std::ranges::any_of(sends, is_large));
+  }
 
   /// MPI knows no streams. It moves data only inside its own calls, so it is called meanwhile.
   void wait_for_kernels() {

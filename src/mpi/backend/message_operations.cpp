@@ -56,8 +56,9 @@ bool SingleMessage::cancel() noexcept {
   return false;
 }
 
-MessageGroup::MessageGroup(detail::CommState& comm, std::string_view call, std::size_t capacity)
-    : Operation(comm, call, Kind::message), storage_(capacity) {}
+MessageGroup::MessageGroup(detail::CommState& comm, std::string_view call, MPI_Comm communicator,
+                           std::size_t capacity)
+    : Operation(comm, call, Kind::message), communicator_(communicator), storage_(capacity) {}
 
 void MessageGroup::add(Direction direction, const View& view, const Envelope& envelope,
                        const MessageOptions& options, bool cuda_aware, Status* status) {
@@ -74,9 +75,13 @@ void MessageGroup::post_sends() {
   }
 }
 
-void MessageGroup::post_receives(bool probes) {
-  probes_ = probes;
+void MessageGroup::post(bool sends_first) {
+  // Changing the handler once for each message would take as long as posting it.
+  const ErrorsReturn errors_return(communicator_);
+  probes_ = errors_reach_handler(communicator_);
+  if (sends_first) post_sends();
   match_receives();
+  if (!sends_first) post_sends();
 }
 
 // MPI gives a message to the first receive that it suits. So while one waits unposted, a later one
@@ -111,6 +116,7 @@ void MessageGroup::match_receives() {
 
 std::optional<Status> MessageGroup::poll() {
   require_running(call());
+  const ErrorsReturn errors_return(communicator_);
   if (!unposted_.empty()) match_receives();
   for (; ended_ < items_.size(); ++ended_) {
     Transfer& transfer = *items_[ended_].transfer;

@@ -54,19 +54,21 @@ class SingleMessage final : public detail::Operation {
 class MessageGroup final : public detail::Operation {
  public:
   /// It has room for `capacity` transfers.
-  MessageGroup(detail::CommState& comm, std::string_view call, std::size_t capacity);
+  MessageGroup(detail::CommState& comm, std::string_view call, MPI_Comm communicator,
+               std::size_t capacity);
 
   /// It posts nothing. A receive's status goes to `status`.
   void add(Direction direction, const View& view, const Envelope& envelope,
            const MessageOptions& options, bool cuda_aware, Status* status = nullptr);
 
-  /// A receive that is posted waits for its message within MPI. With `probes`, or where its
-  /// payload needs that, it instead takes its message once that has come.
-  void post_receives(bool probes);
-  void post_sends();
+  /// A receive that is posted waits for its message within MPI. Where an error would reach the
+  /// program's handler, or its payload needs that, it instead takes its message once that has come.
+  void post(bool sends_first);
 
  private:
   struct Item {
+    Item() {}  // NOLINT(*-use-equals-default): a vector would then zero each transfer's buffer
+
     std::optional<Transfer> transfer;
     Status* status = nullptr;
   };
@@ -75,8 +77,10 @@ class MessageGroup final : public detail::Operation {
   void abandon() noexcept override;
   [[nodiscard]] bool is_sending() noexcept override;
 
+  void post_sends();
   void match_receives();
 
+  MPI_Comm communicator_;
   std::vector<Item> storage_;
   std::span<Item> items_;
   std::vector<Transfer*> unposted_;  ///< Receives, in their order.

@@ -1,11 +1,14 @@
 #include "mpi/backend/messenger.hpp"
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <optional>
 #include <string_view>
 
 #include "base/fail.hpp"
+#include "move/fast_path.hpp"
 #include "mpi/backend/message_operations.hpp"
 #include "mpi/backend/routing.hpp"
 #include "mpi/backend/transfer.hpp"
@@ -36,27 +39,67 @@ bool is_plain_array(Views views, const MessageOptions& options) {
          view.size() <= max_count;
 }
 
+/// A blocking call stages a shorter message on the stack. None of those would go as a datatype.
+constexpr std::int64_t stack_bytes = std::min<std::int64_t>(4096, policy.datatype_min_bytes);
+
+/// The same for a message that is short, in any layout.
+bool fits_on_stack(Views views, const MessageOptions& options) {
+  if (views.size() != 1 || options.route != Route::automatic) return false;
+  const View& view = views[0];
+  return view.size() > 0 && view.size() < stack_bytes && view.memory() == Memory::host &&
+         ViewAccess::selection(view) == nullptr;
+}
+
+/// The packed bytes of a view that fits on the stack.
+class SmallSource {
+ public:
+  // NOLINTNEXTLINE(*-member-init): its own bytes are written before they are read
+  explicit SmallSource(const View& view)
+      : data_(detail::is_dense(view) ? ViewAccess::lowest_pointer(view) : own_bytes_.data()) {
+    if (data_ == own_bytes_.data())
+      detail::try_whole<detail::Direction::pack>(view, data_, nullptr, true);
+  }
+  SmallSource(const SmallSource&) = delete;
+  SmallSource& operator=(const SmallSource&) = delete;
+
+  [[nodiscard]] const std::byte* data() const { return data_; }
+
+ private:
+  alignas(64) std::array<std::byte, stack_bytes> own_bytes_;
+  std::byte* data_;
+};
+
 bool may_receive_small(const CommState& comm, Views destination, const MessageOptions& options) {
-  return is_plain_array(destination, options) && destination[0].size() <= small_message_bytes &&
-         options.partial && detail::may_block_in_library(comm) && !may_have_other_threads();
+  return fits_on_stack(destination, options) && options.partial &&
+         detail::may_block_in_library(comm) && !may_have_other_threads();
 }
 
 /// `receive` is the call of MPI's `function`, given a buffer and a status.
 template <class Receive>
 Status receive_small(std::string_view call, const View& destination, MPI_Comm communicator,
                      std::string_view function, const Receive& receive) {
-  std::byte* const data = ViewAccess::lowest_pointer(destination);
-  SmallBuffer guarded;  // NOLINT(*-member-init): MPI writes what is read
-  const MpiBuffer wire = policy.overruns_receive_buffers ? guarded_buffer(guarded)
-                                                         : dense_buffer(data, destination.size());
+  const std::int64_t size = destination.size();
+  std::byte* const array =
+      detail::is_dense(destination) ? ViewAccess::lowest_pointer(destination) : nullptr;
+  alignas(64) GuardedBytes<stack_bytes> own;  // NOLINT(*-member-init): MPI writes what is read
+  const MpiBuffer wire = policy.overruns_receive_buffers
+                             ? guarded_buffer(own)
+                             : dense_buffer(array != nullptr ? array : own.data(), size);
   ErrorsReturn errors_return(communicator);
   errors_return.prepare_to_end();
   MPI_Status status{};
   const int code = receive(wire, &status);
   const Status message = received(function, code, status);
-  if (!takes_message({&destination, 1}, destination.size(), true, message.bytes))
-    refuse_message(call, {&destination, 1}, destination.size(), true, message);
-  if (policy.overruns_receive_buffers) std::memcpy(data, guarded.data(), message.bytes);
+  if (!takes_message({&destination, 1}, size, true, message.bytes))
+    refuse_message(call, {&destination, 1}, size, true, message);
+  if (array != nullptr) {
+    if (wire.address != array) std::memcpy(array, own.data(), message.bytes);
+  } else if (message.bytes == size) {
+    detail::try_whole<detail::Direction::unpack>(destination, own.data(), nullptr, true);
+  } else {
+    unpack(bytes(own.data(), message.bytes, {.memory = Memory::host}), destination,
+           {.window = {0, message.bytes}});
+  }
   return message;
 }
 
@@ -144,15 +187,16 @@ class MpiMessenger final : public detail::Messenger {
     if (to == no_peer) return receive_any(comm, "sendrecv", {&destination, 1}, inward, options);
 
     const Views into(&destination, 1);
-    if (!reads_first && is_plain_array({&source, 1}, options) &&
+    if (!reads_first && may_send_small({&source, 1}, to, options) &&
         may_receive_small(comm, into, options)) {
-      return receive_small(
-          "sendrecv", destination, communicator_, "MPI_Sendrecv",
-          [&](const MpiBuffer& wire, MPI_Status* status) {
-            return MPI_Sendrecv(ViewAccess::lowest_pointer(source), static_cast<int>(source.size()),
-                                MPI_PACKED, to, options.tag, wire.address, wire.count,
-                                wire.datatype, from, options.tag, communicator_, status);
-          });
+      const SmallSource packed(source);
+      return receive_small("sendrecv", destination, communicator_, "MPI_Sendrecv",
+                           [&](const MpiBuffer& wire, MPI_Status* status) {
+                             return MPI_Sendrecv(packed.data(), static_cast<int>(source.size()),
+                                                 MPI_PACKED, to, options.tag, wire.address,
+                                                 wire.count, wire.datatype, from, options.tag,
+                                                 communicator_, status);
+                           });
     }
     // The receive is made first, since it may be refused.
     const auto while_sending = [&](const auto& receive) {
@@ -162,7 +206,12 @@ class MpiMessenger final : public detail::Messenger {
     };
     if (detail::may_block_in_library(comm)) {
       Payload incoming("sendrecv", Direction::receive, into, options, cuda_aware_);
-      return while_sending([&] { return receive(incoming, inward); });
+      if (source.memory() != Memory::host || destination.memory() != Memory::host ||
+          incoming.prefers_probe() || may_have_other_threads())
+        return while_sending([&] { return receive(incoming, inward); });
+      Payload outgoing("sendrecv", Direction::send, {&source, 1}, for_source(options, reads_first),
+                       cuda_aware_);
+      return send_and_receive(outgoing, outward, incoming, inward);
     }
     const Owned<SingleMessage> receiving(new SingleMessage(
         comm, "sendrecv", Mode::blocking, Direction::receive, into, inward, options, cuda_aware_));
@@ -179,7 +228,7 @@ class MpiMessenger final : public detail::Messenger {
     borrowed_.require_alive("group");
     std::vector<Status> statuses(receives.size());
     const Owned<MessageGroup> group(
-        new MessageGroup(comm, "group", sends.size() + receives.size()));
+        new MessageGroup(comm, "group", communicator_, sends.size() + receives.size()));
     const auto add = [&](Direction direction, const Message& message, const MessageOptions& own,
                          Status* status) {
       const Envelope its =
@@ -191,9 +240,7 @@ class MpiMessenger final : public detail::Messenger {
       add(Direction::receive, receives[i], options, &statuses[i]);
     for (const Message& message : sends)
       add(Direction::send, message, for_source(options, reads_first), nullptr);
-    if (reads_first) group->post_sends();
-    group->post_receives(errors_reach_handler(communicator_));
-    if (!reads_first) group->post_sends();
+    group->post(reads_first);
     group->wait();
     return statuses;
   }
@@ -218,13 +265,23 @@ class MpiMessenger final : public detail::Messenger {
     return message;
   }
 
+  /// What a rank has packed for itself may need Payload's help to reach device memory.
+  [[nodiscard]] bool may_send_small(Views source, int peer, const MessageOptions& options) const {
+    return fits_on_stack(source, options) && (peer != rank_ || !cuda_aware_);
+  }
+
   void send_any(CommState& comm, std::string_view call, Views source, const Envelope& to,
                 const MessageOptions& options) const {
-    if (detail::may_block_in_library(comm)) {
+    if (!detail::may_block_in_library(comm)) {
+      start(comm, call, Mode::blocking, Direction::send, source, to, options)->wait();
+    } else if (may_send_small(source, to.peer, options)) {
+      const SmallSource packed(source[0]);
+      const ErrorsReturn errors_return(communicator_);
+      DTPACK_MPI_CALL(MPI_Send, packed.data(), static_cast<int>(source[0].size()), MPI_PACKED,
+                      to.peer, to.tag, communicator_);
+    } else {
       Payload payload(call, Direction::send, source, options, cuda_aware_);
       mpi::send(payload, to);
-    } else {
-      start(comm, call, Mode::blocking, Direction::send, source, to, options)->wait();
     }
   }
 

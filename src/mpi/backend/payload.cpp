@@ -34,7 +34,7 @@ Payload::Payload(std::string_view call, Direction direction, Views views,
     check_indices(options.checked);
     stage(routing.staging_memory);
   } else if (routing.way == Routing::Way::datatype) {
-    wire_ = datatype_buffer(views[0], detail::ViewLayout(views[0]).nest());
+    wire_ = datatype_buffer(views[0]);
     is_contiguous_ = false;
   } else {
     const View& first =

@@ -41,8 +41,9 @@ class Payload {
   [[nodiscard]] bool must_measure_first() const { return !is_partial_ && !is_buffered(); }
   /// Whether a receive that may block should probe, rather than be guarded.
   [[nodiscard]] bool prefers_probe() const {
-    return guard_needs_host() || (is_contiguous_ && size() >= policy.probe_min_bytes) ||
-           must_measure_first();
+    const bool gains_single_copy = is_contiguous_ && size() >= policy.probe_min_bytes &&
+                                   !(staged_ && avoids_single_copy(size()));
+    return guard_needs_host() || gains_single_copy || must_measure_first();
   }
   /// Whether a message of that length may be delivered.
   [[nodiscard]] bool takes(std::int64_t bytes) const {
@@ -125,7 +126,7 @@ class Payload {
   bool has_gap_ = false;  ///< MPI has the last staged byte one place further on.
   std::optional<detail::StagedView> staged_;
   /// For a small host message, to which the pool would add a good part of its time.
-  alignas(16) SmallBuffer own_bytes_;
+  alignas(16) GuardedBytes<small_message_bytes> own_bytes_;
   void* copy_to_ = nullptr;  ///< A dense destination whose message arrives in those.
   MpiBuffer wire_;
 };

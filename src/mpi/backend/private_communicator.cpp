@@ -69,29 +69,37 @@ int drop_with_original([[maybe_unused]] MPI_Comm original, int /*key*/, void* at
   return MPI_SUCCESS;
 }
 
-}  // namespace
-
-std::shared_ptr<PrivateCommunicator> PrivateCommunicator::of(MPI_Comm communicator) {
+int duplicate_key() {
   static Keyval key([] {
     int made = MPI_KEYVAL_INVALID;
     DTPACK_MPI_CALL(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, drop_with_original, &made,
                     nullptr);
     return made;
   });
-  const ErrorsReturn errors_return(communicator);
+  return key.get();
+}
+
+}  // namespace
+
+std::shared_ptr<PrivateCommunicator> PrivateCommunicator::find(MPI_Comm communicator) {
   SharedDuplicate* attribute = nullptr;
   int found = 0;
-  DTPACK_MPI_CALL(MPI_Comm_get_attr, communicator, key.get(), static_cast<void*>(&attribute),
+  DTPACK_MPI_CALL(MPI_Comm_get_attr, communicator, duplicate_key(), static_cast<void*>(&attribute),
                   &found);
-  if (found == 0) {
+  return found != 0 ? *attribute : nullptr;
+}
+
+std::shared_ptr<PrivateCommunicator> PrivateCommunicator::of(MPI_Comm communicator) {
+  const ErrorsReturn errors_return(communicator);
+  SharedDuplicate kept = find(communicator);
+  if (!kept) {
     const int tag = largest_tag(communicator);
     auto made =
         std::make_unique<SharedDuplicate>(SharedDuplicate(new PrivateCommunicator(tag), destroy));
     remember(made->get());
-    DTPACK_MPI_CALL(MPI_Comm_set_attr, communicator, key.get(), made.get());
-    attribute = made.release();
+    DTPACK_MPI_CALL(MPI_Comm_set_attr, communicator, duplicate_key(), made.get());
+    kept = *made.release();
   }
-  const SharedDuplicate& kept = *attribute;
   const std::lock_guard lock(kept->mutex_);
   if (!kept->has_begun_) {
     DTPACK_MPI_CALL(MPI_Comm_idup, communicator, &kept->handle_, &kept->opening_);
@@ -120,6 +128,7 @@ void PrivateCommunicator::destroy(PrivateCommunicator* duplicate) noexcept {
   if (is_made && (duplicate->has_strays_ || has_waiting_message(duplicate->handle_))) {
     const std::lock_guard lock(detail::process_wide<AllDuplicates>().mutex);
     duplicate->is_kept_ = true;
+    duplicate->shared_memory_.connect(nullptr);
     return;
   }
   forget(duplicate);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "comm/shared_memory/route.hpp"
 #include "comm/tags.hpp"
 
 namespace dtpack::mpi {
@@ -17,12 +18,15 @@ class PrivateCommunicator {
  public:
   /// The first call is collective, but waits for no other rank.
   [[nodiscard]] static std::shared_ptr<PrivateCommunicator> of(MPI_Comm communicator);
+  /// Null before that call.
+  [[nodiscard]] static std::shared_ptr<PrivateCommunicator> find(MPI_Comm communicator);
 
   /// Whether all ranks have made theirs, so that `handle` may be used.
   [[nodiscard]] bool is_open() { return is_open_.load(std::memory_order_acquire) || try_open(); }
   [[nodiscard]] bool is_opening() { return has_begun_ && !is_open(); }
   [[nodiscard]] MPI_Comm handle() const { return handle_; }
   [[nodiscard]] detail::Tags& tags() { return tags_; }
+  [[nodiscard]] detail::SharedMemoryRoute& shared_memory() { return shared_memory_; }
 
   /// Notes that a channel has left messages that nobody may ever receive. MPI would hand them to
   /// the next communicator that gets this one's context, so this one is then kept until MPI ends.
@@ -44,6 +48,7 @@ class PrivateCommunicator {
   std::atomic<bool> is_open_ = false;
   std::mutex mutex_;
   detail::Tags tags_;
+  detail::SharedMemoryRoute shared_memory_;
 };
 
 /// Whether a message has come that no receive has taken.

@@ -24,13 +24,16 @@ Routing choose_engine(std::string_view call, const View& view, Route route) {
   }
   if (!forced && view.size() < policy.datatype_min_bytes) return packed;
   const detail::ViewLayout layout(view);
-  if (!forced && !prefers_datatype(layout.nest())) return packed;
-  if (has_negative_stride(layout.nest())) {
-    if (!forced) return {Way::staged, "MPI is never given negative strides"};
-    fail(ErrorCode::unsupported, call, ": the datatype route takes no negative strides");
+  if (!forced) {
+    if (!prefers_datatype(layout.nest())) return packed;
+    // A list costs more to build than to send, and a tensor's next shape would need another.
+    if (sole_type(view) == nullptr && has_negative_stride(layout.nest()))
+      return {Way::staged, "MPI is never given negative strides"};
+    return {Way::datatype, "the blocks are long enough for MPI's own engine"};
   }
-  return {Way::datatype,
-          forced ? "that route was asked for" : "the blocks are long enough for MPI's own engine"};
+  if (has_negative_stride(layout.nest()))
+    fail(ErrorCode::unsupported, call, ": the datatype route takes no negative strides");
+  return {Way::datatype, "that route was asked for"};
 }
 
 std::optional<Routing> forced_staging(std::string_view call, bool on_device, Route route,
@@ -51,15 +54,22 @@ const char* describe(Way way) {
   return way == Way::datatype ? "in place, as an MPI datatype" : "through a staging buffer";
 }
 
-}  // namespace
-
-Routing choose_routing(std::string_view call, const View& view, Route route, bool cuda_aware) {
+Routing route_view(std::string_view call, const View& view, Route route, bool cuda_aware) {
   if (view.size() == 0) return {Way::as_is, "the view is empty"};
   const bool on_device = detail::is_device_memory(view.memory());
   if (const auto forced = forced_staging(call, on_device, route, cuda_aware)) return *forced;
   if (detail::is_one_array(view, view.memory())) return {Way::as_is, "the view is dense"};
   if (on_device) return {Way::staged, "dtpack's kernels pack device data", Memory::device};
   return choose_engine(call, view, route);
+}
+
+}  // namespace
+
+Routing choose_routing(std::string_view call, const View& view, Route route, bool cuda_aware) {
+  const auto choose = [&] { return route_view(call, view, route, cuda_aware); };
+  const bool is_common = route == Route::automatic && view.memory() == Memory::host;
+  const detail::Node* const type = is_common ? sole_type(view) : nullptr;
+  return type != nullptr ? type->attachments.get<Routing>(choose) : choose();
 }
 
 Routing choose_routing(std::string_view call, Views bucket, bool on_gpu, Route route,

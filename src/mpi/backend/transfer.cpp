@@ -125,6 +125,21 @@ Status receive(Payload& payload, const Envelope& from) {
   return deliver(payload, "MPI_Recv", code, status);
 }
 
+Status send_and_receive(Payload& outgoing, const Envelope& to, Payload& incoming,
+                        const Envelope& from) {
+  const ErrorsReturn errors_return(from.communicator);
+  prepare_receive(incoming, from);
+  incoming.guard();
+  prepare_send(outgoing, to);
+  const MpiBuffer& out = outgoing.wire();
+  const MpiBuffer& in = incoming.wire();
+  MPI_Status status{};
+  const int code =
+      MPI_Sendrecv(out.address, out.count, out.datatype, to.peer, to.tag, in.address, in.count,
+                   in.datatype, from.peer, from.tag, from.communicator, &status);
+  return deliver(incoming, "MPI_Sendrecv", code, status);
+}
+
 void Transfer::prepare_once() {
   if (!std::exchange(is_prepared_, true)) prepare_receive(payload_, envelope_);
 }

@@ -22,9 +22,12 @@ struct Envelope {
 /// Describes the first message that has come for `from`, without taking it.
 [[nodiscard]] std::optional<Status> probe(const Envelope& from);
 
-// These two block inside MPI.
+// These block inside MPI.
 void send(Payload& payload, const Envelope& to);
 [[nodiscard]] Status receive(Payload& payload, const Envelope& from);
+/// Both at once, on the host, for a receive that needs no probe.
+[[nodiscard]] Status send_and_receive(Payload& outgoing, const Envelope& to, Payload& incoming,
+                                      const Envelope& from);
 
 /// What a receive has got, when MPI's `function` has returned `code`. A truncated message counts as
 /// longer than any destination.

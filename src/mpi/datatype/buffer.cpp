@@ -68,7 +68,21 @@ Type describe(const Nest& nest, const Type& word) {
   const std::int64_t length = inner.is_dense() ? inner.bytes / word.size() : 1;
   const Type element = inner.is_dense() ? word : describe(inner, word);
   if (axis.table != nullptr) return hindexed_block(length, entries(*axis.table), element);
-  return hvector(axis.count, length, axis.stride_bytes, element);
+  if (axis.stride_bytes >= 0) return hvector(axis.count, length, axis.stride_bytes, element);
+  std::vector<std::int64_t> offsets(axis.count);
+  for (std::int64_t i = 0; i < axis.count; ++i) offsets[i] = axis.offset(i);
+  return hindexed_block(length, offsets, element);
+}
+
+/// One repetition of a type, which is found without a lock or a search.
+struct SoleDatatype {
+  DatatypeCache::Value datatype;
+  std::int64_t offset;
+};
+
+MpiBuffer look_up_datatype(const View& view) {
+  const detail::ViewLayout layout(view);
+  return datatype_buffer(view, layout.nest(), word_of(alignment_bits(layout.nest())));
 }
 
 /// Open MPI's status holds the length, and asking for it is a tenth of what dtpack adds to a small
@@ -107,12 +121,12 @@ MpiBuffer guarded_buffer(void* address, std::int64_t size) {
 }
 
 // Open MPI unpacks two blocks with a gap between them much faster than a list of blocks.
-MpiBuffer guarded_buffer(SmallBuffer& buffer) {
-  const auto block_and_gap = [] {
-    return resized(contiguous(small_message_bytes, byte), 0,
-                   std::int64_t{sizeof(SmallBuffer)} - small_message_bytes);
-  };
-  MpiBuffer wire = one_of(byte_datatypes().get({}, block_and_gap), buffer.data());
+MpiBuffer guarded_buffer(std::span<std::byte> guarded_bytes) {
+  constexpr std::int64_t gap = std::tuple_size_v<GuardedBytes<0>>;
+  const std::int64_t block = (std::ssize(guarded_bytes) - gap) / 2;
+  const auto block_and_gap = [&] { return resized(contiguous(block, byte), 0, block + gap); };
+  MpiBuffer wire =
+      one_of(byte_datatypes().get(std::array{block}, block_and_gap), guarded_bytes.data());
   wire.count = 2;
   return wire;
 }
@@ -126,8 +140,22 @@ bool has_negative_stride(const Nest& nest) {
          std::ranges::any_of(nest.leaf.runs->items, has_negative_stride, &detail::Run::nest);
 }
 
-MpiBuffer datatype_buffer(const View& view, const Nest& nest) {
-  return datatype_buffer(view, nest, word_of(alignment_bits(nest)));
+const detail::Node* sole_type(const View& view) {
+  const detail::Node* const type = detail::TypeAccess::derived_node(ViewAccess::element(view));
+  const bool is_sole = type != nullptr && view.size() == type->summary.size &&
+                       ViewAccess::selection(view) == nullptr;
+  return is_sole ? type : nullptr;
+}
+
+MpiBuffer datatype_buffer(const View& view) {
+  const detail::Node* const type = sole_type(view);
+  if (type == nullptr) return look_up_datatype(view);
+  const auto& [datatype, offset] = type->attachments.get<SoleDatatype>([&] {
+    return SoleDatatype{look_up_datatype(view).kept, detail::ViewLayout(view).nest().offset};
+  });
+  // The end of an earlier session has freed it.
+  if (datatype->get() == MPI_DATATYPE_NULL) return look_up_datatype(view);
+  return {ViewAccess::pointer(view, offset), 1, datatype->get()};
 }
 
 MpiBuffer datatype_buffer(const View& view, const Nest& nest, Basic word) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "dtpack/view.hpp"
 #include "mpi/datatype/datatype_cache.hpp"
@@ -30,20 +31,28 @@ struct MpiBuffer {
 [[nodiscard]] MpiBuffer guarded_buffer(void* address, std::int64_t size);
 
 /// The same for a small message, with one datatype for all sizes and addresses. The first
-/// `small_message_bytes` of the buffer take the message, and only an overlong one goes further.
+/// `Capacity` bytes of the buffer take the message, and only an overlong one goes further.
+template <std::size_t Capacity>
+using GuardedBytes = std::array<std::byte, 2 * Capacity + 8>;
+[[nodiscard]] MpiBuffer guarded_buffer(std::span<std::byte> guarded_bytes);
+
+/// Messages up to this size need no buffer from the pool, even if they outlast their call.
 inline constexpr std::int64_t small_message_bytes = 512;
-using SmallBuffer = std::array<std::byte, 2 * small_message_bytes + 8>;
-[[nodiscard]] MpiBuffer guarded_buffer(SmallBuffer& buffer);
 
 /// The size of the message that `status` describes.
 [[nodiscard]] std::int64_t bytes_in(const MPI_Status& status);
 
-/// Whether a loop steps backwards. No such layout is handed to MPI.
+/// Whether a loop steps backwards. The MPIs get some such strides wrong, so they are given none.
 [[nodiscard]] bool has_negative_stride(const detail::Nest& nest);
 
-/// A view in place, as a datatype that is cached with its element type. `nest` is its layout.
-[[nodiscard]] MpiBuffer datatype_buffer(const View& view, const detail::Nest& nest);
-/// The same, made of `word`s, whose size divides the length of every block.
+/// The derived type of which the view is one repetition, or null. All such views of a type have one
+/// layout, so what follows from that is kept with the type.
+[[nodiscard]] const detail::Node* sole_type(const View& view);
+
+/// A view in place, as a datatype that is cached with its element type. The view must outlive the
+/// MPI call that is given it.
+[[nodiscard]] MpiBuffer datatype_buffer(const View& view);
+/// The same, whose layout is `nest`, made of `word`s, whose size divides the length of every block.
 [[nodiscard]] MpiBuffer datatype_buffer(const View& view, const detail::Nest& nest, Basic word);
 
 }  // namespace dtpack::mpi
