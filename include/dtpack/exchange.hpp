@@ -34,6 +34,9 @@ struct ExchangeOptions {
   Route route = Route::automatic;
   /// Asks CUDA whether the fields are where `memory` says. `DTPACK_CHECK=1` turns this on too.
   bool checked = false;
+  /// Lets the two ends of a stream have different floating-point types, one each. The narrower one
+  /// travels. It is the same on all ranks.
+  bool convert = false;
 };
 
 struct StartOptions {
@@ -44,7 +47,8 @@ struct StartOptions {
 /// A pattern of transfers that is set up once and run many times, such as a halo or a transpose.
 ///
 /// The regions for one peer are one stream of elements, in the order given. So the two sides need
-/// agree only on that stream's signature, and may cut it differently.
+/// agree only on that stream's signature, and may cut it differently. `redistribute` and `halo`,
+/// in patterns.hpp, work the regions out.
 class Exchange {
  public:
   /// It is collective. What any rank gets wrong is thrown on all of them.
@@ -66,6 +70,32 @@ class Exchange {
   /// The same within each field, as for a halo.
   void start(List<void*> fields, const StartOptions& options = {});
 
+  // For one that a pattern has planned. These are templates only so that `{}` means no pointers.
+
+  /// Begins to move the views that it was planned with.
+  template <class = void>
+  void start(const StartOptions& options = {}) {
+    start_as_planned(options);
+  }
+  /// The same with other views of those layouts, one for each box, for this run only.
+  template <class = void>
+  void start(Views held, Views wanted, const StartOptions& options = {}) {
+    start_with(held, wanted, options);
+  }
+  /// The same for a halo's fields.
+  template <class = void>
+  void start(Views fields, const StartOptions& options = {}) {
+    start_with(fields, fields, options);
+  }
+
+  // `start`, and then `wait`.
+
+  void run(const StartOptions& options = {});
+  void run(List<const void*> sources, List<void*> destinations, const StartOptions& options = {});
+  void run(List<void*> fields, const StartOptions& options = {});
+  void run(Views held, Views wanted, const StartOptions& options = {});
+  void run(Views fields, const StartOptions& options = {});
+
   /// Ends the run, as `Request::wait` does.
   void wait(const WaitOptions& options = {});
   /// Does the work that needs no waiting for a peer, and says whether the run is complete.
@@ -74,6 +104,11 @@ class Exchange {
  private:
   friend struct detail::ExchangeAccess;
   class State;
+
+  explicit Exchange(std::unique_ptr<State> state) noexcept;
+  void start_as_planned(const StartOptions& options);
+  void start_with(Views held, Views wanted, const StartOptions& options);
+
   std::unique_ptr<State> state_;
 };
 

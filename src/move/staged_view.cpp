@@ -84,12 +84,13 @@ StagedView::StagedView(std::span<const View> views, const Placement& placement,
     : views_(views),
       placement_(placement),
       operation_(options.operation),
+      wire_types_(options.wire_types),
       memory_(options.memory),
-      in_order_(options.in_order),
-      bytes_(views.size() == 1 ? bytes_of(views[0])
-                               : packed_bytes(staging_call, ViewList(views), operation_)) {
+      in_order_(options.in_order) {
+  for (std::size_t i = 0; i < views.size(); ++i)
+    bytes_ = Checked{staging_call}.add(bytes_, bytes_of(i));
   if (bytes_ == 0) return;
-  is_staged_ = options.must_stage || !operation_.is_plain() ||
+  is_staged_ = options.must_stage || !operation_.is_plain() || !wire_types_.empty() ||
                !is_one_array(views, memory_, options.alignment);
   if (is_staged_) return;
   data_ = ViewAccess::lowest_pointer(
@@ -132,13 +133,23 @@ void StagedView::pack() const {
 }
 
 void StagedView::move(Direction direction, ByteRange window, std::byte* chunk) const {
-  if (!is_staged_ || window.length == 0) return;
-  const std::span<const View> views = views_in(window);
+  while (is_staged_ && window.length > 0) {
+    ByteRange part = window;
+    const std::span<const View> views = views_in(part);
+    move_alike(direction, views, part, chunk);
+    window = {window.offset + part.length, window.length - part.length};
+    chunk += part.length;
+  }
+}
+
+/// For some of its views that convert alike.
+void StagedView::move_alike(Direction direction, std::span<const View> views, ByteRange window,
+                            std::byte* chunk) const {
   const bool packs = direction == Direction::pack;
-  if (!placement_.gpu && operation_.is_plain() && views.size() == 1 &&
+  arithmetic::Operation operation = operation_of(views.data() - views_.data());
+  if (!placement_.gpu && operation.is_plain() && views.size() == 1 &&
       window.length == views[0].size() && try_whole_view(direction, views[0], chunk))
     return;
-  arithmetic::Operation operation = operation_;
   if (packs) operation.op = Op::replace;
   run({.direction = direction,
        .views = ViewList(views),
@@ -149,24 +160,37 @@ void StagedView::move(Direction direction, ByteRange window, std::byte* chunk) c
       chunk, window);
 }
 
-std::int64_t StagedView::bytes_of(const View& view) const {
-  return operation_.converts ? packed_bytes(staging_call, ViewList(view), operation_) : view.size();
+arithmetic::Operation StagedView::operation_of(std::size_t view) const {
+  arithmetic::Operation operation = operation_;
+  if (wire_types_.empty()) return operation;
+  operation.converts = wire_types_[view].has_value();
+  operation.other_type = wire_types_[view].value_or(Basic::byte);
+  return operation;
 }
 
-/// Those that the window meets, from the first of which it then counts.
+std::int64_t StagedView::bytes_of(std::size_t view) const {
+  const arithmetic::Operation operation = operation_of(view);
+  return operation.converts ? packed_bytes(staging_call, ViewList(views_[view]), operation)
+                            : views_[view].size();
+}
+
+/// The first that the window meets, as far as they convert alike. The window then counts from the
+/// first of them, and ends within the last.
 std::span<const View> StagedView::views_in(ByteRange& window) const {
-  if (window.length == bytes_ || views_.size() == 1) return views_;
+  if (views_.size() == 1 || (window.length == bytes_ && wire_types_.empty())) return views_;
   if (window.offset < cursor_offset_) {
     cursor_ = 0;
     cursor_offset_ = 0;
   }
-  while (cursor_offset_ + bytes_of(views_[cursor_]) <= window.offset)
-    cursor_offset_ += bytes_of(views_[cursor_++]);
+  while (cursor_offset_ + bytes_of(cursor_) <= window.offset) cursor_offset_ += bytes_of(cursor_++);
   window.offset -= cursor_offset_;
-  std::size_t count = 0;
-  for (std::int64_t end = 0; end < window.offset + window.length; ++count)
-    end += bytes_of(views_[cursor_ + count]);
-  return views_.subspan(cursor_, count);
+  std::size_t past = cursor_;
+  std::int64_t end = 0;
+  while (end < window.offset + window.length &&
+         (wire_types_.empty() || wire_types_[past] == wire_types_[cursor_]))
+    end += bytes_of(past++);
+  window.length = std::min(window.length, end - window.offset);
+  return views_.subspan(cursor_, past - cursor_);
 }
 
 }  // namespace dtpack::detail

@@ -43,6 +43,9 @@ struct StagingOptions {
   /// For unpacking, and if it converts for packing too. Any but the plain one needs staging.
   arithmetic::Operation operation{};
   bool in_order = false;  ///< The views may share bytes, so they are unpacked one after another.
+  /// If the views convert differently: for each, the type that it has in the array, unless that is
+  /// its own. The list is borrowed.
+  std::span<const std::optional<Basic>> wire_types{};
 };
 
 /// The packed bytes of some views as one array. That is the views' own memory if they are one array
@@ -98,12 +101,16 @@ class StagedView {
   void move(Direction direction, ByteRange window, std::byte* chunk) const;
 
  private:
-  [[nodiscard]] std::int64_t bytes_of(const View& view) const;
+  [[nodiscard]] arithmetic::Operation operation_of(std::size_t view) const;
+  [[nodiscard]] std::int64_t bytes_of(std::size_t view) const;
   [[nodiscard]] std::span<const View> views_in(ByteRange& window) const;
+  void move_alike(Direction direction, std::span<const View> views, ByteRange window,
+                  std::byte* chunk) const;
 
   std::span<const View> views_;
   Placement placement_;
   arithmetic::Operation operation_;
+  std::span<const std::optional<Basic>> wire_types_;
   Memory memory_;
   bool in_order_;
   bool is_staged_ = false;

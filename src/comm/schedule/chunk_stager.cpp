@@ -12,7 +12,8 @@ namespace {
 bool goes_in_place(const PeerData& data, Memory staging) {
   if (data.views.empty()) return false;
   if (data.route != Route::automatic) return data.route == Route::datatype;
-  return data.is_independent() && std::ranges::all_of(data.views, [&](const View& view) {
+  return data.is_plain() && data.is_independent() &&
+         std::ranges::all_of(data.views, [&](const View& view) {
            return view.size() == data.chunking.period_bytes && is_one_array(view, staging);
          });
 }
@@ -33,7 +34,8 @@ std::int64_t ChunkStager::arrange(const Schedule& schedule, Memory staging, std:
                          StagingOptions{.memory = staging,
                                         .must_stage = true,
                                         .operation = data.operation,
-                                        .in_order = data.operation.op != Op::replace});
+                                        .in_order = data.operation.op != Op::replace,
+                                        .wire_types = data.wire_types});
   }
 
   const bool is_one_launch = placement.gpu && suits_one_launch(schedule);
@@ -67,7 +69,7 @@ bool ChunkStager::suits_one_launch(const Schedule& schedule) const {
   for (std::size_t i = 0; i < peers.size(); ++i) {
     if (!states_[i].staged) continue;
     const PeerData& data = peers[i];
-    if (!states_[i].staged->placement().gpu || !data.is_independent() ||
+    if (!states_[i].staged->placement().gpu || !data.is_plain() || !data.is_independent() ||
         data.link_in(schedule) != nullptr || data.chunking.chunk_bytes != data.chunking.bytes)
       return false;
     ++staged_peers;

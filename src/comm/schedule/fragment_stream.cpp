@@ -16,8 +16,7 @@ FragmentStream::FragmentStream(const Schedule& schedule, SharedLink& link, const
       staged_(staged),
       bounce_(bounce),
       fragments_(data.fragments_within(link.slot_bytes())) {
-  if (bounce == nullptr && data.views.size() == 1 && data.operation.is_plain() &&
-      is_dense(data.views[0]))
+  if (bounce == nullptr && data.views.size() == 1 && data.is_plain() && is_dense(data.views[0]))
     dense_ = ViewAccess::lowest_pointer(data.views[0]) + data.first_byte;
 }
 

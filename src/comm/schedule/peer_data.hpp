@@ -53,6 +53,8 @@ struct PeerData {
   bool may_share = true;
   /// How it is cut there. Unset, by its size alone, so that whole fragments make up each chunk.
   std::optional<Chunking> fragments{};
+  /// If some views convert and others do not: as in `StagingOptions`.
+  std::vector<std::optional<Basic>> wire_types{};
 
   /// Its way, unless that is the channel.
   [[nodiscard]] SharedLink* link_in(const Schedule& schedule) const {
@@ -61,6 +63,8 @@ struct PeerData {
   [[nodiscard]] Chunking fragments_within(std::int64_t slot_bytes) const;
   /// Whether only the CPU reaches its data, or its run-time indices.
   [[nodiscard]] bool is_pageable() const;
+  /// Whether the stream is the views' bytes as they are.
+  [[nodiscard]] bool is_plain() const { return operation.is_plain() && wire_types.empty(); }
   /// Whether its bytes may be written at the same time as other peers'.
   [[nodiscard]] bool is_independent() const {
     return operation.is_plain() && !may_overlap && local == nullptr;
