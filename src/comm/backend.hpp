@@ -119,6 +119,12 @@ class StreamLibrary {
   virtual void reduce_scatter(const Array& array, std::byte* shard, Basic type, Op op) = 0;
 };
 
+/// How a Cartesian communicator places its ranks, in row-major order.
+struct CartesianGrid {
+  std::vector<std::int64_t> ranks;  ///< Along each dimension.
+  std::vector<bool> periodic;
+};
+
 /// One rank's end of a communicator. Its queries never communicate.
 class Backend {
  public:
@@ -163,6 +169,10 @@ class Backend {
   /// If the ranks of a machine may share memory: the communicator's route, for which every backend
   /// on it gives the same. It is null before the first `begin_collective` on the communicator.
   [[nodiscard]] virtual SharedMemoryRoute* shared_memory() { return nullptr; }
+  [[nodiscard]] virtual std::optional<CartesianGrid> cartesian_grid(
+      std::string_view /*call*/) const {
+    return std::nullopt;
+  }
   /// Lets the library move the program's own messages on, while a wait has no other call for it.
   virtual void make_progress(std::string_view /*call*/) {}
   /// Whether a host layout that is not dense should go as a datatype rather than in packed chunks.

@@ -30,6 +30,12 @@ class CommState : public std::enable_shared_from_this<CommState> {
   /// Null unless the transfers are queued on a stream. Otherwise the host drives them.
   [[nodiscard]] StreamLibrary* stream_library() const { return stream_library_; }
 
+  /// The backend's, or that of the Comm over whose ranks this one was made.
+  [[nodiscard]] std::optional<CartesianGrid> cartesian_grid(std::string_view call) const {
+    return inherited_grid_ ? inherited_grid_ : backend_->cartesian_grid(call);
+  }
+  void inherit_grid(std::optional<CartesianGrid> grid) { inherited_grid_ = std::move(grid); }
+
   [[nodiscard]] bool is_aborted() const { return is_aborted_.load(std::memory_order_relaxed); }
   /// Refuses an aborted Comm.
   void require_usable(std::string_view call) const {
@@ -67,6 +73,7 @@ class CommState : public std::enable_shared_from_this<CommState> {
   Messenger* messenger_;
   StreamLibrary* stream_library_;
   CommOptions options_;
+  std::optional<CartesianGrid> inherited_grid_;
   std::atomic<Tags*> tags_ = nullptr;  ///< From its first collective on.
   std::atomic<bool> is_aborted_ = false;
   std::atomic<bool> has_dropped_failure_ = false;

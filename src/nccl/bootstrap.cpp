@@ -90,9 +90,15 @@ Comm Comm::nccl(Bootstrap& bootstrap, const CommOptions& options) {
 }
 
 Comm Comm::nccl(const Comm& bootstrap, const CommOptions& options) {
-  detail::throw_on_all_ranks(*bootstrap.state_, nccl::making_call, nccl::require_gpu);
+  std::optional<detail::CartesianGrid> grid;
+  detail::throw_on_all_ranks(*bootstrap.state_, nccl::making_call, [&] {
+    nccl::require_gpu();
+    grid = bootstrap.state_->cartesian_grid(nccl::making_call);
+  });
   detail::CommBootstrap over_comm(*bootstrap.state_, nccl::making_call);
-  return nccl::create(over_comm, options);
+  Comm comm = nccl::create(over_comm, options);
+  comm.state_->inherit_grid(std::move(grid));
+  return comm;
 }
 
 }  // namespace dtpack

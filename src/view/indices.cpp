@@ -8,6 +8,7 @@
 #include "device/scratch.hpp"
 #include "device/streams.hpp"
 #include "device/transfer.hpp"
+#include "dtpack/constructors.hpp"
 #include "host/kernels.hpp"
 #include "type/basic_info.hpp"
 #include "view/overlap.hpp"
@@ -254,6 +255,39 @@ View with_copied_indices(std::string_view call, const View& view) {
                 nullptr, given->dimension, given->bound, Memory::host, -1, Basic::int64,
                 sizeof(std::int64_t), given->skip, given->unique});
   return ViewAccess::with_selection(view, {copy, &*copy->selection});
+}
+
+Selection part_of(const Selection& selection, std::int64_t first, std::int64_t count,
+                  std::size_t dimension) {
+  const Table& all = selection.indices;
+  return {Table(all.entries<std::byte>() + first * selection.index_stride_bytes, count,
+                all.is_wide(), all.scale()),
+          std::nullopt,
+          selection.status,
+          dimension,
+          selection.bound,
+          selection.memory,
+          selection.device,
+          selection.index_type,
+          selection.index_stride_bytes,
+          selection.skip,
+          selection.unique};
+}
+
+View with_fixed_indices(std::string_view call, const View& view, std::optional<Stream> kernels) {
+  const Selection* selection = ViewAccess::selection(view);
+  if (selection == nullptr) return view;
+  std::vector<std::int64_t> offsets = sorted_indices(call, *selection, kernels);
+  offsets.erase(std::unique(offsets.begin(), offsets.end()), offsets.end());
+  for (std::int64_t& offset : offsets) offset *= selection->indices.scale();
+  Type type = ViewAccess::element(view);
+  const auto dimensions = ViewAccess::dimensions(view);
+  for (std::size_t d = dimensions.size(); d-- > 0;) {
+    type = d == selection->dimension
+               ? hindexed_block(1, offsets, type)
+               : hvector(dimensions[d].count, 1, dimensions[d].stride_bytes, type);
+  }
+  return {view.data(), type, 1, {.memory = view.memory()}};
 }
 
 bool select_different_slices(const View& a, const View& b) {

@@ -50,6 +50,15 @@ void require_valid_indices(std::string_view call, const View& view, const IndexC
 /// copy of that view. A view without run-time indices comes back as it is.
 [[nodiscard]] View with_copied_indices(std::string_view call, const View& view);
 
+/// `count` of the indices from `first` on, for a view whose dimension number `dimension` they are.
+[[nodiscard]] Selection part_of(const Selection& selection, std::int64_t first, std::int64_t count,
+                                std::size_t dimension);
+
+/// A view without run-time indices of the slices that `view` now names, each once, for comparing.
+/// With `kernels`, one fetches the indices, and the host waits.
+[[nodiscard]] View with_fixed_indices(std::string_view call, const View& view,
+                                      std::optional<Stream> kernels);
+
 /// For two views with valid indices that the CPU reaches: true only if they are different slices
 /// of one array, and so share no byte.
 [[nodiscard]] bool select_different_slices(const View& a, const View& b);

@@ -44,6 +44,12 @@ struct ViewAccess {
     return view;
   }
 
+  static View relocate(View view, device::Location location) {
+    view.memory_ = location.memory;
+    view.device_ = location.device;
+    return view;
+  }
+
   static const Selection* selection(const View& view) { return view.selection_.get(); }
   static const Type& element(const View& view) { return view.element_; }
   static std::span<const Dimension> dimensions(const View& view) {

@@ -49,6 +49,7 @@ std::uint64_t hash_call(std::string_view call, const Claim& claim) {
   std::uint64_t hash = std::hash<std::string_view>()(call);
   hash = mix(hash, claim.op ? 2 * static_cast<int>(*claim.op) + (claim.reproducible ? 1 : 0) : -1);
   hash = mix(hash, 4 * std::int64_t{claim.root.value_or(-1)} + static_cast<int>(claim.voting));
+  if (claim.converts) hash = mix(hash, 1);
   if (claim.window.number != 0) hash = mix(hash, claim.window.number);
   if (claim.is_sharded) {
     for (const View& shard : claim.data) hash = mix(hash, elements_of(shard));
@@ -139,6 +140,7 @@ std::string describe_call(std::string_view call, const Claim& claim) {
   };
   if (claim.op) add(name(*claim.op));
   if (claim.reproducible) add("reproducible");
+  if (claim.converts) add("convert");
   if (claim.root) add("root " + std::to_string(*claim.root));
   if (claim.is_sharded) {
     add("shards of");
@@ -333,7 +335,8 @@ class Comparison {
     for (const auto& [peer, link] : links_) {
       if (link.arriving.signature != link.expected.signature) {
         fail(ErrorCode::mismatch, schedule_.call(), ": rank ", peer, " sends rank ", rank, ' ',
-             link.arriving.signature, ", but rank ", rank, " expects ", link.expected.signature);
+             link.arriving.signature, ", but rank ", rank, " expects ", link.expected.signature,
+             claim_.converts ? "; with convert, every floating-point type counts as float64" : "");
       }
       if (link.arriving.differs_in_shape(link.expected)) {
         fail(ErrorCode::mismatch, schedule_.call(), ": rank ", peer, " sends rank ", rank,

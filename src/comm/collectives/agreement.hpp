@@ -49,6 +49,7 @@ struct Claim {
   std::optional<Op> op;
   std::optional<int> root;
   bool reproducible = false;
+  bool converts = false;  ///< Its parts then give every floating-point type as float64.
   Views data{};
   std::optional<Basic> wire;  ///< If set, `data` counts as so many elements of this type.
   bool is_sharded = false;    ///< Whether `data` is a shard for each rank, whose sizes count too.

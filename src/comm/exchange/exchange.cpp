@@ -358,7 +358,7 @@ class Exchange::State {
       move.placement = schedule_->placement();
       if (!detail::try_copy(*move.views.only(), *move.destination, plan_.options.op,
                             {.disjoint = true}))
-        run(move);
+        detail::run(move);
     }
   }
 

@@ -99,6 +99,23 @@ class MpiBackend final : public detail::Backend {
     return found ? &found->shared_memory() : nullptr;
   }
 
+  [[nodiscard]] std::optional<detail::CartesianGrid> cartesian_grid(
+      std::string_view call) const override {
+    require_running(call);
+    communicator_.require_alive(call);
+    int topology = MPI_UNDEFINED;
+    DTPACK_MPI_CALL(MPI_Topo_test, communicator_.handle(), &topology);
+    if (topology != MPI_CART) return std::nullopt;
+    int dimensions = 0;
+    DTPACK_MPI_CALL(MPI_Cartdim_get, communicator_.handle(), &dimensions);
+    std::vector<int> ranks(dimensions);
+    std::vector<int> periodic(dimensions);
+    std::vector<int> place(dimensions);
+    DTPACK_MPI_CALL(MPI_Cart_get, communicator_.handle(), dimensions, ranks.data(), periodic.data(),
+                    place.data());
+    return detail::CartesianGrid{{ranks.begin(), ranks.end()}, {periodic.begin(), periodic.end()}};
+  }
+
   // No rank sends itself such a message, so the probe fails, and only then does MPI make progress.
   void make_progress(std::string_view call) override {
     require_running(call);
