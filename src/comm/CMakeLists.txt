@@ -23,10 +23,6 @@ dtpack_add_comm_objects(comm
   collectives/small_reduction.cpp
   comm.cpp
   comm_state.cpp
-  exchange/exchange.cpp
-  exchange/plan.cpp
-  exchange/proposals.cpp
-  exchange/region_set.cpp
   operation.cpp
   placement.cpp
   queued_operation.cpp
@@ -49,6 +45,21 @@ dtpack_add_comm_objects(comm
 )
 get_target_property(sources dtpack_comm_objects SOURCES)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP comm)
+target_sources(dtpack_comm_objects PRIVATE
+  exchange/bound_views.cpp
+  exchange/exchange.cpp
+  exchange/pattern.cpp
+  exchange/plan.cpp
+  exchange/proposals.cpp
+  exchange/region_set.cpp
+  exchange/separation.cpp
+  patterns/bounds.cpp
+  patterns/box_regions.cpp
+  patterns/box_table.cpp
+  patterns/halo.cpp
+  patterns/matching.cpp
+  patterns/redistribute.cpp
+)
 
 find_package(Threads REQUIRED)
 dtpack_add_library(dtpack_comm

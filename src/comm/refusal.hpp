@@ -3,6 +3,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <string_view>
 
 #include "dtpack/comm.hpp"
@@ -21,8 +22,13 @@ namespace dtpack::detail {
 [[noreturn]] void refuse_bootstrap(std::string_view call, Bootstrap& ranks,
                                    const std::exception_ptr& cause);
 
+struct Pattern;
+
 struct ExchangeAccess {
-  /// The same in place of `start`. It throws `cause` once the others know.
+  /// Sets one up. What `make` throws is this rank's refusal.
+  [[nodiscard]] static Exchange make(const Comm& comm, const std::function<Pattern()>& make,
+                                     const ExchangeOptions& options);
+  /// A refusal in place of `start`. It throws `cause` once the others know.
   [[noreturn]] static void refuse_start(Exchange& exchange, const std::exception_ptr& cause);
   /// `CommAccess::disown` for the run in flight, which is its last.
   static void disown(Exchange& exchange) noexcept;

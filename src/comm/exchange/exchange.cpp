@@ -6,14 +6,13 @@
 
 #include "comm/collectives/agreement.hpp"
 #include "comm/collectives/host_collectives.hpp"
-#include "comm/exchange/plan.hpp"
+#include "comm/exchange/bound_views.hpp"
+#include "comm/exchange/location_finder.hpp"
+#include "comm/exchange/separation.hpp"
 #include "comm/moved_from.hpp"
 #include "comm/queued_operation.hpp"
 #include "comm/refusal.hpp"
-#include "comm/schedule/pipeline.hpp"
 #include "comm/unbound_view.hpp"
-#include "move/check.hpp"
-#include "move/fast_path.hpp"
 
 namespace dtpack {
 
@@ -27,10 +26,11 @@ using detail::fail;
 /// them throw.
 class Exchange::State {
  public:
-  State(const Comm& comm, List<Region> sends, List<Region> receives, const ExchangeOptions& options)
+  State(const Comm& comm, const detail::MakePattern& make, const ExchangeOptions& options)
       : handle_(comm),
         comm_(detail::CommAccess::state(comm)),
-        plan_(comm_, sends, receives, options),
+        plan_(comm_, make, options),
+        separation_(plan_.outward, plan_.inward, options.op != Op::replace),
         tells_refusals_(comm_.options().agree && comm_.stream_library() == nullptr) {
     // One sum counts both the ranks that stand apart and those that could not have the tag.
     constexpr std::uint64_t tag_in_use = std::uint64_t{1} << 32;
@@ -41,8 +41,6 @@ class Exchange::State {
       return plan_.is_tied_in(comm_.rank()) ? 0 : 1;
     };
     std::uint64_t loose_ranks = sum_over_ranks(comm_, call, [&] {
-      sends_.assign(sends.begin(), sends.end());
-      receives_.assign(receives.begin(), receives.end());
       plan_.negotiate(comm_.rank());
       return try_set_up();
     });
@@ -55,15 +53,41 @@ class Exchange::State {
   [[nodiscard]] Exchange reversed(Op op) const {
     ExchangeOptions options = plan_.options;
     options.op = op;
-    return {handle_, receives_, sends_, options};
+    return detail::ExchangeAccess::make(handle_, [&] { return plan_.pattern.reversed(); }, options);
   }
 
   void start(std::span<const void* const> sources, std::span<void* const> destinations,
              Stream stream) {
+    start([&] {
+      return plan_.pattern.arrays ? take_pointers(sources, destinations, stream)
+                                  : take_fields(sources, destinations, stream);
+    });
+  }
+
+  void start_as_planned(Stream stream) {
+    start([&] {
+      if (is_bound_as_planned_) return detail::Placement();
+      const detail::PlannedArrays& planned = planned_arrays();
+      const detail::Placement placement = take_views(planned.sources, planned.destinations, stream);
+      is_bound_as_planned_ = is_pageable_ && !plan_.has_indices;
+      return placement;
+    });
+  }
+
+  void start_with(Views sources, Views destinations, Stream stream) {
+    start([&] {
+      planned_arrays().require_fit(sources, destinations, plan_.options.op);
+      return take_views(sources, destinations, stream);
+    });
+  }
+
+  /// `take_arrays` binds the schedule, and returns the run's placement.
+  template <class Take>
+  void start(const Take& take_arrays) {
     require_startable();
     detail::Placement placement;
     try {
-      placement = take_fields(sources, destinations, stream);
+      placement = take_arrays();
       require_unused(comm_, schedule_->views_in_use());
       if (must_vote_ || has_other_steps_) list_steps();
     } catch (...) {
@@ -167,21 +191,111 @@ class Exchange::State {
     }
   }
 
+  [[nodiscard]] const detail::PlannedArrays& planned_arrays() const {
+    if (plan_.pattern.arrays) return *plan_.pattern.arrays;
+    fail(ErrorCode::invalid_argument,
+         "Exchange: it was set up from regions, so each start takes a pointer for each field");
+  }
+
   detail::Placement take_fields(std::span<const void* const> sources,
                                 std::span<void* const> destinations, Stream stream) {
-    const bool is_bound_to_host =
-        is_bound_ && plan_.is_location_certain && plan_.location->memory == Memory::host;
-    const bool has_same_fields = is_bound_ && std::ranges::equal(sources, sources_) &&
-                                 std::ranges::equal(destinations, destinations_);
-    detail::Placement placement;
-    if (is_bound_to_host && has_same_fields) return placement;
-    const device::Location location = locate(sources, destinations, stream, placement);
-    if (!has_same_fields || location.memory != location_.memory ||
-        location.device != location_.device || placement.gpu != schedule_->placement().gpu) {
-      bind(sources, destinations, location, placement);
+    const bool is_told_host = plan_.is_location_certain && plan_.location->memory == Memory::host;
+    if (is_told_host && is_bound_to(sources, destinations)) return {};
+    const device::Location told =
+        plan_.is_location_certain ? *plan_.location : device::Location{Memory::detect};
+    detail::LocationFinder finder(comm_, stream, plan_.options.checked);
+    const auto add = [&](const char* role, const detail::RegionSet& side, const auto& fields) {
+      if (side.empty()) return;
+      if (std::ssize(fields) != plan_.options.fields) {
+        fail(ErrorCode::invalid_argument, "Exchange: it was set up for ", plan_.options.fields,
+             " fields, but was given ", fields.size(), ' ', role, " pointers");
+      }
+      for (const void* field : fields)
+        finder.add(role, side.span_at(field, {.memory = told.memory, .device = told.device}));
+    };
+    add("source", plan_.outward, sources);
+    add("destination", plan_.inward, destinations);
+    const detail::Placement placement = finder.placement();
+    if (placement.gpu && plan_.options.route == Route::datatype) {
+      fail(ErrorCode::unsupported,
+           "Exchange: the datatype route is for host memory, and the fields are on a device");
     }
+    if (!is_bound_to(sources, destinations, finder.location(), placement))
+      bind(sources, destinations, finder.location(), placement);
     placement.wait_if_on_cpu();
     return placement;
+  }
+
+  /// The planned views at other pointers.
+  detail::Placement take_pointers(std::span<const void* const> sources,
+                                  std::span<void* const> destinations, Stream stream) {
+    const auto moved = [](const char* role, std::vector<View> views, const auto& pointers) {
+      if (pointers.size() != views.size()) {
+        fail(ErrorCode::invalid_argument, "Exchange: it was planned for ", views.size(), ' ', role,
+             "s, but was given ", pointers.size(), " pointers");
+      }
+      for (std::size_t i = 0; i < views.size(); ++i) {
+        views[i] = detail::ViewAccess::rebase(views[i], pointers[i]);
+        detail::require_addressable(call, views[i]);
+      }
+      return views;
+    };
+    const std::vector<View> read = moved("source", planned_arrays().sources, sources);
+    const std::vector<View> written =
+        moved("destination", planned_arrays().destinations, destinations);
+    planned_arrays().require_fit(read, written, plan_.options.op);
+    return take_views(read, written, stream);
+  }
+
+  detail::Placement take_views(Views sources, Views destinations, Stream stream) {
+    is_bound_as_planned_ = false;
+    detail::LocationFinder finder(comm_, stream, plan_.options.checked);
+    finder.add(sources, destinations);
+    const detail::Placement placement = finder.placement();
+    is_pageable_ = finder.is_all_pageable();
+    placement.wait_if_on_cpu();
+    const std::vector<void*> read = pointers_of(sources);
+    const std::vector<void*> written = pointers_of(destinations);
+    if (plan_.has_indices) {
+      keep_indices(sources, destinations, placement);
+    } else if (is_bound_to(read, written, finder.location(), placement)) {
+      return placement;
+    }
+    bind(read, written, finder.location(), placement);
+    return placement;
+  }
+
+  static std::vector<void*> pointers_of(Views views) {
+    std::vector<void*> pointers;
+    pointers.reserve(views.size());
+    for (const View& view : views) pointers.push_back(const_cast<void*>(view.data()));
+    return pointers;
+  }
+
+  /// Unless the whole run is queued at its start, the caller's indices could change under it.
+  void keep_indices(Views sources, Views destinations, const detail::Placement& placement) {
+    is_bound_ = false;
+    for (const Views readers : {sources, destinations})
+      detail::require_indices_unwritten(call, readers, destinations);
+    index_copies_.clear();
+    const auto kept = [&](Views views) {
+      return end_on_stream_ ? std::vector(views.begin(), views.end())
+                            : with_kept_indices(call, views, placement, index_copies_);
+    };
+    indexed_sources_ = kept(sources);
+    indexed_destinations_ = kept(destinations);
+  }
+
+  [[nodiscard]] bool is_bound_to(std::span<const void* const> sources,
+                                 std::span<void* const> destinations) const {
+    return is_bound_ && std::ranges::equal(sources, sources_) &&
+           std::ranges::equal(destinations, destinations_);
+  }
+  [[nodiscard]] bool is_bound_to(std::span<const void* const> sources,
+                                 std::span<void* const> destinations, device::Location location,
+                                 const detail::Placement& placement) const {
+    return is_bound_to(sources, destinations) && location.memory == location_.memory &&
+           location.device == location_.device && placement.gpu == schedule_->placement().gpu;
   }
 
   void list_steps() {
@@ -200,8 +314,7 @@ class Exchange::State {
   /// Sends an empty message for each chunk, and receives the peers' chunks into scratch memory.
   void add_empty_run(detail::Schedule& schedule) const {
     auto& pipeline = schedule.make<detail::Pipeline>(schedule.arena());
-    make_peer_data(pipeline.sends(), plan_.sends, {}, {}, Op::replace);
-    make_peer_data(pipeline.receives(), plan_.receives, {}, {}, Op::replace);
+    detail::BoundViews::place_nothing(plan_, pipeline);
     pipeline.arrange(schedule);
     schedule.add(pipeline);
   }
@@ -210,6 +323,7 @@ class Exchange::State {
   void prepare() {
     schedule_ = new_schedule();
     pipeline_ = &schedule_->make<detail::Pipeline>(schedule_->arena());
+    views_.emplace(plan_, *pipeline_);
     if (plan_.options.op == Op::replace && !plan_.own_moves.empty())
       pipeline_->meanwhile = [this] { move_own(); };
     const std::optional<int> gpu = gpu_of(comm_);
@@ -218,80 +332,38 @@ class Exchange::State {
         plan_.location.value_or(device::Location{Memory::device, gpu.value_or(-1)});
     detail::Placement placement;
     if (gpu || detail::is_device_memory(location.memory)) {
-      placement = {gpu ? *gpu : device::current_device(), Stream(nullptr)};
+      const bool is_held = location.memory == Memory::device && location.device >= 0;
+      placement = {gpu ? *gpu : (is_held ? location.device : device::current_device()),
+                   Stream(nullptr)};
     }
     const device::DeviceGuard guard = placement.enter();
     if (gpu) end_on_stream_.reset(new detail::QueuedOperation(comm_, call));
 
-    const std::vector fields(plan_.options.fields, reinterpret_cast<void*>(detail::somewhere));
-    make_views(fields, fields, location);
-    const auto prepare_view = [&](const View& view) {
-      if (placement.gpu) dtpack::prepare(view);
-    };
-    for (const auto* peers : {&pipeline_->sends(), &pipeline_->receives()}) {
-      for (const detail::PeerData& data : *peers) std::ranges::for_each(data.views, prepare_view);
+    std::vector sources(plan_.options.fields, reinterpret_cast<void*>(detail::somewhere));
+    std::vector destinations = sources;
+    if (const std::optional<detail::PlannedArrays>& planned = plan_.pattern.arrays) {
+      sources = pointers_of(planned->sources);
+      destinations = pointers_of(planned->destinations);
+      separation_.require_between(sources, destinations);
     }
-    for (const auto& [source, destination] : own_views_) {
-      prepare_view(source);
-      prepare_view(destination);
+    views_->place({sources}, {destinations}, location);
+    if (placement.gpu) {
+      for (const Views views : {views_->read(), views_->written()})
+        std::ranges::for_each(views, [](const View& view) { dtpack::prepare(view); });
     }
     schedule_->place(placement);
     pipeline_->arrange(*schedule_);
   }
 
-  /// Checks the lists of pointers, and finds their memory and the placement.
-  device::Location locate(std::span<const void* const> sources, std::span<void* const> destinations,
-                          Stream stream, detail::Placement& placement) const {
-    const device::Location told =
-        plan_.is_location_certain ? *plan_.location : device::Location{Memory::detect};
-    detail::BackendPlacementFinder finder(comm_, call, stream, plan_.options.checked);
-    std::optional<device::Location> found;
-    const auto add = [&](const char* role, const detail::RegionSet& side, const auto& fields) {
-      if (side.empty()) return;
-      if (std::ssize(fields) != plan_.options.fields) {
-        fail(ErrorCode::invalid_argument, "Exchange: it was set up for ", plan_.options.fields,
-             " fields, but was given ", fields.size(), ' ', role, " pointers");
-      }
-      for (const void* field : fields) {
-        const View span = side.span_at(field, {.memory = told.memory, .device = told.device});
-        finder.add(role, span);
-        // Kernels reach every kind that can be mixed, but only device memory stands in for scratch.
-        if (found && found->memory != span.memory()) {
-          const bool on_gpu =
-              detail::is_device_memory(found->memory) || detail::is_device_memory(span.memory());
-          found = device::Location{on_gpu ? Memory::managed : Memory::host};
-        } else {
-          found = detail::ViewAccess::location(span);
-        }
-      }
-    };
-    add("source", plan_.outward, sources);
-    add("destination", plan_.inward, destinations);
-    placement = finder.find();
-    if (placement.gpu && plan_.options.route == Route::datatype) {
-      fail(ErrorCode::unsupported,
-           "Exchange: the datatype route is for host memory, and the fields are on a device");
-    }
-    return found.value_or(device::Location{});
-  }
-
   void bind(std::span<const void* const> sources, std::span<void* const> destinations,
             device::Location location, const detail::Placement& placement) {
-    plan_.require_apart(sources, destinations);
+    separation_.require_between(sources, destinations);
     if (!plan_.location) plan_.require_op_available(placement.gpu.has_value());
     is_bound_ = false;
-    make_views(sources, destinations, location);
-    for (const auto* peers : {&pipeline_->sends(), &pipeline_->receives()}) {
-      // Set-up has checked the layouts, which leaves checked mode's look at the memory.
-      for (const detail::PeerData& data : *peers) {
-        for (const View& view : data.views) check_source(call, view, placement);
-      }
-    }
-    for (const auto& [source, destination] : own_views_) {
-      own_moves_.push_back(detail::check_copy(call, source, destination, plan_.options.op,
-                                              {.stream = placement.kernels().value_or(Stream())}));
-    }
-    list_views();
+    const device::DeviceGuard guard = placement.enter();
+    views_->place({sources, indexed_sources_}, {destinations, indexed_destinations_}, location);
+    views_->check(placement);
+    schedule_->views_in_use().set(call, views_->read(), views_->written());
     schedule_->place(placement);
     pipeline_->arrange(*schedule_);
     sources_.assign(sources.begin(), sources.end());
@@ -300,73 +372,12 @@ class Exchange::State {
     is_bound_ = true;
   }
 
-  void make_views(std::span<const void* const> sources, std::span<const void* const> destinations,
-                  device::Location location) {
-    make_peer_data(pipeline_->sends(), plan_.sends, sources, location, Op::replace);
-    make_peer_data(pipeline_->receives(), plan_.receives, destinations, location, plan_.options.op);
-    own_moves_.clear();
-    own_views_.clear();
-    for (int field = 0; field < plan_.options.fields; ++field) {
-      for (const auto& [from, to] : plan_.own_moves) {
-        own_views_.emplace_back(from.at(sources[field], location),
-                                to.at(destinations[field], location));
-      }
-    }
-  }
-
-  void list_views() {
-    const auto list = [](std::vector<View>& all, const std::vector<detail::PeerData>& peers) {
-      all.clear();
-      for (const detail::PeerData& data : peers)
-        all.insert(all.end(), data.views.begin(), data.views.end());
-    };
-    list(read_views_, pipeline_->sends());
-    list(written_views_, pipeline_->receives());
-    for (const auto& [source, destination] : own_views_) {
-      read_views_.push_back(source);
-      written_views_.push_back(destination);
-    }
-    schedule_->views_in_use().set(call, read_views_, written_views_);
-  }
-
-  static void make_peer_data(std::vector<detail::PeerData>& peers,
-                             const std::vector<detail::ExchangePlan::Link>& links,
-                             std::span<const void* const> fields, device::Location location,
-                             Op op) {
-    peers.resize(links.size());
-    for (std::size_t i = 0; i < links.size(); ++i) {
-      const detail::PeerRegions& regions = *links[i].regions;
-      std::vector<View> views = std::move(peers[i].views);
-      views.clear();
-      // With an op the regions may overlap, so they are not one layout.
-      const auto parts =
-          op == Op::replace ? std::span(&regions.whole, 1) : std::span(regions.regions);
-      for (const void* field : fields) {
-        for (const detail::Placed& part : parts) views.push_back(part.at(field, location));
-      }
-      peers[i] = {regions.peer, std::move(views), links[i].chunking, {.op = op}, links[i].route};
-      peers[i].fragments = links[i].fragments;
-      peers[i].may_share = links[i].fragments.has_value();
-      // Even if they were one allocation now, the same addresses might be two at a later start.
-      if (regions.regions.size() > 1 && location.memory == Memory::device)
-        peers[i].route = Route::packed;
-    }
-  }
-
-  void move_own() {
-    for (detail::Move& move : own_moves_) {
-      move.placement = schedule_->placement();
-      if (!detail::try_copy(*move.views.only(), *move.destination, plan_.options.op,
-                            {.disjoint = true}))
-        detail::run(move);
-    }
-  }
+  void move_own() { views_->move_own(schedule_->placement()); }
 
   Comm handle_;
   detail::CommState& comm_;
-  std::vector<Region> sends_;
-  std::vector<Region> receives_;
   detail::ExchangePlan plan_;
+  detail::Separation separation_;
   detail::Tags::Lease tag_;
   bool tells_refusals_;
   bool must_vote_ = false;
@@ -376,11 +387,13 @@ class Exchange::State {
   std::vector<const void*> sources_;
   std::vector<void*> destinations_;
   device::Location location_;
-  /// What this rank sends itself, and the moves between those views.
-  std::vector<std::pair<View, View>> own_views_;
-  std::vector<detail::Move> own_moves_;
-  std::vector<View> read_views_;
-  std::vector<View> written_views_;
+  bool is_pageable_ = false;
+  bool is_bound_as_planned_ = false;  ///< And nothing is left to check at another start.
+  /// The arrays of a plan that has run-time indices, as the run reads those.
+  std::vector<View> indexed_sources_;
+  std::vector<View> indexed_destinations_;
+  std::vector<device::QueuedScratch> index_copies_;
+  std::optional<detail::BoundViews> views_;
 
   bool is_running_ = false;
   bool has_been_queued_ = false;
@@ -393,7 +406,14 @@ class Exchange::State {
 
 Exchange::Exchange(const Comm& comm, List<Region> sends, List<Region> receives,
                    const ExchangeOptions& options)
-    : state_(std::make_unique<State>(comm, sends, receives, options)) {}
+    : Exchange(detail::ExchangeAccess::make(
+          comm,
+          [&] {
+            return detail::Pattern{detail::place_regions("sends", sends, comm.size()),
+                                   detail::place_regions("receives", receives, comm.size())};
+          },
+          options)) {}
+Exchange::Exchange(std::unique_ptr<State> state) noexcept : state_(std::move(state)) {}
 Exchange::Exchange(Exchange&& other) noexcept = default;
 Exchange& Exchange::operator=(Exchange&& other) noexcept = default;
 Exchange::~Exchange() = default;
@@ -411,11 +431,47 @@ void Exchange::start(List<void*> fields, const StartOptions& options) {
   detail::require_state("Exchange", state_).start(fields, fields, options.stream);
 }
 
+void Exchange::start_as_planned(const StartOptions& options) {
+  detail::require_state("Exchange", state_).start_as_planned(options.stream);
+}
+
+void Exchange::start_with(Views held, Views wanted, const StartOptions& options) {
+  detail::require_state("Exchange", state_).start_with(held, wanted, options.stream);
+}
+
+void Exchange::run(const StartOptions& options) {
+  start(options);
+  wait();
+}
+
+void Exchange::run(List<const void*> sources, List<void*> destinations,
+                   const StartOptions& options) {
+  start(sources, destinations, options);
+  wait();
+}
+
+void Exchange::run(List<void*> fields, const StartOptions& options) {
+  start(fields, options);
+  wait();
+}
+
+void Exchange::run(Views held, Views wanted, const StartOptions& options) {
+  start(held, wanted, options);
+  wait();
+}
+
+void Exchange::run(Views fields, const StartOptions& options) { run(fields, fields, options); }
+
 void Exchange::wait(const WaitOptions& options) {
   detail::require_state("Exchange", state_).wait(options);
 }
 
 bool Exchange::test() { return detail::require_state("Exchange", state_).test(); }
+
+Exchange detail::ExchangeAccess::make(const Comm& comm, const MakePattern& make,
+                                      const ExchangeOptions& options) {
+  return Exchange(std::make_unique<Exchange::State>(comm, make, options));
+}
 
 void detail::ExchangeAccess::refuse_start(Exchange& exchange, const std::exception_ptr& cause) {
   Exchange::State& state = require_state("Exchange", exchange.state_);

@@ -1,14 +1,14 @@
 #include "comm/exchange/plan.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
-#include <iterator>
 #include <limits>
-#include <memory_resource>
+#include <numeric>
 
 #include "base/require.hpp"
 #include "comm/collectives/collective.hpp"
+#include "comm/exchange/location_finder.hpp"
+#include "comm/exchange/separation.hpp"
 #include "comm/tuning.hpp"
 #include "comm/unbound_view.hpp"
 #include "dtpack/inspect.hpp"
@@ -22,7 +22,7 @@ namespace {
 
 constexpr std::string_view exchange_call = "Exchange";
 
-View unbound_view(const Placed& placed, Memory memory = Memory::host) {
+View unbound_view(const Placed& placed, Memory memory) {
   return placed.at(reinterpret_cast<const void*>(somewhere), {memory});
 }
 
@@ -52,33 +52,58 @@ std::int64_t tiled_chunk_bytes(const View& view) {
   return std::max(turns * rows.inner().bytes, tuning::tiled_min_chunk_bytes);
 }
 
-/// Runs `check` unless `distance` has passed it before.
-template <class Check>
-void check_once(std::vector<std::uintptr_t>& passed, std::uintptr_t distance, const Check& check) {
-  constexpr std::size_t remembered = 256;
-  if (std::ranges::find(passed, distance) != passed.end()) return;
-  check();
-  if (passed.size() < remembered) passed.push_back(distance);
+/// What no chunk of the stream may end inside. With `combines`, that includes every element.
+std::int64_t whole_element_bytes(const PeerRegions& regions, bool combines) {
+  std::int64_t common = 1;
+  std::int64_t offset = 0;
+  for (const Placed& run : regions.runs) {
+    if (run.wire || combines) {
+      const Basic type =
+          run.wire ? *run.wire : single_type(exchange_call, "destination", run.layout);
+      common = std::lcm(common, Type(type).size());
+      if (offset % Type(type).size() != 0 || common > tuning::chunk_alignment) {
+        fail(ErrorCode::unsupported, "Exchange: ", name(type),
+             " cannot be combined in one plan with pairs of another size");
+      }
+    }
+    offset += run.bytes();
+  }
+  return common;
 }
 
 }  // namespace
 
-ExchangePlan::ExchangePlan(CommState& comm, List<Region> sent, List<Region> received,
+ExchangePlan::ExchangePlan(CommState& comm, const MakePattern& make,
                            const ExchangeOptions& its_options)
     : options(its_options), has_channels_(comm.capabilities().has_channels) {
   Collective::run_with_agreement(comm, exchange_call,
-                                 [&](Collective& set_up) { plan_set_up(set_up, sent, received); });
+                                 [&](Collective& set_up) { plan_set_up(set_up, make); });
+}
+
+void ExchangePlan::take_pattern(const CommState& comm, const MakePattern& make) {
+  pattern = make();
+  const std::optional<PlannedArrays>& arrays = pattern.arrays;
+  if (arrays) {
+    arrays->require_fit(arrays->sources, arrays->destinations, options.op);
+    has_indices = arrays->has_indices();
+    LocationFinder finder(comm, Stream(), options.checked);
+    finder.add(arrays->sources, arrays->destinations);
+    static_cast<void>(finder.placement());
+    location = finder.location();
+  } else {
+    location = known_location(comm, options.memory);
+  }
+  is_location_certain = location.has_value();
+  outward = RegionSet(pattern.sends, arrays ? arrays->sources.size() : 1);
+  inward = RegionSet(pattern.receives, arrays ? arrays->destinations.size() : 1);
 }
 
 // The vote shows that every stream has two ends that match. So each rank knows who its neighbours
 // are from its own regions, and talks to no other.
-void ExchangePlan::plan_set_up(Collective& set_up, List<Region> sent, List<Region> received) {
+void ExchangePlan::plan_set_up(Collective& set_up, const MakePattern& make) {
   const CommState& comm = set_up.comm();
   options.checked = options.checked || checked_by_environment();
-  location = known_location(comm, options.memory);
-  is_location_certain = location.has_value();
-  outward = RegionSet("sends", sent, comm.size());
-  inward = RegionSet("receives", received, comm.size());
+  take_pattern(comm, make);
   check_own_side(comm);
   // A route that each run chose anew would make every sender wait for its receivers' starts.
   expects_host_data_ = is_for_cpu(comm, location) ||
@@ -87,12 +112,13 @@ void ExchangePlan::plan_set_up(Collective& set_up, List<Region> sent, List<Regio
   auto& neighbours = set_up.make<std::map<int, Proposals>>();
   Claim& claim = set_up.claim();
   claim.has_parts = true;
+  claim.converts = options.convert;
   for (const PeerRegions& to : outward.peers()) {
-    claim.sends.push_back({to.peer, &set_up.make<View>(unbound_view(to.whole))});
+    claim.sends.push_back({to.peer, &set_up.make<View>(claimed_view(to))});
     neighbours[to.peer].own.sends = propose(comm, to, false);
   }
   for (const PeerRegions& from : inward.peers()) {
-    claim.receives.push_back({from.peer, &set_up.make<View>(unbound_view(from.whole))});
+    claim.receives.push_back({from.peer, &set_up.make<View>(claimed_view(from))});
     neighbours[from.peer].own.receives = propose(comm, from, true);
   }
   neighbours.erase(comm.rank());
@@ -124,6 +150,8 @@ void ExchangePlan::check_own_side(const CommState& comm) {
       fail(ErrorCode::unsupported, "Exchange: the datatype route cannot receive with ",
            name(options.op));
     }
+    if (options.convert)
+      fail(ErrorCode::unsupported, "Exchange: the datatype route cannot convert");
     if (gpu_of(comm))
       fail(ErrorCode::unsupported, "Exchange: NCCL has no datatypes, so it cannot take that route");
     if (!location) location = device::Location{};
@@ -144,52 +172,78 @@ void ExchangePlan::check_own_side(const CommState& comm) {
   if (gpu_of(comm) && options.memory == Memory::host) {
     fail(ErrorCode::wrong_memory, "Exchange: NCCL cannot reach pageable host memory");
   }
-  const std::vector<View> destinations = inward.unbound_views_at(somewhere);
-  for (const View& region : destinations) require_destination(exchange_call, region);
-  if (options.op == Op::replace) require_separate_destinations(exchange_call, destinations);
+  Separation(outward, inward, options.op != Op::replace).require_within_arrays();
   require_op_available(gpu_of(comm) || (location && is_device_memory(location->memory)));
 }
 
 void ExchangePlan::require_op_available(bool on_gpu) const {
   if (options.op == Op::replace) return;
   for (const PeerRegions& regions : inward.peers()) {
-    require_op(exchange_call, options.op,
-               single_type(exchange_call, "data from one peer", unbound_view(regions.whole)),
-               on_gpu);
+    for (const Placed& run : regions.runs) {
+      require_op(exchange_call, options.op,
+                 single_type(exchange_call, "data from one peer", run.layout), on_gpu);
+    }
   }
+}
+
+std::optional<Basic> ExchangePlan::convertible_type(const PeerRegions& regions) const {
+  // A planner has chosen each region's type already.
+  if (!options.convert || pattern.arrays) return std::nullopt;
+  const std::optional<Basic> type = ViewAccess::element(regions.runs[0].layout).basic();
+  return type && is_convertible(*type) ? type : std::nullopt;
+}
+
+/// What the two ends of a stream must have alike. A planner has compared the types.
+View ExchangePlan::claimed_view(const PeerRegions& regions) const {
+  if (pattern.arrays) return unbound_view(Type(Basic::byte), regions.bytes());
+  const View& all = regions.runs[0].layout;
+  return convertible_type(regions) ? unbound_view(Type(Basic::float64), elements_of(all)) : all;
+}
+
+bool ExchangePlan::prefers_in_place(const CommState& comm, const PeerRegions& regions,
+                                    std::int64_t best_chunk_bytes) const {
+  const Placed& run = regions.runs[0];
+  if (options.route == Route::packed || regions.runs.size() > 1 || run.wire || run.has_indices())
+    return false;
+  const View view = unbound_view(run, location ? location->memory : Memory::device);
+  const bool for_cpu = is_for_cpu(comm, location);
+  const bool is_direct = options.route == Route::datatype;
+  const bool takes_datatype = (is_direct || (for_cpu && !is_dense(view))) &&
+                              comm.backend().takes_as_datatype(exchange_call, view, options.route);
+  // On a GPU, regions that follow one another may yet be separate allocations.
+  const bool is_reached =
+      location &&
+      serves_as(location->memory, for_cpu ? Memory::host : comm.capabilities().gpu_staging) &&
+      (for_cpu || regions.regions.size() == 1);
+  // Small fields are better off in one message than in place.
+  const bool is_worth_a_message = options.fields == 1 || view.size() >= best_chunk_bytes;
+  return is_direct || (is_reached && (is_dense(view) || takes_datatype) && is_worth_a_message);
 }
 
 ChunkProposal ExchangePlan::propose(const CommState& comm, const PeerRegions& regions,
                                     bool receiving) const {
-  const View view = unbound_view(regions.whole, location ? location->memory : Memory::device);
-  static_cast<void>(Checked{exchange_call}.multiply(view.size(), options.fields));
-  const bool is_dense_view = is_dense(view);
-  ChunkProposal proposal{view.size()};
+  ChunkProposal proposal{regions.bytes()};
+  const std::int64_t bytes = Checked{exchange_call}.multiply(proposal.field_bytes, options.fields);
+  // A plan that cannot be compiled must fail before the agreement.
+  for (const Placed& run : regions.runs) require_whole_view(exchange_call, run.layout);
   if (regions.peer == comm.rank()) return proposal;
 
   const bool for_cpu = is_for_cpu(comm, location);
   const Backend::Capabilities& best = comm.capabilities();
-  proposal.best_chunk_bytes = for_cpu ? best.host_chunk_bytes : best.gpu_chunk_bytes;
-  proposal.is_direct = options.route == Route::datatype;
-  const std::int64_t tiled_bytes = expects_host_data_ ? tiled_chunk_bytes(view) : 0;
-  if (for_cpu) proposal.best_chunk_bytes = std::max(proposal.best_chunk_bytes, tiled_bytes);
-  proposal.best_fragment_bytes =
-      std::max(best_fragment_bytes(view.size() * options.fields), tiled_bytes);
-  const bool takes_datatype = (proposal.is_direct || (for_cpu && !is_dense_view)) &&
-                              comm.backend().takes_as_datatype(exchange_call, view, options.route);
-  if (receiving && options.op != Op::replace) {
-    proposal.element_bytes = Type(single_type(exchange_call, "destination", view)).size();
-  } else if (options.route != Route::packed) {
-    // On a GPU, regions that follow one another may yet be separate allocations.
-    const bool is_reached =
-        location && serves_as(location->memory, for_cpu ? Memory::host : best.gpu_staging) &&
-        (for_cpu || regions.regions.size() == 1);
-    // Small fields are better off in one message than in place.
-    const bool is_worth_a_message = options.fields == 1 || view.size() >= proposal.best_chunk_bytes;
-    proposal.prefers_in_place =
-        proposal.is_direct ||
-        (is_reached && (is_dense_view || takes_datatype) && is_worth_a_message);
+  std::int64_t tiled_bytes = 0;
+  for (const Placed& run : regions.runs) {
+    if (expects_host_data_ && !run.has_indices())
+      tiled_bytes = std::max(tiled_bytes, tiled_chunk_bytes(run.layout));
   }
+  proposal.best_chunk_bytes =
+      for_cpu ? std::max(best.host_chunk_bytes, tiled_bytes) : best.gpu_chunk_bytes;
+  proposal.best_fragment_bytes = std::max(best_fragment_bytes(bytes), tiled_bytes);
+  proposal.is_direct = options.route == Route::datatype;
+  proposal.convertible = convertible_type(regions).value_or(Basic::byte);
+  const bool combines = receiving && options.op != Op::replace;
+  proposal.element_bytes = whole_element_bytes(regions, combines);
+  proposal.prefers_in_place =
+      !combines && prefers_in_place(comm, regions, proposal.best_chunk_bytes);
 
   const std::int64_t streams = count_streams(comm.rank());
   proposal.max_chunk_bytes = proposal.is_direct ? std::numeric_limits<std::int64_t>::max()
@@ -225,11 +279,14 @@ void ExchangePlan::count_shared_memory(int rank, std::map<int, Proposals>& neigh
 }
 
 void ExchangePlan::negotiate(int rank) {
-  const auto link = [&](const PeerRegions* regions, const ChunkProposal& sender,
-                        const ChunkProposal& receiver, const ChunkProposal& own) {
+  const auto link = [&](RegionSet& side, int peer, ChunkProposal sender, ChunkProposal receiver) {
+    const PeerRegions* const regions = side.find(peer);
+    const ChunkProposal& own = &side == &outward ? sender : receiver;
+    const std::optional<Basic> wire = negotiate_type(sender, receiver);
+    if (wire && wire != own.convertible) side.convert(peer, *wire);
     const bool in_place = own.is_direct || goes_whole(sender, receiver);
     Route route = options.route == Route::packed ? Route::packed : Route::automatic;
-    if (in_place && !is_dense(unbound_view(regions->whole))) route = Route::datatype;
+    if (in_place && !is_dense(regions->runs[0].layout)) route = Route::datatype;
     Link result{regions, negotiate_chunking(sender, receiver, options.fields), route, {}};
     if (sender.best_fragment_bytes > 0 && receiver.best_fragment_bytes > 0) {
       result.fragments =
@@ -243,81 +300,45 @@ void ExchangePlan::negotiate(int rank) {
       fail(ErrorCode::mismatch, "Exchange: rank ", rank, " has ", own.fields, " fields, but rank ",
            peer, " has ", other.fields);
     }
-    if (const PeerRegions* to = outward.find(peer))
-      sends.push_back(link(to, own.sends, other.receives, own.sends));
-    if (const PeerRegions* from = inward.find(peer))
-      receives.push_back(link(from, other.sends, own.receives, own.receives));
+    if (outward.find(peer) != nullptr)
+      sends.push_back(link(outward, peer, own.sends, other.receives));
+    if (inward.find(peer) != nullptr)
+      receives.push_back(link(inward, peer, other.sends, own.receives));
   }
   if (const PeerRegions* to = outward.find(rank)) plan_own_moves(*to, *inward.find(rank));
 }
 
 void ExchangePlan::plan_own_moves(const PeerRegions& sent, const PeerRegions& received) {
+  if (pattern.arrays) return pair_own_regions(sent.regions, received.regions);
+  const Placed& all = sent.runs[0];
   if (options.op == Op::replace) {
-    own_moves.emplace_back(sent.whole, received.whole);
+    own_moves.emplace_back(all, received.runs[0]);
     return;
   }
   // The regions may overlap, so each is a move of its own.
+  const std::optional<Basic> converted = convertible_type(sent);
   std::int64_t offset = 0;
   for (const Placed& region : received.regions) {
-    own_moves.emplace_back(
-        Placed{slice(sent.whole.type, offset, region.type.size()), sent.whole.offset_bytes},
-        region);
-    offset += region.type.size();
+    const std::int64_t bytes =
+        converted ? elements_of(region.layout) * Type(*converted).size() : region.layout.size();
+    const Type part = slice(ViewAccess::element(all.layout), offset, bytes);
+    own_moves.emplace_back(Placed{unbound_view(part), all.offset_bytes}, region);
+    offset += bytes;
   }
 }
 
-void ExchangePlan::require_apart(std::span<const void* const> sources,
-                                 std::span<void* const> destinations) {
-  if (inward.empty()) return;
-  std::array<std::byte, 1024> stack;  // NOLINT(*-member-init)
-  std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
-  std::pmr::vector<Field> fields(&arena);
-  fields.reserve(sources.size() + destinations.size());
-  const auto add = [&](const RegionSet& side, const auto& pointers, bool is_written) {
-    if (side.empty()) return;
-    const View span = side.span_at(pointers[0], {.memory = Memory::host});
-    for (const void* pointer : pointers) {
-      fields.push_back({reinterpret_cast<std::uintptr_t>(pointer),
-                        ViewAccess::bounds_at(span, pointer), is_written});
-    }
-  };
-  add(outward, sources, false);
-  add(inward, destinations, true);
-  std::ranges::sort(fields, {}, [](const Field& field) { return field.bounds.begin; });
-  for (std::size_t first = 0, next = 0; first < fields.size(); first = next) {
-    std::uintptr_t end = fields[next++].bounds.end;
-    for (; next < fields.size() && fields[next].bounds.begin < end; ++next)
-      end = std::max(end, fields[next].bounds.end);
-    const std::span<const Field> group = std::span(fields).subspan(first, next - first);
-    std::ssize(group) <= tuning::most_fields_in_pairs ? require_pairs_apart(group)
-                                                      : require_all_apart(group);
+// The CPU is fastest between two tensors, whereas on a GPU each move would be a launch.
+void ExchangePlan::pair_own_regions(std::span<const Placed> sent,
+                                    std::span<const Placed> received) {
+  const bool joins = !expects_host_data_ && options.op == Op::replace;
+  for (std::size_t first = 0, count = 1; first < sent.size(); first += count) {
+    count = 1;
+    while (joins && first + count < sent.size() && sent[first].can_join(sent[first + count]) &&
+           received[first].can_join(received[first + count]))
+      ++count;
+    own_moves.emplace_back(joined(sent.subspan(first, count)),
+                           joined(received.subspan(first, count)));
   }
-}
-
-void ExchangePlan::require_pairs_apart(std::span<const Field> fields) {
-  for (const Field& written : fields) {
-    if (!written.is_written) continue;
-    for (const Field& other : fields) {
-      if (other.is_written && (options.op != Op::replace || &other >= &written)) continue;
-      if (!intersects(written.bounds, other.bounds)) continue;
-      const std::uintptr_t distance = other.address - written.address;
-      check_once(other.is_written ? safe_between_destinations_ : safe_from_source_, distance,
-                 [&] { require_all_apart(std::array{written, other}); });
-    }
-  }
-}
-
-void ExchangePlan::require_all_apart(std::span<const Field> fields) const {
-  std::vector<View> read;
-  std::vector<View> written;
-  for (const Field& field : fields) {
-    std::ranges::move((field.is_written ? inward : outward).unbound_views_at(field.address),
-                      std::back_inserter(field.is_written ? written : read));
-  }
-  if (!read.empty()) require_sources_unwritten(exchange_call, read, written);
-  // Set-up has compared the regions within one field.
-  if (options.op == Op::replace && std::ranges::count(fields, true, &Field::is_written) > 1)
-    require_separate_destinations(exchange_call, written);
 }
 
 }  // namespace dtpack::detail

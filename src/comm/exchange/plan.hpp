@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "comm/comm_state.hpp"
+#include "comm/exchange/pattern.hpp"
 #include "comm/exchange/proposals.hpp"
-#include "comm/exchange/region_set.hpp"
 
 namespace dtpack::detail {
 
@@ -25,8 +25,7 @@ class ExchangePlan {
   };
 
   /// It is collective: the ranks compare their regions, and neighbours swap their proposals.
-  ExchangePlan(CommState& comm, List<Region> sent, List<Region> received,
-               const ExchangeOptions& its_options);
+  ExchangePlan(CommState& comm, const MakePattern& make, const ExchangeOptions& its_options);
 
   /// Makes the links from those proposals. It is local.
   void negotiate(int rank);
@@ -37,11 +36,11 @@ class ExchangePlan {
     return !sends.empty() && !receives.empty() && (rank == 0 || neighbours_.begin()->first < rank);
   }
 
-  /// Refuses fields that lie so that one's bytes are another's.
-  void require_apart(std::span<const void* const> sources, std::span<void* const> destinations);
   void require_op_available(bool on_gpu) const;
 
   ExchangeOptions options;
+  Pattern pattern;
+  bool has_indices = false;
   /// Where the fields must live, if that is known.
   std::optional<device::Location> location;
   /// Whether it was told, or nothing else is possible. If not, each start asks CUDA.
@@ -61,29 +60,24 @@ class ExchangePlan {
     PeerProposal theirs;
   };
 
-  /// A source or a destination of a run.
-  struct Field {
-    std::uintptr_t address;
-    AddressRange bounds;  ///< Of all its regions.
-    bool is_written;
-  };
-
-  void require_pairs_apart(std::span<const Field> fields);
-  void require_all_apart(std::span<const Field> fields) const;
-  void plan_set_up(Collective& set_up, List<Region> sent, List<Region> received);
+  void plan_set_up(Collective& set_up, const MakePattern& make);
+  void take_pattern(const CommState& comm, const MakePattern& make);
   void check_own_side(const CommState& comm);
   [[nodiscard]] ChunkProposal propose(const CommState& comm, const PeerRegions& regions,
                                       bool receiving) const;
+  [[nodiscard]] bool prefers_in_place(const CommState& comm, const PeerRegions& regions,
+                                      std::int64_t best_chunk_bytes) const;
+  /// The type of all its data, if the other end's may be another.
+  [[nodiscard]] std::optional<Basic> convertible_type(const PeerRegions& regions) const;
+  [[nodiscard]] View claimed_view(const PeerRegions& regions) const;
   [[nodiscard]] std::int64_t count_streams(int rank) const;
   void count_shared_memory(int rank, std::map<int, Proposals>& neighbours) const;
   void plan_own_moves(const PeerRegions& sent, const PeerRegions& received);
+  void pair_own_regions(std::span<const Placed> sent, std::span<const Placed> received);
 
   bool has_channels_;
   bool expects_host_data_ = false;
   std::map<int, Proposals> neighbours_;
-  /// Distances between two fields' pointers that have passed the check.
-  std::vector<std::uintptr_t> safe_between_destinations_;
-  std::vector<std::uintptr_t> safe_from_source_;
 };
 
 }  // namespace dtpack::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "comm/schedule/peer_data.hpp"
 
@@ -13,9 +14,10 @@ struct ChunkProposal {
   std::int64_t max_chunk_bytes = 0;
   std::int64_t best_chunk_bytes = 0;
   std::int64_t best_fragment_bytes = 0;  ///< 0 if it takes no shared memory.
-  std::int64_t element_bytes = 1;        ///< An op takes whole elements.
-  bool prefers_in_place = false;         ///< Which needs no chunks.
-  bool is_direct = false;                ///< Whether it goes in place whatever the other end does.
+  std::int64_t element_bytes = 1;        ///< An op or a conversion takes whole elements.
+  Basic convertible = Basic::byte;  ///< The type of all its data, if the other end's may differ.
+  bool prefers_in_place = false;    ///< Which needs no chunks.
+  bool is_direct = false;           ///< Whether it goes in place whatever the other end does.
 };
 
 /// What a rank tells a peer at set-up.
@@ -28,6 +30,14 @@ struct PeerProposal {
 [[nodiscard]] inline bool goes_whole(const ChunkProposal& sender, const ChunkProposal& receiver) {
   return sender.prefers_in_place && receiver.prefers_in_place;
 }
+
+/// The type in which data travels from one floating-point type to another.
+[[nodiscard]] inline Basic narrower(Basic sent, Basic received) {
+  return Type(sent).size() < Type(received).size() ? sent : received;
+}
+
+/// If the two ends' types differ: the one that travels, which both proposals then describe.
+[[nodiscard]] std::optional<Basic> negotiate_type(ChunkProposal& sender, ChunkProposal& receiver);
 
 /// For a stream that is not empty.
 [[nodiscard]] Chunking negotiate_chunking(const ChunkProposal& sender,

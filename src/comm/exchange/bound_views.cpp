@@ -1,0 +1,105 @@
+#include "comm/exchange/bound_views.hpp"
+
+#include <algorithm>
+
+#include "move/check.hpp"
+#include "move/fast_path.hpp"
+#include "view/indices.hpp"
+
+namespace dtpack::detail {
+namespace {
+
+View view_in(const ArraysOfRun& arrays, std::size_t first_of_field, const Placed& part,
+             device::Location location) {
+  return part.at(arrays.pointers[first_of_field + part.array], location,
+                 arrays.views.empty() ? nullptr : ViewAccess::selection(arrays.views[part.array]));
+}
+
+void make_peer_data(std::vector<PeerData>& peers, const std::vector<ExchangePlan::Link>& links,
+                    const ArraysOfRun& arrays, std::size_t arrays_in_field,
+                    device::Location location, Op op) {
+  peers.resize(links.size());
+  for (std::size_t i = 0; i < links.size(); ++i) {
+    const PeerRegions& regions = *links[i].regions;
+    std::vector<View> views = std::move(peers[i].views);
+    views.clear();
+    peers[i] = {regions.peer, std::move(views), links[i].chunking, {.op = op}, links[i].route};
+    PeerData& data = peers[i];
+    // With an op the regions may overlap, so they are not one layout.
+    const std::vector<Placed>& parts = op == Op::replace ? regions.runs : regions.regions;
+    const bool converts =
+        std::ranges::any_of(parts, [](const Placed& part) { return part.wire.has_value(); });
+    for (std::size_t first = 0; first < arrays.pointers.size(); first += arrays_in_field) {
+      for (const Placed& part : parts) {
+        data.views.push_back(view_in(arrays, first, part, location));
+        if (converts) data.wire_types.push_back(part.wire);
+      }
+    }
+    data.fragments = links[i].fragments;
+    data.may_share = links[i].fragments.has_value();
+    // Even if they were one allocation now, the same addresses might be two at a later start.
+    if (regions.regions.size() > 1 && location.memory == Memory::device) data.route = Route::packed;
+  }
+}
+
+}  // namespace
+
+void BoundViews::place(ArraysOfRun sources, ArraysOfRun destinations, device::Location location) {
+  own_moves_.clear();
+  read_.clear();
+  written_.clear();
+  const std::size_t sources_in_field = plan_.outward.arrays();
+  const std::size_t destinations_in_field = plan_.inward.arrays();
+  for (int field = 0; field < plan_.options.fields; ++field) {
+    for (const auto& [from, to] : plan_.own_moves) {
+      read_.push_back(view_in(sources, field * sources_in_field, from, location));
+      written_.push_back(view_in(destinations, field * destinations_in_field, to, location));
+    }
+  }
+  make_peer_data(pipeline_.sends(), plan_.sends, sources, sources_in_field, location, Op::replace);
+  make_peer_data(pipeline_.receives(), plan_.receives, destinations, destinations_in_field,
+                 location, plan_.options.op);
+  for (const PeerData& data : pipeline_.sends())
+    read_.insert(read_.end(), data.views.begin(), data.views.end());
+  for (const PeerData& data : pipeline_.receives())
+    written_.insert(written_.end(), data.views.begin(), data.views.end());
+}
+
+void BoundViews::place_nothing(const ExchangePlan& plan, Pipeline& pipeline) {
+  make_peer_data(pipeline.sends(), plan.sends, {}, 1, {}, Op::replace);
+  make_peer_data(pipeline.receives(), plan.receives, {}, 1, {}, Op::replace);
+}
+
+void BoundViews::check(const Placement& placement) {
+  constexpr std::string_view call = "Exchange";
+  for (const View& view : read_) check_source(call, view, placement);
+  for (const View& view : written_) {
+    ViewAccess::selection(view) != nullptr ? check_destination(call, view, placement)
+                                           : check_source(call, view, placement);
+  }
+  if (plan_.has_indices) require_different_slices(placement);
+  const MoveOptions options{.stream = placement.kernels().value_or(Stream()),
+                            .convert = plan_.options.convert};
+  for (std::size_t i = 0; i < plan_.own_moves.size() * plan_.options.fields; ++i)
+    own_moves_.push_back(check_copy(call, read_[i], written_[i], plan_.options.op, options));
+}
+
+// Reading the sources first would take scratch of their size, so the indices decide.
+void BoundViews::require_different_slices(const Placement& placement) const {
+  if (overlap_between(read_, written_) == Overlap::none) return;
+  const auto fixed = [&](std::vector<View> views) {
+    for (View& view : views) view = with_fixed_indices("Exchange", view, placement.kernels());
+    return views;
+  };
+  require_sources_unwritten("Exchange", fixed(read_), fixed(written_));
+}
+
+void BoundViews::move_own(const Placement& placement) {
+  for (Move& move : own_moves_) {
+    move.placement = placement;
+    if (!try_copy(*move.views.only(), *move.destination, plan_.options.op, {.disjoint = true}))
+      run(move);
+  }
+}
+
+}  // namespace dtpack::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "comm/exchange/plan.hpp"
+#include "comm/schedule/pipeline.hpp"
+#include "move/move.hpp"
+
+namespace dtpack::detail {
+
+/// One side's arrays in a run.
+struct ArraysOfRun {
+  std::span<const void* const> pointers;  ///< Those of one field after another.
+  Views views{};                          ///< If any has run-time indices: one for each pointer.
+};
+
+/// An Exchange's regions at the arrays of a run: its pipeline's data, and this rank's own moves.
+class BoundViews {
+ public:
+  BoundViews(const ExchangePlan& plan, Pipeline& pipeline) : plan_(plan), pipeline_(pipeline) {}
+
+  void place(ArraysOfRun sources, ArraysOfRun destinations, device::Location location);
+  /// Gives `pipeline` the streams without their data, as for a run that this rank has refused.
+  static void place_nothing(const ExchangePlan& plan, Pipeline& pipeline);
+
+  /// The checks that set-up has had to leave: of run-time indices, and checked mode's of the
+  /// memory.
+  void check(const Placement& placement);
+  /// Makes what this rank sends itself, once that has been checked.
+  void move_own(const Placement& placement);
+
+  [[nodiscard]] Views read() const { return read_; }
+  [[nodiscard]] Views written() const { return written_; }
+
+ private:
+  void require_different_slices(const Placement& placement) const;
+
+  const ExchangePlan& plan_;
+  Pipeline& pipeline_;
+  /// Each has the views of the own moves first.
+  std::vector<View> read_;
+  std::vector<View> written_;
+  std::vector<Move> own_moves_;
+};
+
+}  // namespace dtpack::detail

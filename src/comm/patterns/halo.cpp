@@ -1,0 +1,229 @@
+// A halo is a redistribution in which each rank holds its fields' interiors, and wants all of them.
+#include "comm/patterns/halo.hpp"
+
+#include <algorithm>
+#include <string>
+
+#include "base/require.hpp"
+#include "comm/collectives/host_collectives.hpp"
+#include "comm/collectives/shards.hpp"
+#include "comm/patterns/box_regions.hpp"
+#include "comm/refusal.hpp"
+
+namespace dtpack {
+namespace detail {
+namespace {
+
+constexpr std::string_view halo_call = "halo";
+
+/// A halo's options, with a value for each dimension of the grid.
+struct HaloGrid {
+  std::vector<std::int64_t> ranks;
+  std::vector<std::int64_t> width;
+  std::vector<std::int64_t> periodic;
+  bool corners = true;
+
+  /// How many ranks lie between two neighbours along dimension `d`.
+  [[nodiscard]] std::int64_t rank_stride(std::size_t d) const {
+    std::int64_t stride = 1;
+    for (++d; d < ranks.size(); ++d) stride *= ranks[d];
+    return stride;
+  }
+};
+
+template <class Value>
+std::vector<std::int64_t> for_each_dimension(const char* option, const std::vector<Value>& given,
+                                             std::span<const std::int64_t> grid) {
+  std::vector<std::int64_t> values(given.begin(), given.end());
+  if (values.size() == 1) values.resize(grid.size(), std::int64_t{given[0]});
+  if (values.size() == grid.size()) return values;
+  fail(ErrorCode::invalid_argument, halo_call, ": ", option, " has ", given.size(),
+       " values, but the grid is ", describe_index(grid), "; give one, or one for each dimension");
+}
+
+HaloGrid grid_of(const HaloOptions& options, const std::optional<CartesianGrid>& cartesian,
+                 int ranks) {
+  if (options.grid.empty() && !cartesian) {
+    fail(ErrorCode::invalid_argument, halo_call,
+         ": it needs a grid, since the communicator is not Cartesian");
+  }
+  HaloGrid grid{
+      options.grid.empty() && cartesian ? cartesian->ranks : options.grid, {}, {}, options.corners};
+  std::int64_t places = 1;
+  for (const std::int64_t length : grid.ranks)
+    places = length > 0 && length <= ranks && places <= ranks ? places * length : 0;
+  if (places != ranks) {
+    fail(ErrorCode::invalid_argument, halo_call, ": the grid ", describe_index(grid.ranks),
+         " does not have one place for each of the ", ranks, " ranks");
+  }
+  grid.width = for_each_dimension("width", options.width, grid.ranks);
+  for (const std::int64_t width : grid.width) require_non_negative(halo_call, "width", width);
+  std::vector<bool> periodic = options.periodic;
+  if (periodic.empty())
+    periodic =
+        cartesian && cartesian->ranks == grid.ranks ? cartesian->periodic : std::vector{false};
+  grid.periodic = for_each_dimension("periodic", periodic, grid.ranks);
+  return grid;
+}
+
+void state_fields(BoxTable::Statement& statement, Views fields, const HaloGrid& grid) {
+  statement.settings = std::to_string(fields.size()) + " fields, grid " +
+                       describe_index(grid.ranks) + ", width " + describe_index(grid.width) +
+                       ", periodic " + describe_index(grid.periodic) +
+                       (grid.corners ? " and corners" : " and no corners");
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    const View& field = fields[i];
+    const auto refuse = [&](ErrorCode code, const auto&... parts) {
+      fail(code, halo_call, ": field ", i, ", of shape ", describe_shape(field), ", ", parts...);
+    };
+    const std::size_t dimensions = ViewAccess::dimensions(field).size();
+    if (dimensions < grid.ranks.size()) {
+      refuse(ErrorCode::invalid_argument, "has fewer dimensions than the grid ",
+             describe_index(grid.ranks));
+    }
+    for (std::size_t d = 0; d < grid.ranks.size(); ++d) {
+      if (length_of(field, d) / 2 >= grid.width[d]) continue;
+      refuse(ErrorCode::invalid_argument, "has no room in dimension ", d, " for ", grid.width[d],
+             " ghost cells on each side");
+    }
+    if (field.size() > 0 && !field.writable()) refuse(ErrorCode::wrong_memory, "is read-only");
+    if (ViewAccess::selection(field) != nullptr)
+      refuse(ErrorCode::unsupported, "has run-time indices");
+    statement.add(field, std::vector<std::int64_t>(dimensions), {}, false, i);
+  }
+}
+
+/// One field of all the ranks, as a global array.
+class GlobalField {
+ public:
+  /// `boxes` has each rank's fields, of which this is number `field`.
+  GlobalField(std::span<const BoxRecord> boxes, std::size_t field, const HaloGrid& grid, int ranks)
+      : grid_(grid), starts_(grid.ranks.size()) {
+    for (int rank = 0; rank < ranks; ++rank)
+      boxes_.push_back(&boxes[rank * (boxes.size() / ranks) + field]);
+    require_one_array();
+    periods_.resize(boxes_[0]->shape.size());
+    for (std::size_t d = 0; d < grid.ranks.size(); ++d) {
+      starts_[d].push_back(0);
+      for (std::int64_t place = 0; place < grid.ranks[d]; ++place) {
+        const std::int64_t length = boxes_[place * grid.rank_stride(d)]->shape[d];
+        starts_[d].push_back(Checked{halo_call}.add(starts_[d].back(), length - 2 * grid.width[d]));
+      }
+      if (grid.periodic[d] != 0) periods_[d] = starts_[d].back();
+    }
+  }
+
+  void add_to(BoxMatcher& matcher) const {
+    const std::size_t dimensions = periods_.size();
+    std::vector<std::int64_t> origin(dimensions);
+    Bounds interior(dimensions);
+    Bounds whole;
+    for (const BoxRecord* box : boxes_) {
+      if (box->element == nullptr) continue;
+      for (std::size_t d = 0; d < dimensions; ++d) interior[d] = {0, box->shape[d]};
+      whole = interior;
+      for (std::size_t d = 0; d < grid_.ranks.size(); ++d) {
+        const std::int64_t place = place_of(box->rank, d);
+        interior[d] = {starts_[d][place], starts_[d][place + 1]};
+        origin[d] = interior[d].begin - grid_.width[d];
+        whole[d] = {origin[d], origin[d] + box->shape[d]};
+        if (periods_[d] > 0) continue;
+        whole[d] = {std::max<std::int64_t>(whole[d].begin, 0),
+                    std::min(whole[d].end, starts_[d].back())};
+      }
+      matcher.add(*box, true, origin, interior, periods_);
+      matcher.add(*box, false, origin, whole, periods_);
+    }
+  }
+
+ private:
+  [[nodiscard]] std::int64_t place_of(int rank, std::size_t d) const {
+    return rank / grid_.rank_stride(d) % grid_.ranks[d];
+  }
+
+  void require_one_array() const {
+    const BoxRecord* typed = nullptr;
+    for (const BoxRecord* box : boxes_) {
+      const auto refuse = [&](const BoxRecord& other, const auto&... parts) {
+        fail(ErrorCode::mismatch, halo_call, ": field ", box->index, " has shape ",
+             describe_index(other.shape), " on rank ", other.rank, ", but ",
+             describe_index(box->shape), " on rank ", box->rank, parts...);
+      };
+      if (box->shape.size() != boxes_[0]->shape.size()) refuse(*boxes_[0]);
+      for (std::size_t d = 0; d < box->shape.size(); ++d) {
+        const BoxRecord& other =
+            *boxes_[d < grid_.ranks.size() ? place_of(box->rank, d) * grid_.rank_stride(d) : 0];
+        if (box->shape[d] != other.shape[d])
+          refuse(other, "; on the grid ", describe_index(grid_.ranks),
+                 " they must agree in dimension ", d);
+      }
+      if (box->element == nullptr) continue;
+      if (typed == nullptr) typed = box;
+      if (can_serve(*typed->element, *box->element, false)) continue;
+      fail(ErrorCode::mismatch, halo_call, ": field ", box->index, " holds ",
+           typed->element->signature.text.get(), " on rank ", typed->rank, ", but ",
+           box->element->signature.text.get(), " on rank ", box->rank);
+    }
+  }
+
+  const HaloGrid& grid_;
+  std::vector<const BoxRecord*> boxes_;  ///< One for each rank.
+  std::vector<std::vector<std::int64_t>>
+      starts_;  ///< Of the interiors along each dimension, and their end.
+  std::vector<std::int64_t> periods_;
+};
+
+/// In how many dimensions a transfer writes ghost cells. None lies across the interior's edge.
+std::int64_t count_ghost_dimensions(const BoxTransfer& transfer, const HaloGrid& grid) {
+  std::int64_t count = 0;
+  for (std::size_t d = 0; d < grid.ranks.size(); ++d) {
+    const std::int64_t start = transfer.wanted_start[d];
+    if (start < grid.width[d] || start >= transfer.wanted->shape[d] - grid.width[d]) ++count;
+  }
+  return count;
+}
+
+Pattern match_fields(const BoxTable& table, Views fields, const HaloGrid& grid) {
+  const std::vector<BoxRecord> boxes = table.boxes();
+  BoxMatcher matcher(table, false);
+  std::vector<BoxTransfer> transfers;
+  for (std::size_t field = 0; field < fields.size(); ++field) {
+    GlobalField(boxes, field, grid, table.ranks()).add_to(matcher);
+    // The interiors leave no gap.
+    static_cast<void>(matcher.match(transfers));
+  }
+  std::erase_if(transfers, [&](const BoxTransfer& transfer) {
+    const std::int64_t dimensions = count_ghost_dimensions(transfer, grid);
+    return dimensions == 0 || (dimensions > 1 && !grid.corners);
+  });
+  const std::vector<View> views(fields.begin(), fields.end());
+  return make_regions(table.rank(), std::move(transfers), {views, views}, Op::replace);
+}
+
+}  // namespace
+
+Pattern plan_halo(Bootstrap& ranks, Views fields, const HaloOptions& options,
+                  const std::function<std::optional<CartesianGrid>()>& cartesian) {
+  HaloGrid grid;
+  const BoxTable table(ranks, halo_call, [&](BoxTable::Statement& own) {
+    grid = grid_of(options, cartesian ? cartesian() : std::nullopt, ranks.size());
+    state_fields(own, fields, grid);
+  });
+  Pattern pattern;
+  throw_on_all_ranks(ranks, [&] { pattern = match_fields(table, fields, grid); });
+  return pattern;
+}
+
+}  // namespace detail
+
+Exchange halo(const Comm& comm, Views fields, const HaloOptions& options) {
+  detail::CommState& state = detail::CommAccess::state(comm);
+  detail::CommBootstrap ranks(state, detail::halo_call);
+  detail::Pattern pattern =
+      plan_halo(ranks, fields, options, [&] { return state.cartesian_grid(detail::halo_call); });
+  return detail::ExchangeAccess::make(
+      comm, [&] { return std::move(pattern); },
+      {.max_scratch_bytes = options.max_scratch_bytes, .checked = options.checked});
+}
+
+}  // namespace dtpack
