@@ -1,5 +1,7 @@
 add_executable(comm_bench
-  all_reduce.cpp all_to_all.cpp collectives.cpp layouts.cpp main.cpp memory.cpp transfers.cpp)
+  all_reduce.cpp all_to_all.cpp collectives.cpp halo_by_mpi.cpp layouts.cpp main.cpp memory.cpp
+  patterns.cpp transfers.cpp)
+set_source_files_properties(halo_by_mpi.cpp patterns.cpp PROPERTIES UNITY_GROUP patterns)
 target_link_libraries(comm_bench PRIVATE
   dtpack_native_datatype dtpack_race dtpack_workloads dtpack_mpi dtpack_runtime)
 

@@ -23,6 +23,7 @@ int main(int argc, char** argv) {
   add_all_reduce_races(races, comms);
   add_all_to_all_races(races, comms);
   add_collective_races(races, comms);
+  add_pattern_races(races, comms);
   const bool succeeded =
       world.size() == 2 && races.read_options(argc, argv, world.rank()) && races.run_all({});
   if (succeeded) std::printf("rank %d of 2 passed\n", world.rank());

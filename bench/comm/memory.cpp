@@ -12,6 +12,7 @@
 #include "dtpack/dtpack.hpp"
 #include "dtpack/exchange.hpp"
 #include "dtpack/file.hpp"
+#include "dtpack/patterns.hpp"
 
 namespace dtpack::bench {
 namespace {
@@ -42,6 +43,22 @@ void exchange(benchmark::State& state, const Comm& world) {
   require_right_bytes(std::ranges::count(destination, peer) == side * side, "Exchange");
 }
 
+/// From rows of float32 to columns of bfloat16, which are stored transposed.
+void reshard(benchmark::State& state, const Comm& world) {
+  const std::vector<float> source(side * side, static_cast<float>(1 + world.rank()));
+  std::vector<std::uint16_t> destination(side * side);
+  const Box rows{tensor(source.data(), float32, {side, side}, {side, 1}), {world.rank() * side, 0}};
+  const Box columns{tensor(destination.data(), bfloat16, {2 * side, side / 2}, {1, 2 * side}),
+                    {0, world.rank() * side / 2}};
+  report_growth(state, [&] { redistribute(world, {rows}, {columns}, {.convert = true}).run(); });
+  constexpr std::uint16_t one = 0x3f80;
+  constexpr std::uint16_t two = 0x4000;
+  bool is_right = true;
+  for (std::int64_t i = 0; i < side * side; ++i)
+    is_right &= destination[i] == (i % (2 * side) < side ? one : two);
+  require_right_bytes(is_right, "redistribute");
+}
+
 /// Each rank reads half of every row of a file. Rows in reverse order must go through scratch.
 void read_rows(benchmark::State& state, const Comm& world, bool is_reversed) {
   int process = getpid();
@@ -68,6 +85,7 @@ void add_memory_benchmarks(const Comm& world) {
   // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what it registers.
   for (auto* one :
        {benchmark::RegisterBenchmark("memory/transposing", exchange, world),
+        benchmark::RegisterBenchmark("memory/redistribute", reshard, world),
         benchmark::RegisterBenchmark("memory/read_in_place", read_rows, world, false),
         benchmark::RegisterBenchmark("memory/read_in_chunks", read_rows, world, true)}) {
     one->Iterations(1)->Unit(benchmark::kMillisecond);

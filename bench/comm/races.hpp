@@ -28,6 +28,7 @@ void add_transfer_races(Races& races, const Comms& comms);
 void add_all_reduce_races(Races& races, const Comms& comms);
 void add_all_to_all_races(Races& races, const Comms& comms);
 void add_collective_races(Races& races, const Comms& comms);
+void add_pattern_races(Races& races, const Comms& comms);
 void add_memory_benchmarks(const Comm& world);
 
 }  // namespace dtpack::bench

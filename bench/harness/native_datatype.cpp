@@ -29,6 +29,8 @@ MPI_Datatype predefined(Basic basic) {
       return MPI_FLOAT;
     case Basic::float64:
       return MPI_DOUBLE;
+    case Basic::complex64:
+      return MPI_C_FLOAT_COMPLEX;
     case Basic::complex128:
       return MPI_C_DOUBLE_COMPLEX;
     default:

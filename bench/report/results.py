@@ -55,6 +55,11 @@ def times(peer: str, own: str | None = None) -> Figure:
     return ratio
 
 
+def times_fastest(*peers: str) -> Figure:
+    """How many times as fast as the fastest of `peers` dtpack is."""
+    return lambda row: times(max(peers, key=lambda peer: row.rates.get(peer, 0)))(row)
+
+
 def microseconds(contender: str) -> Figure:
     """How long one of its calls takes."""
     return lambda row: row.payload_bytes / row.rates[contender] / 1e3

@@ -5,8 +5,24 @@ import re
 from collections.abc import Iterable, Iterator
 from statistics import geometric_mean
 
-from report.results import Figure, Row, Run, microseconds, note, slowest_of_fastest, times
-from report.targets import STATED, TENSORS_TIMES_TORCH, WITHOUT_SHARED_MEMORY, verdicts
+from report.results import (
+    Figure,
+    Row,
+    Run,
+    microseconds,
+    note,
+    slowest_of_fastest,
+    times,
+    times_fastest,
+)
+from report.targets import (
+    HALOS_BY_DATATYPE,
+    HALOS_BY_HAND,
+    STATED,
+    TENSORS_TIMES_TORCH,
+    WITHOUT_SHARED_MEMORY,
+    verdicts,
+)
 
 # A race's name gives its table, and its row and column there.
 PLACE = r"[^/]+/(?P<row>.+?)(?:/(?P<column>pack|pack_new|unpack|copy|sum))?$"
@@ -34,6 +50,16 @@ FIGURES: dict[str, dict[str, Figure]] = {
     **dict.fromkeys(
         ("one_way", "two_way", "workload_exchange", "all_reduce", "all_to_all"), BETWEEN_RANKS
     ),
+    "halo": {
+        "\N{MICRO SIGN}s": microseconds("dtpack"),
+        TIMES_MPI: times_fastest(*HALOS_BY_DATATYPE),
+        "\N{MULTIPLICATION SIGN} by hand": times_fastest(*HALOS_BY_HAND),
+    },
+    "pencil": BETWEEN_RANKS,
+    "planning": {
+        "\N{MICRO SIGN}s": microseconds("dtpack"),
+        "\N{MICRO SIGN}s of ten runs": microseconds("ten_runs"),
+    },
     "batch": {
         "speed, of single calls": times("single_calls"),
         "at other pointers": times("single_calls", own="at_pointers"),

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from report.results import Figure, Row, Run, slowest_of_fastest, times
+from report.results import Figure, Row, Run, microseconds, slowest_of_fastest, times, times_fastest
 
 THREAD_GAIN = 1.6
 # A spelling of a small move may take 1.5 times as long as the fastest.
@@ -15,6 +15,8 @@ EXCHANGES = "(one|two)_way/"
 STRIDED_COLLECTIVES = "all_(reduce|to_all)/"
 TENSORS_TIMES_TORCH = times("torch", own="dtpack_tensors")
 WITHOUT_SHARED_MEMORY = times("MPI", own="no_shared_memory")
+HALOS_BY_DATATYPE = ("MPI", "MPI_sweeps")
+HALOS_BY_HAND = ("by_hand", "by_hand_sweeps")
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,17 @@ def times_with_a_round_trip(row: Row) -> float | None:
     if "round_trip" not in rates:
         return None
     return rates["dtpack"] * (1 / rates["no_agreement"] + 1 / rates["round_trip"])
+
+
+def planning_allowance(row: Row) -> float | None:
+    """Ten runs or 100 ms, whichever is longer, over the time that planning takes."""
+    allowed, taken = microseconds("ten_runs")(row), microseconds("dtpack")(row)
+    return max(allowed, 100_000) / taken if allowed and taken else None
+
+
+def scratch_allowance(row: Row) -> float:
+    """The default cap of 64 MiB over the growth of resident memory, counted as at least 1 MiB."""
+    return 64 / max(row.notes["growth_MiB"], 1)
 
 
 TARGETS = {
@@ -126,6 +139,20 @@ TARGETS = {
             STRIDED_COLLECTIVES,
             WITHOUT_SHARED_MEMORY,
             0.9,
+        ),
+        Target(
+            "each halo of five fields, times the fastest with MPI",
+            "halo/",
+            times_fastest(*HALOS_BY_DATATYPE, *HALOS_BY_HAND),
+            1.5,
+        ),
+        Target("each pencil transpose, times MPI", "pencil/", times("MPI"), 2),
+        Target("ten runs or 100 ms, over each planning", "planning/", planning_allowance, 1),
+        Target(
+            "the scratch cap, over each pattern's memory",
+            "memory/(redistribute|dispatch)",
+            scratch_allowance,
+            1,
         ),
         Target(
             "each message, times MPI", "(send|sendrecv|group|workload_send)/", times("MPI"), 0.9

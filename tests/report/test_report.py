@@ -91,6 +91,23 @@ def test_the_agreement_is_held_to_a_goal_for_each_kind_of_call(runs):
     assert "| broadcast/8B | 4.00 | 0.25 |" in tables.group_table("collective", runs[:1])
 
 
+def test_a_halo_meets_its_fastest_peer_and_planning_the_longer_allowance(runs):
+    halo = {"dtpack": 6, "MPI": 1, "MPI_sweeps": 3, "by_hand": 2, "by_hand_sweeps": 5}
+    runs[0].suite = "two-ranks"
+    runs[0].rows = [
+        results.Row("halo/a", 8000, halo, {}),
+        # 50 ms against 10 ms, and 200 ms against 800 ms.
+        results.Row("planning/small", 10**8, {"dtpack": 2, "ten_runs": 10}, {}),
+        results.Row("planning/large", 10**8, {"dtpack": 0.5, "ten_runs": 0.125}, {}),
+        results.Row("memory/redistribute", 0, {}, {"growth_MiB": 128}),
+    ]
+    verdicts = {each.target.races: each for each in targets.verdicts(runs[0])}
+    assert (verdicts["halo/"].figure, verdicts["halo/"].outcome) == (1.2, "missed")
+    assert verdicts["planning/"].detail == "lowest is planning/small; 2 of 2 reach it, mean 2.83"
+    assert verdicts["memory/(redistribute|dispatch)"].figure == 0.5
+    assert "| a | 1.33 | 2.00 | 1.20 |" in tables.group_table("halo", runs[:1])
+
+
 def test_the_routes_between_ranks_are_held_to_their_own_goals(runs):
     runs[0].suite = "two-ranks"
     runs[0].rows = [
