@@ -12,6 +12,7 @@
 #include "dtpack/c/comm.h"
 #include "dtpack/c/inspect.h"
 #include "dtpack/c/move.h"
+#include "dtpack/c/patterns.h"
 #include "dtpack/c/type.h"
 #include "dtpack/c/view.h"
 #include "dtpack/config.h"

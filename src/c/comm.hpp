@@ -17,6 +17,11 @@ struct dtpack_request {
   dtpack::Request value;
 };
 
+struct dtpack_exchange {
+  dtpack::Exchange value;
+  dtpack::Comm comm;
+};
+
 namespace dtpack::c {
 
 inline Route route_of(dtpack_route route) { return enumerator(route, Route::datatype, "route"); }

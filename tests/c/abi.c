@@ -61,7 +61,7 @@ FIELD(message_options, checked, 24, 4);
 FIELD(message_options, reserved, 28, 4);
 FIELD(message_options, partial, 32, 8);
 
-SIZE(exchange_options, 40);
+SIZE(exchange_options, 48);
 FIELD(exchange_options, struct_size, 0, 8);
 FIELD(exchange_options, fields, 8, 4);
 FIELD(exchange_options, op, 12, 4);
@@ -70,10 +70,41 @@ FIELD(exchange_options, memory, 24, 4);
 FIELD(exchange_options, route, 28, 4);
 FIELD(exchange_options, checked, 32, 4);
 FIELD(exchange_options, reserved, 36, 4);
+FIELD(exchange_options, convert, 40, 4);
+FIELD(exchange_options, reserved2, 44, 4);
 
 SIZE(start_options, 16);
 FIELD(start_options, struct_size, 0, 8);
 FIELD(start_options, stream, 8, 8);
+
+SIZE(box, 32);
+FIELD(box, view, 0, 8);
+FIELD(box, dimensions, 8, 8);
+FIELD(box, origin, 16, 8);
+FIELD(box, array, 24, 8);
+
+SIZE(redistribute_options, 48);
+FIELD(redistribute_options, struct_size, 0, 8);
+FIELD(redistribute_options, period_count, 8, 8);
+FIELD(redistribute_options, periods, 16, 8);
+FIELD(redistribute_options, max_scratch_bytes, 24, 8);
+FIELD(redistribute_options, op, 32, 4);
+FIELD(redistribute_options, convert, 36, 4);
+FIELD(redistribute_options, checked, 40, 4);
+FIELD(redistribute_options, reserved, 44, 4);
+
+SIZE(halo_options, 80);
+FIELD(halo_options, struct_size, 0, 8);
+FIELD(halo_options, grid_count, 8, 8);
+FIELD(halo_options, grid, 16, 8);
+FIELD(halo_options, width_count, 24, 8);
+FIELD(halo_options, width, 32, 8);
+FIELD(halo_options, periodic_count, 40, 8);
+FIELD(halo_options, periodic, 48, 8);
+FIELD(halo_options, corners, 56, 8);
+FIELD(halo_options, max_scratch_bytes, 64, 8);
+FIELD(halo_options, checked, 72, 4);
+FIELD(halo_options, reserved, 76, 4);
 
 SIZE(byte_range, 16);
 FIELD(byte_range, offset, 0, 8);

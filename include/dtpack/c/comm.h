@@ -194,7 +194,9 @@ typedef struct dtpack_exchange_options {
   dtpack_memory memory;       ///< Where the fields will live.
   dtpack_route route;
   int32_t checked;
-  int32_t reserved;  ///< Zero.
+  int32_t reserved;   ///< Zero.
+  int32_t convert;    ///< Lets the two ends of a stream have different floating-point types.
+  int32_t reserved2;  ///< Zero.
 } dtpack_exchange_options;
 
 /// Both are collective. What one rank gets wrong fails on all, unless it is a null first argument.
@@ -218,6 +220,27 @@ typedef struct dtpack_start_options {
 dtpack_error_code dtpack_exchange_start(dtpack_exchange* exchange, int64_t fields,
                                         const void* const* sources, void* const* destinations,
                                         const dtpack_start_options* options);
+/// For one that a pattern has planned: begins to move the views that it was planned with.
+dtpack_error_code dtpack_exchange_start_planned(dtpack_exchange* exchange,
+                                                const dtpack_start_options* options);
+/// The same with other views of those layouts, one for each box, for this run only. A halo's fields
+/// are both `held` and `wanted`.
+dtpack_error_code dtpack_exchange_start_views(dtpack_exchange* exchange, int64_t held_count,
+                                              const dtpack_view* const* held, int64_t wanted_count,
+                                              const dtpack_view* const* wanted,
+                                              const dtpack_start_options* options);
+
+/// Each of these starts the exchange, and then waits for it.
+dtpack_error_code dtpack_exchange_run(dtpack_exchange* exchange, int64_t fields,
+                                      const void* const* sources, void* const* destinations,
+                                      const dtpack_start_options* options);
+dtpack_error_code dtpack_exchange_run_planned(dtpack_exchange* exchange,
+                                              const dtpack_start_options* options);
+dtpack_error_code dtpack_exchange_run_views(dtpack_exchange* exchange, int64_t held_count,
+                                            const dtpack_view* const* held, int64_t wanted_count,
+                                            const dtpack_view* const* wanted,
+                                            const dtpack_start_options* options);
+
 dtpack_error_code dtpack_exchange_wait(dtpack_exchange* exchange);
 dtpack_error_code dtpack_exchange_wait_with(dtpack_exchange* exchange,
                                             const dtpack_wait_options* options);
