@@ -5,8 +5,8 @@
 
 #include <array>
 #include <cstdint>
-#include <dtpack/comm.hpp>
 #include <dtpack/dtpack.hpp>
+#include <dtpack/patterns.hpp>
 #include <iostream>
 #include <numeric>
 #include <string>
@@ -20,27 +20,19 @@ using Triple = std::array<std::int64_t, 3>;
 
 constexpr Triple whole{11, 14, 9};
 
-/// A dimension of the grid, dealt out as evenly as it goes.
-dt::Shards shards(int dimension, const dt::Comm& ranks) {
-  dt::Shards cut{dimension};
-  for (int rank = 0; rank < ranks.size(); ++rank) {
-    cut.sizes.push_back((whole[dimension] + rank) / ranks.size());
-  }
-  return cut;
-}
-
-/// A box of the grid that is contiguous along `axis`.
+/// A rank's box of the grid. It is whole and contiguous along `axis`, and the other two dimensions
+/// are dealt out over a 2-D grid of ranks.
 struct Pencils {
-  explicit Pencils(int its_axis) : axis(its_axis) {}
-
-  /// Keeps this rank's shard of a dimension.
-  Pencils& cut(int dimension, const dt::Comm& ranks) {
-    const std::vector<std::int64_t> sizes = shards(dimension, ranks).sizes;
-    shape[dimension] = sizes[ranks.rank()];
-    origin[dimension] =
-        std::accumulate(sizes.begin(), sizes.begin() + ranks.rank(), std::int64_t{0});
+  Pencils(int its_axis, const dt::Comm& comm) : axis(its_axis) {
+    std::array<int, 2> ranks{};
+    MPI_Dims_create(comm.size(), 2, ranks.data());
+    const std::array place{comm.rank() % ranks[0], comm.rank() / ranks[0]};
+    for (const int i : {0, 1}) {
+      const int d = i < axis ? i : i + 1;
+      origin[d] = whole[d] * place[i] / ranks[i];
+      shape[d] = whole[d] * (place[i] + 1) / ranks[i] - origin[d];
+    }
     cells.resize(shape[0] * shape[1] * shape[2]);
-    return *this;
   }
 
   [[nodiscard]] Triple strides() const {
@@ -50,7 +42,10 @@ struct Pencils {
     result[(axis + 2) % 3] = shape[axis] * shape[(axis + 1) % 3];
     return result;
   }
-  [[nodiscard]] dt::View view() { return dt::tensor(cells.data(), dt::float64, shape, strides()); }
+  [[nodiscard]] dt::Box box() {
+    return {dt::tensor(cells.data(), dt::float64, shape, strides()),
+            {origin.begin(), origin.end()}};
+  }
 
   /// Where in the grid a cell lies.
   [[nodiscard]] Triple place_of(std::int64_t cell) const {
@@ -85,18 +80,20 @@ double serial_result_at(const Triple& place) {
   return sum;
 }
 
-bool run(const dt::Comm& row, const dt::Comm& column) {
-  Pencils x = Pencils(0).cut(1, row).cut(2, column);
-  Pencils y = Pencils(1).cut(0, row).cut(2, column);
-  Pencils z = Pencils(2).cut(0, row).cut(1, column);
+bool run(const dt::Comm& comm) {
+  Pencils x(0, comm);
+  Pencils y(1, comm);
+  Pencils z(2, comm);
   for (std::int64_t cell = 0; cell < std::ssize(x.cells); ++cell)
     x.cells[cell] = input_at(x.place_of(cell));
 
-  // Each call splits the dimension that was whole, joins the next, and reorders on the way.
+  // Each rank says which box it has and which it wants. The views' strides do the reordering.
+  dt::Exchange x_to_y = dt::redistribute(comm, {x.box()}, {y.box()});
+  dt::Exchange y_to_z = dt::redistribute(comm, {y.box()}, {z.box()});
   x.transform();
-  row.all_to_all(x.view(), y.view(), shards(0, row), shards(1, row));
+  x_to_y.run();
   y.transform();
-  column.all_to_all(y.view(), z.view(), shards(1, column), shards(2, column));
+  y_to_z.run();
   z.transform();
 
   bool is_right = true;
@@ -111,18 +108,9 @@ bool run(const dt::Comm& row, const dt::Comm& column) {
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   const dt::Comm world(MPI_COMM_WORLD);
-  std::array<int, 2> grid{};
-  MPI_Dims_create(world.size(), 2, grid.data());
-  MPI_Comm row = MPI_COMM_NULL;
-  MPI_Comm column = MPI_COMM_NULL;
-  MPI_Comm_split(MPI_COMM_WORLD, world.rank() / grid[0], 0, &row);
-  MPI_Comm_split(MPI_COMM_WORLD, world.rank() % grid[0], 0, &column);
-
-  const bool is_right = run(dt::Comm(row), dt::Comm(column));
+  const bool is_right = run(world);
   std::cout << "rank " + std::to_string(world.rank()) + " of " + std::to_string(world.size()) +
                    (is_right ? " passed\n" : " differs from the serial result\n");
-  MPI_Comm_free(&row);
-  MPI_Comm_free(&column);
   MPI_Finalize();
   return is_right ? 0 : 1;
 }

@@ -4,7 +4,7 @@
 
 #include <array>
 #include <dtpack/dtpack.hpp>
-#include <dtpack/exchange.hpp>
+#include <dtpack/patterns.hpp>
 #include <iostream>
 #include <string>
 #include <vector>
@@ -28,15 +28,9 @@ void for_each_cell(const Triple& first, const Triple& end, const Visit& visit) {
   }
 }
 
-template <class Visit>
-void for_each_direction(const Visit& visit) {
-  for_each_cell({-1, -1, -1}, {2, 2, 2}, visit);
-}
-
 Triple operator+(const Triple& a, const Triple& b) {
   return {a[0] + b[0], a[1] + b[1], a[2] + b[2]};
 }
-Triple operator-(const Triple& a) { return {-a[0], -a[1], -a[2]}; }
 
 /// Cells with a layer of ghosts around them, at -1 and at `size`.
 struct Grid {
@@ -46,6 +40,9 @@ struct Grid {
 
   double& operator[](const Triple& at) {
     return cells[((at[0] + 1) * padded[1] + at[1] + 1) * padded[2] + at[2] + 1];
+  }
+  dt::View view() {
+    return dt::tensor(cells.data(), dt::float64, padded, {padded[1] * padded[2], padded[2], 1});
   }
 };
 
@@ -58,12 +55,13 @@ Grid initial(const Triple& size, const Triple& origin) {
   return grid;
 }
 
-Grid smoothed(Grid& grid) {
-  Grid result{grid.size};
+void smooth(Grid& grid) {
+  Grid before = grid;
   for_each_cell({}, grid.size, [&](const Triple& at) {
-    for_each_direction([&](const Triple& toward) { result[at] += grid[at + toward] / 27; });
+    grid[at] = 0;
+    for_each_cell({-1, -1, -1}, {2, 2, 2},
+                  [&](const Triple& toward) { grid[at] += before[at + toward] / 27; });
   });
-  return result;
 }
 
 Grid serial_result(const Triple& size) {
@@ -74,46 +72,23 @@ Grid serial_result(const Triple& size) {
       for (int d = 0; d < 3; ++d) owner[d] %= size[d];
       grid[at] = grid[owner];
     });
-    grid = smoothed(grid);
+    smooth(grid);
   }
   return grid;
-}
-
-/// The face, edge or corner that lies toward a neighbour: the ghosts, or the cells next to them.
-dt::Region region(MPI_Comm ranks, const Triple& place, const Triple& toward, bool is_ghost) {
-  Triple sizes{};
-  Triple starts{};
-  for (int d = 0; d < 3; ++d) {
-    sizes[d] = toward[d] == 0 ? block[d] : 1;
-    starts[d] = (toward[d] > 0 ? block[d] : 1) + (is_ghost ? toward[d] : 0);
-  }
-  int neighbour = 0;
-  MPI_Cart_rank(ranks, (place + toward).data(), &neighbour);
-  return {neighbour, dt::subarray(block + Triple{2, 2, 2}, sizes, starts, dt::float64)};
 }
 
 bool run(MPI_Comm ranks, const Triple& shape) {
   const dt::Comm comm(ranks);
   Triple place{};
   MPI_Cart_coords(ranks, comm.rank(), 3, place.data());
-
-  // What goes one way arrives from the other. Listed so, the regions match up even where one rank
-  // is the neighbour on several sides.
-  std::vector<dt::Region> sends;
-  std::vector<dt::Region> receives;
-  for_each_direction([&](const Triple& toward) {
-    if (toward == Triple{}) return;
-    sends.push_back(region(ranks, place, toward, false));
-    receives.push_back(region(ranks, place, -toward, true));
-  });
-  dt::Exchange halo(comm, sends, receives);
-
   const Triple origin{place[0] * block[0], place[1] * block[1], place[2] * block[2]};
   Grid grid = initial(block, origin);
+
+  // The communicator tells how the ranks are placed, and that the grid wraps.
+  dt::Exchange halo = dt::halo(comm, {grid.view()});
   for (int step = 0; step < steps; ++step) {
-    halo.start({grid.cells.data()});
-    halo.wait();
-    grid = smoothed(grid);
+    halo.run();
+    smooth(grid);
   }
 
   Grid expected = serial_result({shape[0] * block[0], shape[1] * block[1], shape[2] * block[2]});

@@ -47,7 +47,7 @@ PUBLIC = {
     "move": "batch move",
     "explain": "explain",
     "external32": "external32",
-    "comm": "comm dtpack exchange",
+    "comm": "comm dispatch dtpack exchange patterns",
     "mpi": "file mpi window",
 }
 

@@ -3,6 +3,7 @@
 #include <dtpack/comm.hpp>
 #include <dtpack/dtpack.hpp>
 #include <dtpack/mpi.hpp>
+#include <dtpack/patterns.hpp>
 #include <vector>
 
 #include "dtpack/dtpack.h"
@@ -73,6 +74,10 @@ int main(int argc, char** argv) {
 
   comm.sendrecv(view, peer, view, peer);
   require(data[2] == peer && data[3] == comm.rank(), "the data");
+
+  std::vector<int> cells{-1, comm.rank(), -1};
+  dt::halo(comm, {dt::View(cells)}, {.grid = {2}, .periodic = {true}}).run();
+  require(cells == std::vector{peer, comm.rank(), peer}, "the halo");
   MPI_Finalize();
   std::printf("rank %d of 2 passed\n", 1 - peer);
 }
