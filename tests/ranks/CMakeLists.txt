@@ -17,10 +17,12 @@ add_library(ranks_test_bodies OBJECT
   fixture.cpp
   halo.cpp
   mistakes_test.cpp
+  patterns_test.cpp
   reductions_test.cpp
   requests_test.cpp
   scale_test.cpp
   shared_memory_test.cpp)
+set_source_files_properties(patterns_test.cpp PROPERTIES UNITY_GROUP patterns)
 target_link_libraries(ranks_test_bodies PUBLIC dtpack_test_base dtpack_comm_headers)
 set(libraries ranks_test_bodies ranks_tensor dtpack_test_model dtpack_test_support)
 
