@@ -322,7 +322,7 @@ TEST_RANKS(Patterns, TheNearestReplicaServesAndTheLoadIsSpread) {
   for (const Bytes& one : of_each_rank(bytes_of(Shape{from_first})))
     total += *reinterpret_cast<const std::int64_t*>(one.data());
   if (GetParam().sharing == Setting::Sharing::two_machines && GetParam().threads == 1) return;
-  EXPECT_NEAR(total, 202 * std::max(ranks - 2, 0), 50);
+  EXPECT_LE(std::abs(total - std::int64_t{202} * std::max(ranks - 2, 0)), 50);
 }
 
 TEST_RANKS(Patterns, APlanRunsOnOtherArraysOfItsLayouts) {
