@@ -69,6 +69,7 @@ endforeach()
 if(DTPACK_HAS_MPI OR DTPACK_HAS_NCCL)
   target_sources(dtpack_python_core PRIVATE
     csrc/collectives.cpp csrc/communicator.cpp csrc/dropped_work.cpp csrc/exchange.cpp
+    csrc/exchange_arrays.cpp csrc/patterns.cpp
     csrc/messages.cpp csrc/refusal.cpp csrc/request.cpp)
 endif()
 

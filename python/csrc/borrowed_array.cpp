@@ -107,11 +107,13 @@ Type to_element(nb::handle element) {
 }
 
 std::string ArgumentName::to_string() const {
-  return index < 0 ? text : std::string(text) + '[' + std::to_string(index) + ']';
+  std::string name = text;
+  if (key.is_valid()) name.append("[").append(nb::repr(key).c_str()).append("]");
+  return index < 0 ? name : name + '[' + std::to_string(index) + ']';
 }
 
 BorrowedArray::BorrowedArray(ArgumentName name, BorrowMode access, nb::handle owner) noexcept
-    : name_(name), access_(access), owner_(nb::borrow(owner)) {}
+    : name_(name), name_key_(nb::borrow(name.key)), access_(access), owner_(nb::borrow(owner)) {}
 
 BorrowedArray::~BorrowedArray() {
   if (buffer_.obj != nullptr) PyBuffer_Release(&buffer_);

@@ -18,12 +18,14 @@ namespace dtpack::python {
 
 namespace nb = nanobind;
 
-/// How messages name an argument: `x`, or `x[2]` in a list.
+/// How messages name an argument: `x`, `x[2]` in a list, or `x['w'][2]` in a dict of lists.
 struct ArgumentName {
   const char* text;
   std::int64_t index = -1;
+  nb::handle key;
 
-  ArgumentName(const char* name, std::int64_t position = -1) : text(name), index(position) {}
+  ArgumentName(const char* name, std::int64_t position = -1, nb::handle dict_key = {})
+      : text(name), index(position), key(dict_key) {}
   [[nodiscard]] std::string to_string() const;
 };
 
@@ -93,6 +95,7 @@ class BorrowedArray {
   void return_tensor() noexcept;
 
   ArgumentName name_;
+  nb::object name_key_;  ///< It keeps `name_.key` alive.
   BorrowMode access_;
   nb::object owner_;
   nb::object stream_;

@@ -377,7 +377,7 @@ void CallArguments::mark_tensors() const noexcept {
 }
 
 void CallArguments::keep_until_stream_passes() {
-  if (!is_on_gpu()) return;
+  if (!is_on_gpu() || is_set_up_only_) return;
   const int device = gpu();
   keep_in_flight(std::move(arrays_), device, stream_);
 }

@@ -106,6 +106,8 @@ class CallArguments {
   void keep_until_stream_passes();
   /// For work that outlives the call. Their memory stays locked for as long as they live.
   [[nodiscard]] Arrays take_arrays();
+  /// For a call that has ended, whose arrays a later one may `borrow_again`.
+  [[nodiscard]] Arrays take_unlocked_arrays() { return std::move(arrays_); }
 
   /// Raises `exception`, with the call's name before the message and its arrays after it.
   [[noreturn]] void raise(PyObject* exception, const std::string& message) const;

@@ -93,7 +93,7 @@ void bind_communication(nb::module_& module) {
   bind_comm(module);
   bind_exchange(module);
 #else
-  for (const char* name : {"Comm", "Exchange", "Request", "Status"}) {
+  for (const char* name : {"Comm", "Exchange", "Request", "Status", "halo", "redistribute"}) {
     module.def(name, [name](const nb::args&, const nb::kwargs&) {
       detail::fail(ErrorCode::mpi, name, ": dtpack was built without MPI and NCCL");
     });

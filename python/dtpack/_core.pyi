@@ -14,6 +14,8 @@ _Region: TypeAlias = tuple[_Array, int]
 _Message: TypeAlias = _Region | tuple[_Array, int, int]
 # Integers, in a sequence or in an array of any framework.
 _Sizes: TypeAlias = Sequence[int] | _Array | None
+# (array, origin), a list of them, a dict of names to either, or None. A run may omit the origins.
+_Boxes: TypeAlias = Any
 # Seconds.
 _Timeout: TypeAlias = float | timedelta | None
 # A Request with `async_op=True`, and otherwise None.
@@ -441,8 +443,37 @@ class Exchange:
         max_scratch_bytes: int = 67108864,
         route: str = "automatic",
         checked: bool = False,
+        convert: bool = False,
     ) -> None: ...
     def reversed(self, op: str = "replace") -> Exchange: ...
-    def start(self, *, stream: _Stream = None) -> None: ...
+    def run(
+        self, held: _Boxes = None, wanted: _Boxes = None, *, stream: _Stream = None
+    ) -> None: ...
+    def start(
+        self, held: _Boxes = None, wanted: _Boxes = None, *, stream: _Stream = None
+    ) -> None: ...
     def wait(self, timeout: _Timeout = None, stream: _Stream = None) -> None: ...
     def test(self) -> bool: ...
+
+def redistribute(
+    comm: Comm,
+    held: _Boxes = None,
+    wanted: _Boxes = None,
+    op: str = "replace",
+    periods: _Sizes | int = None,
+    convert: bool = False,
+    *,
+    max_scratch_bytes: int = 67108864,
+    checked: bool = False,
+) -> Exchange: ...
+def halo(
+    comm: Comm,
+    fields: _Array | Sequence[_Array],
+    grid: _Sizes | int = None,
+    width: _Sizes | int = 1,
+    periodic: Sequence[bool] | bool | None = None,
+    corners: bool = True,
+    *,
+    max_scratch_bytes: int = 67108864,
+    checked: bool = False,
+) -> Exchange: ...

@@ -187,6 +187,8 @@ def _arrays_in(argument: Any) -> Iterator[Any]:
     if isinstance(argument, list | tuple):
         for item in argument:
             yield from _arrays_in(item)
+    elif isinstance(argument, dict):
+        yield from _arrays_in(list(argument.values()))
     elif isinstance(argument, Indexed):
         yield from _arrays_in(argument.x)
     elif isinstance(argument, View):

@@ -1,0 +1,211 @@
+#include "python/csrc/exchange_arrays.hpp"
+
+#include <nanobind/stl/string.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "python/csrc/opaque_dtypes.hpp"
+
+namespace dtpack::python {
+namespace {
+
+std::optional<std::int64_t> to_integer(nb::handle value, bool takes_flags) {
+  // NumPy's flags and a framework's arrays of one element become Python's own numbers.
+  const bool is_foreign = !PyLong_Check(value.ptr()) && nb::hasattr(value, "tolist");
+  const nb::object number = is_foreign ? value.attr("tolist")() : nb::borrow(value);
+  std::int64_t result = 0;
+  if (PyBool_Check(number.ptr())) {
+    if (!takes_flags) return std::nullopt;
+    return number.is(Py_True) ? 1 : 0;
+  }
+  if (PyIndex_Check(number.ptr()) == 0 || !nb::try_cast(number, result)) return std::nullopt;
+  return result;
+}
+
+/// The library's name for the global array of a dict's key, or of no key.
+std::string name_of(nb::handle key) {
+  return key.is_valid() ? nb::cast<std::string>(nb::str(key)) : std::string();
+}
+
+/// Calls `visit` with each key and value of a dict, or else once without a key.
+template <class Visit>
+void for_each_global_array(nb::handle boxes, const Visit& visit) {
+  if (!PyDict_Check(boxes.ptr())) return visit(nb::handle(), boxes);
+  for (const nb::handle item : nb::list(boxes.attr("items")()))
+    visit(nb::object(item[0]), nb::object(item[1]));
+}
+
+std::string origin_text(const std::vector<std::int64_t>& origin) {
+  nb::list indices;
+  for (const std::int64_t index : origin) indices.append(index);
+  return nb::repr(nb::tuple(indices)).c_str();
+}
+
+}  // namespace
+
+std::optional<std::vector<std::int64_t>> to_integers(nb::handle value, bool takes_flags) {
+  const bool is_array = !is_list(value) && nb::hasattr(value, "tolist");
+  const nb::object plain = is_array ? value.attr("tolist")() : nb::borrow(value);
+  const nb::tuple items = is_list(plain) ? nb::tuple(plain) : nb::make_tuple(plain);
+  std::vector<std::int64_t> integers;
+  integers.reserve(items.size());
+  for (const nb::handle item : items) {
+    const std::optional<std::int64_t> integer = to_integer(item, takes_flags);
+    if (!integer) return std::nullopt;
+    integers.push_back(*integer);
+  }
+  return integers;
+}
+
+ArrayList ArrayList::of_arrays(const char* argument, nb::handle arrays) {
+  ArrayList list;
+  list.argument_ = argument;
+  if (is_list(arrays)) {
+    for (const nb::handle array : arrays)
+      list.items_.push_back({nb::borrow(array), {}, std::ssize(list.items_)});
+  } else {
+    list.items_.push_back({nb::borrow(arrays), {}});
+  }
+  list.by_name_[""] = {0, list.items_.size()};
+  for (const Item& item : list.items_) list.objects_.append(item.array);
+  return list;
+}
+
+ArrayList ArrayList::of_boxes(const CallArguments& call, const char* argument, nb::handle boxes) {
+  ArrayList list;
+  list.argument_ = argument;
+  for_each_global_array(boxes, [&](nb::handle key, nb::handle value) {
+    const std::size_t first = list.items_.size();
+    read_boxes(call, argument, key, value, true, list.items_);
+    if (list.by_name_.try_emplace(name_of(key), first, list.items_.size() - first).second) return;
+    call.raise(PyExc_ValueError, argument + (" has two keys that read " + name_of(key)));
+  });
+  for (const Item& item : list.items_) {
+    if (!item.origin)
+      call.raise(PyExc_TypeError, item.name(argument).to_string() + " must be (array, origin)");
+    list.objects_.append(item.array);
+  }
+  return list;
+}
+
+void ArrayList::read_boxes(const CallArguments& call, const char* argument, nb::handle key,
+                           nb::handle boxes, bool may_be_pair, std::vector<Item>& items) {
+  const auto read = [&](nb::handle box, std::int64_t position) {
+    Item& item = items.emplace_back(Item{nb::borrow(box), nb::borrow(key), position});
+    if (!is_list(box)) return;
+    if (nb::len(box) != 2)
+      call.raise(PyExc_TypeError, item.name(argument).to_string() + " must be (array, origin)");
+    item.array = box[0];
+    item.origin = to_integers(box[1]);
+    if (item.origin) return;
+    call.raise(PyExc_TypeError, "the origin of " + item.name(argument).to_string() +
+                                    " must be integers of 64 bits, not " +
+                                    nb::repr(box[1]).c_str());
+  };
+  if (boxes.is_none()) return;
+  if (!is_list(boxes) || (may_be_pair && nb::len(boxes) == 2 && !is_list(boxes[0])))
+    return read(boxes, -1);
+  std::int64_t position = 0;
+  for (const nb::handle box : boxes) read(box, position++);
+}
+
+std::vector<ArrayList::Item> ArrayList::match(const CallArguments& call, const char* argument,
+                                              nb::handle others) const {
+  std::vector<Item> matched(items_.size());
+  std::vector<Item> given;
+  for_each_global_array(others, [&](nb::handle key, nb::handle value) {
+    const auto found = by_name_.find(name_of(key));
+    const Range range = found != by_name_.end() ? found->second : Range();
+    // Without origins, two items are two arrays, unless the plan has just one.
+    const bool may_be_pair = range.count == 1 && items_[range.first].origin;
+    given.clear();
+    read_boxes(call, argument, key, value, may_be_pair, given);
+    if (given.size() != range.count) {
+      call.raise(PyExc_ValueError, "the plan has " + std::to_string(range.count) + " for " +
+                                       ArgumentName(argument, -1, key).to_string() +
+                                       ", but the number of arrays given is " +
+                                       std::to_string(given.size()));
+    }
+    std::ranges::move(given, matched.begin() + static_cast<std::ptrdiff_t>(range.first));
+  });
+  for (std::size_t i = 0; i < items_.size(); ++i) {
+    const auto& origin = matched[i].origin;
+    const auto& planned = items_[i].origin;
+    if (!matched[i].array.is_valid())
+      call.raise(PyExc_ValueError, items_[i].name(argument).to_string() + " is missing");
+    if (!origin || origin == planned) continue;
+    const std::string name = matched[i].name(argument).to_string();
+    if (!planned) call.raise(PyExc_TypeError, name + " must be an array");
+    call.raise(PyExc_ValueError, name + " has the origin " + origin_text(*origin) +
+                                     ", but the plan has " + origin_text(*planned));
+  }
+  return matched;
+}
+
+std::vector<View> ArrayList::borrow(CallArguments& call, BorrowMode access) const {
+  std::vector<View> views;
+  views.reserve(items_.size());
+  for (const Item& item : items_)
+    views.push_back(call.borrow(item.name(argument_), item.array, access));
+  return views;
+}
+
+std::vector<View> ArrayList::borrow_others(CallArguments& call, const char* argument,
+                                           nb::handle others, BorrowMode access) const {
+  std::vector<View> views;
+  views.reserve(items_.size());
+  for (const Item& item : match(call, argument, others)) {
+    const Type& planned = elements_[views.size()];
+    const Type& element =
+        element_of(views.emplace_back(call.borrow(item.name(argument), item.array, access)));
+    // The library compares the layouts, but to it all opaque dtypes of one size are alike.
+    if (opaque_dtype(element) == opaque_dtype(planned)) continue;
+    if (element_name(element) == element_name(planned)) continue;
+    call.raise(PyExc_TypeError, item.name(argument).to_string() + " holds " +
+                                    element_name(element) + ", but the plan has " +
+                                    element_name(planned));
+  }
+  return views;
+}
+
+void ArrayList::note(Views views) {
+  addresses_.clear();
+  elements_.clear();
+  for (const View& view : views) {
+    addresses_.push_back(view.data());
+    elements_.push_back(element_of(view));
+  }
+}
+
+void ArrayList::require_noted_addresses(const CallArguments& call, Views views) const {
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    if (views[i].size() > 0 && views[i].data() != addresses_[i])
+      call.raise(PyExc_ValueError, "a View has been given another offset since the set-up");
+  }
+}
+
+std::vector<Box> ArrayList::boxes(Views views) const {
+  std::vector<Box> all;
+  all.reserve(views.size());
+  for (const Item& item : items_) {
+    all.push_back(
+        {views[all.size()], item.origin.value_or(std::vector<std::int64_t>()), name_of(item.key)});
+  }
+  return all;
+}
+
+ExchangeArrays ExchangeArrays::reversed() const {
+  if (form == ExchangeForm::fields) return *this;
+  return {form, destinations, sources, !is_reversed};
+}
+
+ExchangeViews ExchangeArrays::borrow(CallArguments& call) const {
+  ExchangeViews views;
+  if (!is_reversed) views.sources = sources.borrow(call, BorrowMode::read);
+  views.destinations = destinations.borrow(call, BorrowMode::write);
+  if (is_reversed) views.sources = sources.borrow(call, BorrowMode::read);
+  return views;
+}
+
+}  // namespace dtpack::python

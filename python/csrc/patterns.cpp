@@ -1,0 +1,126 @@
+// Python's `redistribute` and `halo`. They take their options as the caller gave them, so that a
+// bad one is refused on all ranks.
+#include "dtpack/patterns.hpp"
+
+#include <algorithm>
+
+#include "python/csrc/exchange.hpp"
+#include "python/csrc/package.hpp"
+
+namespace dtpack::python {
+namespace {
+
+using namespace nb::literals;
+
+/// None gives no values.
+std::vector<std::int64_t> per_dimension(const CallArguments& call, const char* name,
+                                        nb::handle value, const char* expected) {
+  if (value.is_none()) return {};
+  if (auto integers = to_integers(value)) return std::move(*integers);
+  call.raise(PyExc_TypeError,
+             name + (" must be " + std::string(expected)) + ", not " + nb::repr(value).c_str());
+}
+
+/// It takes 0 and 1 too, which is how mpi4py gives a communicator's periods.
+std::vector<bool> to_periodic(const CallArguments& call, nb::handle value) {
+  if (value.is_none()) return {};
+  const auto flags = to_integers(value, true);
+  if (flags && std::ranges::all_of(*flags, [](auto flag) { return flag == 0 || flag == 1; }))
+    return {flags->begin(), flags->end()};
+  call.raise(PyExc_TypeError,
+             std::string("periodic must be True or False, or one for each dimension, not ") +
+                 nb::repr(value).c_str());
+}
+
+BoundExchange plan_redistribute(const Communicator& comm, nb::handle held, nb::handle wanted,
+                                nb::handle op, nb::handle periods, nb::handle convert,
+                                nb::handle max_scratch_bytes, nb::handle checked) {
+  CallArguments call("redistribute", nb::none(), wanted, held);
+  ExchangeArrays arrays{ExchangeForm::boxes};
+  ExchangeViews views;
+  std::vector<Box> held_boxes;
+  std::vector<Box> wanted_boxes;
+  RedistributeOptions options;
+  try {
+    arrays.sources = ArrayList::of_boxes(call, "held", held);
+    arrays.destinations = ArrayList::of_boxes(call, "wanted", wanted);
+    views = arrays.borrow(call);
+    held_boxes = arrays.sources.boxes(views.sources);
+    wanted_boxes = arrays.destinations.boxes(views.destinations);
+    options.op = to_op(call.name(), call.to_text("op", op));
+    call.require_arithmetic(views.destinations, options.op);
+    options.periods = per_dimension(call, "periods", periods,
+                                    "each dimension's global length where it wraps, or else 0");
+    options.convert = call.to_flag("convert", convert);
+    options.max_scratch_bytes = call.to_int64("max_scratch_bytes", max_scratch_bytes);
+    options.checked = call.to_flag("checked", checked);
+  } catch (const std::exception&) {
+    Refusal::of_current_exception().raise_on_all_ranks(comm, "redistribute", true);
+  }
+  const auto set_up = [&](const Comm& library_comm) {
+    return redistribute(library_comm, held_boxes, wanted_boxes, options);
+  };
+  return {comm, call, std::move(arrays), views, set_up};
+}
+
+BoundExchange plan_halo(const Communicator& comm, nb::handle fields, nb::handle grid,
+                        nb::handle width, nb::handle periodic, nb::handle corners,
+                        nb::handle max_scratch_bytes, nb::handle checked) {
+  CallArguments call("halo", nb::none(), fields);
+  ExchangeArrays arrays{ExchangeForm::fields};
+  ExchangeViews views;
+  HaloOptions options;
+  try {
+    arrays.destinations = ArrayList::of_arrays("fields", fields);
+    views = arrays.borrow(call);
+    options.grid = per_dimension(call, "grid", grid, "the number of ranks along each dimension");
+    if (!width.is_none())
+      options.width = per_dimension(call, "width", width, "an integer, or one for each dimension");
+    options.periodic = to_periodic(call, periodic);
+    options.corners = call.to_flag("corners", corners);
+    options.max_scratch_bytes = call.to_int64("max_scratch_bytes", max_scratch_bytes);
+    options.checked = call.to_flag("checked", checked);
+  } catch (const std::exception&) {
+    Refusal::of_current_exception().raise_on_all_ranks(comm, "halo", true);
+  }
+  const auto set_up = [&](const Comm& library_comm) {
+    return halo(library_comm, views.destinations, options);
+  };
+  return {comm, call, std::move(arrays), views, set_up};
+}
+
+/// Adds a second overload, for what does not fit the function's signature.
+void refuse_misfits(nb::module_& module, const char* name) {
+  module.def(
+      name,
+      [name](const Communicator& comm, const nb::args& args, const nb::kwargs& kwargs) {
+        const nb::object function = nb::module_::import_("dtpack._core").attr(name);
+        Refusal::of_signature(name, function, args, kwargs).raise_on_all_ranks(comm, name, true);
+      },
+      "comm"_a, "args"_a, "kwargs"_a, "Raises TypeError, and makes the other ranks raise too.");
+}
+
+}  // namespace
+
+void bind_patterns(nb::module_& module) {
+  const auto max_scratch_bytes = "max_scratch_bytes"_a.none() = ExchangeOptions().max_scratch_bytes;
+  const auto checked = "checked"_a.none() = false;
+  module.def("redistribute", &plan_redistribute, "comm"_a, "held"_a = nb::none(),
+             "wanted"_a = nb::none(), "op"_a.none() = "replace", "periods"_a = nb::none(),
+             "convert"_a.none() = false, nb::kw_only(), max_scratch_bytes, checked,
+             "Plans the Exchange that fills each rank's `wanted` boxes from those that the ranks "
+             "hold. It is collective.\n\n"
+             "A box is (array, origin), where the origin is the global index of its first element. "
+             "`held` and `wanted` are each a box, a list of boxes, or a dict of names to either.");
+  refuse_misfits(module, "redistribute");
+  module.def("halo", &plan_halo, "comm"_a, "fields"_a.none(), "grid"_a = nb::none(),
+             "width"_a.none() = 1, "periodic"_a = nb::none(), "corners"_a.none() = true,
+             nb::kw_only(), max_scratch_bytes, checked,
+             "Plans the Exchange that fills the ghost cells of `fields`, which include them. It is "
+             "collective.\n\n"
+             "`grid` places the ranks in row-major order. A Cartesian communicator supplies it, "
+             "and `periodic` too.");
+  refuse_misfits(module, "halo");
+}
+
+}  // namespace dtpack::python
