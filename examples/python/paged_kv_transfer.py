@@ -1,4 +1,4 @@
-"""Moves one request's pages of a KV cache from a prefill rank to other pages on a decode rank.
+"""Moves pages of a KV cache from prefill to decode, which have different tensor-parallel sizes.
 
 Run it with: mpiexec -n 2 python paged_kv_transfer.py
 """
@@ -19,22 +19,38 @@ from mpi4py import MPI  # noqa: E402 - This starts MPI.
 
 comm = dtpack.Comm(MPI.COMM_WORLD)  # With a GPU for each rank: dtpack.Comm.nccl(MPI.COMM_WORLD)
 
-layers, pages, tokens_per_page, heads, width = 4, 32, 16, 2, 8
+# Prefill shards the heads over all ranks, and decode over the second half of them.
+decode_ranks = range(comm.size // 2, comm.size)
+layers, pages, tokens_per_page, heads, width = 4, 32, 16, comm.size * len(decode_ranks), 8
 shape = (layers, 2, pages, tokens_per_page, heads, width)
 generator = torch.Generator().manual_seed(0)
-prefilled = torch.randn(shape, generator=generator).to(device, torch.bfloat16)
-source_pages = torch.tensor([17, 3, 30, 8], device=device)
-free_pages = torch.tensor([0, 21, 5, 6], device=device)
+whole = torch.randn(shape, generator=generator).to(device, torch.bfloat16)
 
-if comm.rank == 0:
-    comm.send(dtpack.indexed(prefilled, source_pages, dim=2), dst=1)
-    print(f"rank 0: sent pages {source_pages.tolist()}")
-elif comm.rank == 1:
-    cache = torch.zeros_like(prefilled)
-    # cache[:, :, free_pages] would be a copy, and what arrived in it would be lost.
-    status = comm.recv(dtpack.indexed(cache, free_pages, dim=2), src=0)
 
-    expected = torch.zeros_like(cache)
-    expected[:, :, free_pages] = prefilled[:, :, source_pages]
-    assert cache.equal(expected)
-    print(f"rank 1: received {status.bytes} bytes into pages {free_pages.tolist()}")
+def heads_of(position: int, ranks: int) -> slice:
+    return slice(position * heads // ranks, (position + 1) * heads // ranks)
+
+
+def box(cache: torch.Tensor, table: torch.Tensor, mine: slice) -> tuple[dtpack.Indexed, tuple]:
+    """The global array is one request's pages, in order. cache[:, :, table] would be a copy."""
+    return dtpack.indexed(cache, table, dim=2), (0, 0, 0, 0, mine.start, 0)
+
+
+source_pages, free_pages = torch.zeros(2, 4, dtype=torch.int64, device=device)
+prefill_heads = heads_of(comm.rank, comm.size)
+held = box(whole[..., prefill_heads, :].clone(), source_pages, prefill_heads)
+wanted = None
+if comm.rank in decode_ranks:
+    decode_heads = heads_of(decode_ranks.index(comm.rank), len(decode_ranks))
+    decode_cache = torch.zeros_like(whole[..., decode_heads, :])
+    wanted = box(decode_cache, free_pages, decode_heads)
+plan = dtpack.redistribute(comm, held, wanted)
+
+# Each run reads the page tables anew, so one plan serves every request of four pages.
+for source, free in ([17, 3, 30, 8], [0, 21, 5, 6]), ([1, 2, 9, 4], [31, 7, 8, 20]):
+    source_pages.copy_(torch.tensor(source))
+    free_pages.copy_(torch.tensor(free))
+    plan.run()
+    if comm.rank in decode_ranks:
+        assert decode_cache[:, :, free].equal(whole[:, :, source][..., decode_heads, :])
+print(f"rank {comm.rank}: {'received' if wanted else 'sent'} the pages of two requests")

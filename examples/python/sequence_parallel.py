@@ -19,10 +19,15 @@ from mpi4py import MPI  # noqa: E402 - This starts MPI.
 
 comm = dtpack.Comm(MPI.COMM_WORLD)  # With a GPU for each rank: dtpack.Comm.nccl(MPI.COMM_WORLD)
 
-batch, tokens, heads, width = 2, 32 * comm.size, 4 * comm.size, 16
+# Neither the tokens nor the heads need to divide evenly among the ranks.
+batch, tokens, heads, width = 2, 61, 7, 16
+my_tokens, my_heads = (
+    slice(comm.rank * total // comm.size, (comm.rank + 1) * total // comm.size)
+    for total in (tokens, heads)
+)
 generator = torch.Generator().manual_seed(0)
 whole = torch.randn(batch, tokens, 3, heads, width, generator=generator).to(device)
-qkv = whole.chunk(comm.size, dim=1)[comm.rank]  # What this rank's fused projection gives.
+qkv = whole[:, my_tokens]  # What this rank's fused projection gives.
 
 
 def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
@@ -30,14 +35,21 @@ def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
     return (q @ k.mT / width**0.5).softmax(-1) @ v
 
 
-# Each of q, k and v is a strided slice, and arrives in the layout that attention reads.
-mine = torch.empty(3, batch, heads // comm.size, tokens, width, device=device)
-for part in range(3):
-    comm.all_to_all(qkv[:, :, part], out=mine[part].transpose(1, 2), split_dim=2, concat_dim=1)
+# q, k and v travel together, and arrive in the layout that attention reads.
+mine = torch.empty(3, batch, my_heads.stop - my_heads.start, tokens, width, device=device)
+dtpack.redistribute(
+    comm,
+    held=(qkv, (0, my_tokens.start, 0, 0, 0)),
+    wanted=(mine.permute(1, 3, 0, 2, 4), (0, 0, 0, my_heads.start, 0)),
+).run()
 
-result = torch.empty(batch, tokens // comm.size, heads, width, device=device)
-comm.all_to_all(attend(*mine).transpose(1, 2), out=result, split_dim=1, concat_dim=2)
+result = torch.empty(batch, qkv.size(1), heads, width, device=device)
+dtpack.redistribute(
+    comm,
+    held=(attend(*mine).transpose(1, 2), (0, 0, my_heads.start, 0)),
+    wanted=(result, (0, my_tokens.start, 0, 0)),
+).run()  # A model would keep both plans, and call plan.run(held, wanted) in each layer.
 
 expected = attend(*whole.permute(2, 0, 3, 1, 4)).transpose(1, 2)
-assert torch.allclose(result, expected.chunk(comm.size, dim=1)[comm.rank], atol=1e-5)
-print(f"rank {comm.rank}: attended to {tokens} tokens with {heads // comm.size} of {heads} heads")
+assert torch.allclose(result, expected[:, my_tokens], atol=1e-5)
+print(f"rank {comm.rank}: attended to {tokens} tokens with {mine.size(2)} of {heads} heads")

@@ -48,6 +48,10 @@ if(DTPACK_HAS_MPI)
     DTPACK_TEST_CMAKE=${CMAKE_COMMAND} DTPACK_TEST_MPIEXEC=${MPIEXEC_EXECUTABLE})
   set_tests_properties(python_jobs_test PROPERTIES
     ENVIRONMENT "${environment}" LABELS mpi TIMEOUT 600 PROCESSORS 2)
+  dtpack_add_mpi_test(python_patterns_full_test 7 Python::Interpreter
+    ${here}/jobs/programs.py patterns_in_full)
+  set_tests_properties(python_patterns_full_test PROPERTIES ENVIRONMENT "${environment}")
+  set_property(TEST python_patterns_full_test APPEND PROPERTY LABELS slow)
 endif()
 
 if(DTPACK_HAS_CUDA)

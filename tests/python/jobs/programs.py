@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import time
+import traceback
 import types
 import unittest.mock
 from collections.abc import Callable
@@ -309,6 +310,30 @@ def launchers() -> None:
     ]:
         assert not refusal_under(alone), alone
     passed()
+
+
+def check_patterns(seeds: int) -> None:
+    """Seven ranks split into groups of every size, which is cheaper than a job for each."""
+    sys.path.append(str(Path(__file__).parents[1] / "ranks"))
+    modules = [importlib.import_module(name) for name in ["pattern_cases"]]
+    for first_size in 7, 6, 5, 4:
+        signal.alarm(60 + seeds // 4)
+        group = WORLD.Split(first_size > RANK)
+        try:
+            for module in modules:
+                module.check_cases(group, range(group.size * seeds, (group.size + 1) * seeds))
+        except Exception:  # The other ranks would wait for this one.
+            traceback.print_exc()
+            WORLD.Abort(1)
+    passed()
+
+
+def patterns() -> None:
+    check_patterns(150)
+
+
+def patterns_in_full() -> None:
+    check_patterns(1000)
 
 
 program: Callable[[], None] = globals()[NAME]

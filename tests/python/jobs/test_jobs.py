@@ -71,3 +71,8 @@ def test_an_uncaught_exception_on_one_rank_lets_the_other_finalize():
 def test_five_ranks():
     job = run("many_ranks", 5)
     assert job.returncode == 0, job.stdout
+
+
+def test_seeded_patterns_on_one_to_seven_ranks():
+    job = run("patterns", 7)
+    assert job.returncode == 0, job.stdout

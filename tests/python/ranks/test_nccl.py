@@ -6,6 +6,7 @@ import types
 from pathlib import Path
 
 import numpy as np
+import pattern_cases
 import pytest
 from mpi4py import MPI
 from support.frameworks import EMULATED
@@ -186,3 +187,9 @@ def test_abort_waits_for_no_rank(nccl, gpu):
             request.wait(timeout=60)
     GROUP.Barrier()
     comm.abort()
+
+
+@pytest.mark.parametrize("check", [pattern_cases.check_redistribute, pattern_cases.check_halo])
+def test_seeded_patterns(nccl, gpu, check):
+    for seed in range(100, 125):
+        check(GROUP, nccl, seed, gpu)
