@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "python/csrc/opaque_dtypes.hpp"
+#include "view/view_access.hpp"
 
 namespace dtpack::python {
 namespace {
@@ -36,10 +36,33 @@ void for_each_global_array(nb::handle boxes, const Visit& visit) {
     visit(nb::object(item[0]), nb::object(item[1]));
 }
 
-std::string origin_text(const std::vector<std::int64_t>& origin) {
-  nb::list indices;
-  for (const std::int64_t index : origin) indices.append(index);
-  return nb::repr(nb::tuple(indices)).c_str();
+std::string integers_text(const std::vector<std::int64_t>& integers) {
+  nb::list items;
+  for (const std::int64_t integer : integers) items.append(integer);
+  return nb::repr(nb::tuple(items)).c_str();
+}
+
+/// The library has the last word, but it knows a box only by its number. This finds the usual
+/// differences first, so that the message can give the caller's own name for the array.
+bool looks_alike(const View& a, const View& b) {
+  if (a.size() == 0 && b.size() == 0) return true;
+  const auto is_same = [](auto x, auto y) {
+    return x.count == y.count && (x.count == 1 || x.stride_bytes == y.stride_bytes);
+  };
+  return element_of(a).basic() == element_of(b).basic() && dtypes_match(a, b) &&
+         std::ranges::equal(detail::ViewAccess::dimensions(a), detail::ViewAccess::dimensions(b),
+                            is_same);
+}
+
+std::string layout_text(const View& view) {
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> strides;
+  for (const auto& [count, stride_bytes] : detail::ViewAccess::dimensions(view)) {
+    shape.push_back(count);
+    strides.push_back(stride_bytes);
+  }
+  return dtype_name(view) + ", shape " + integers_text(shape) + " and strides " +
+         integers_text(strides) + " in bytes";
 }
 
 }  // namespace
@@ -122,10 +145,10 @@ std::vector<ArrayList::Item> ArrayList::match(const CallArguments& call, const c
     given.clear();
     read_boxes(call, argument, key, value, may_be_pair, given);
     if (given.size() != range.count) {
-      call.raise(PyExc_ValueError, "the plan has " + std::to_string(range.count) + " for " +
-                                       ArgumentName(argument, -1, key).to_string() +
-                                       ", but the number of arrays given is " +
-                                       std::to_string(given.size()));
+      call.raise(PyExc_ValueError, "the number of arrays in " +
+                                       ArgumentName(argument, -1, key).to_string() + " is " +
+                                       std::to_string(given.size()) + ", but the plan has " +
+                                       std::to_string(range.count));
     }
     std::ranges::move(given, matched.begin() + static_cast<std::ptrdiff_t>(range.first));
   });
@@ -137,8 +160,8 @@ std::vector<ArrayList::Item> ArrayList::match(const CallArguments& call, const c
     if (!origin || origin == planned) continue;
     const std::string name = matched[i].name(argument).to_string();
     if (!planned) call.raise(PyExc_TypeError, name + " must be an array");
-    call.raise(PyExc_ValueError, name + " has the origin " + origin_text(*origin) +
-                                     ", but the plan has " + origin_text(*planned));
+    call.raise(PyExc_ValueError, name + " has the origin " + integers_text(*origin) +
+                                     ", but the plan has " + integers_text(*planned));
   }
   return matched;
 }
@@ -156,31 +179,18 @@ std::vector<View> ArrayList::borrow_others(CallArguments& call, const char* argu
   std::vector<View> views;
   views.reserve(items_.size());
   for (const Item& item : match(call, argument, others)) {
-    const Type& planned = elements_[views.size()];
-    const Type& element =
-        element_of(views.emplace_back(call.borrow(item.name(argument), item.array, access)));
-    // The library compares the layouts, but to it all opaque dtypes of one size are alike.
-    if (opaque_dtype(element) == opaque_dtype(planned)) continue;
-    if (element_name(element) == element_name(planned)) continue;
-    call.raise(PyExc_TypeError, item.name(argument).to_string() + " holds " +
-                                    element_name(element) + ", but the plan has " +
-                                    element_name(planned));
+    const View& planned = noted_[views.size()];
+    const View& view = views.emplace_back(call.borrow(item.name(argument), item.array, access));
+    if (looks_alike(view, planned)) continue;
+    call.raise(PyExc_ValueError, item.name(argument).to_string() + " has " + layout_text(view) +
+                                     ", but the plan has " + layout_text(planned));
   }
   return views;
 }
 
-void ArrayList::note(Views views) {
-  addresses_.clear();
-  elements_.clear();
-  for (const View& view : views) {
-    addresses_.push_back(view.data());
-    elements_.push_back(element_of(view));
-  }
-}
-
 void ArrayList::require_noted_addresses(const CallArguments& call, Views views) const {
   for (std::size_t i = 0; i < views.size(); ++i) {
-    if (views[i].size() > 0 && views[i].data() != addresses_[i])
+    if (views[i].size() > 0 && views[i].data() != noted_[i].data())
       call.raise(PyExc_ValueError, "a View has been given another offset since the set-up");
   }
 }

@@ -35,7 +35,7 @@ class ArrayList {
                                                 nb::handle others, BorrowMode access) const;
 
   /// Notes what later borrowings are compared with.
-  void note(Views views);
+  void note(Views views) { noted_.assign(views.begin(), views.end()); }
   /// Refuses views that are not where the noted ones were.
   void require_noted_addresses(const CallArguments& call, Views views) const;
   /// The boxes of what `borrow` has given.
@@ -67,8 +67,7 @@ class ArrayList {
   std::vector<Item> items_;
   std::unordered_map<std::string, Range> by_name_;
   nb::list objects_;
-  std::vector<const void*> addresses_;
-  std::vector<Type> elements_;
+  std::vector<View> noted_;
 };
 
 struct ExchangeViews {

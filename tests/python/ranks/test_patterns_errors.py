@@ -73,13 +73,13 @@ def test_planning_a_redistribution(comm, peer, swap, changes, error, message):
     ("changes", "error", "message"),
     [
         ({"held": {}}, ValueError, r"held\['w'\]\[0\] is missing"),
-        ({"held": {"w": X, "v": X}}, ValueError, r"the plan has 0 for held\['v'\]"),
-        ({"held": {"w": [X, X, X]}}, ValueError, r"the plan has 1 for held\['w'\].* is 3"),
+        ({"held": {"w": X, "v": X}}, ValueError, r"held\['v'\] is 1, but the plan has 0"),
+        ({"held": {"w": [X, X, X]}}, ValueError, r"held\['w'\] is 3, but the plan has 1"),
         ({"held": {"w": (X, (1, 0))}}, ValueError, r"origin \(1, 0\), but the plan has \(0, 0\)"),
-        ({"held": {"w": X[:1]}}, ValueError, r"shape \(1, 3\)"),
+        ({"held": {"w": X[:1]}}, ValueError, r"held\['w'\] has float64, shape \(1, 3\)"),
         ({"held": {"w": X.T.copy().T}}, ValueError, r"strides \(8, 16\)"),
         ({"held": {"w": X.astype("int64")}}, ValueError, "int64"),
-        ({"held": {"w": X.astype("M8[s]")}}, TypeError, "holds datetime64.*the plan has float64"),
+        ({"held": {"w": X.astype("M8[s]")}}, ValueError, "has datetime64.*the plan has float64"),
         ({"wanted": {"w": read_only((2, 3))}}, BufferError, r"wanted\['w'\].*read-only"),
         ({"fields": X}, TypeError, "Exchange.run: unknown keyword 'fields'"),
     ],
@@ -127,7 +127,7 @@ def test_arrays_that_a_run_does_not_take(comm, peer):
     halo = dtpack.halo(comm, u, 2)
     with raises(comm, TypeError, "a halo takes one argument"):
         halo.run(*[(u, u), ()][comm.rank])
-    with raises(comm, ValueError, "the plan has 1 for fields"):
+    with raises(comm, ValueError, "fields is 2, but the plan has 1"):
         halo.run([[u, u], [u]][comm.rank])
     by_hand = dtpack.Exchange(comm, [(u[:1], peer)], [(u[1:2], peer)])
     with raises(comm, TypeError, "only a plan from redistribute or halo"):
