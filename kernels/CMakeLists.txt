@@ -1,4 +1,4 @@
-set(sources claim.cu direct.cu divide.cu list.cu permute.cu)
+set(sources bin_sort.cu claim.cu direct.cu divide.cu list.cu permute.cu)
 
 add_library(dtpack_kernels OBJECT ${sources})
 target_link_libraries(dtpack_kernels PRIVATE dtpack_internal)

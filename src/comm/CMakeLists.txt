@@ -60,6 +60,9 @@ target_sources(dtpack_comm_objects PRIVATE
   patterns/matching.cpp
   patterns/redistribute.cpp
 )
+set(sources patterns/dispatch.cpp patterns/dispatch_routes.cpp)
+target_sources(dtpack_comm_objects PRIVATE ${sources})
+set_source_files_properties(${sources} PROPERTIES UNITY_GROUP dispatch)
 
 find_package(Threads REQUIRED)
 dtpack_add_library(dtpack_comm

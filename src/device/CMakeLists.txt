@@ -8,6 +8,7 @@ if(NOT DTPACK_HAS_CUDA)
 endif()
 
 target_sources(dtpack_core PRIVATE
+  bin_sort.cpp
   capture.cpp
   current_device.cpp
   device_plan.cpp

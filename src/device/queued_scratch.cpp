@@ -50,7 +50,7 @@ class ReleaseQueue {
     const int device = current_device();
     const auto fits = [&](const Lease& lease) {
       const Location location = lease.scratch.location();
-      return lease.last_use && lease.stream == stream.handle() &&
+      return lease.last_use && !lease.shared && lease.stream == stream.handle() &&
              location.memory == Memory::device && location.device == device &&
              lease.bytes >= bytes && lease.bytes / 2 <= std::max(bytes, small_lease_bytes);
     };
@@ -122,11 +122,26 @@ QueuedScratch::QueuedScratch(std::size_t bytes, Memory memory, std::optional<Str
   data_ = lease_.front().scratch.data();
 }
 
+QueuedScratch::QueuedScratch(std::shared_ptr<const Scratch> shared, std::size_t bytes,
+                             Stream stream)
+    : data_(shared->data()) {
+  Leases leases;
+  leases.push_back({.scratch = {}, .bytes = bytes, .shared = std::move(shared)});
+  if (is_capturing(stream)) {
+    give_to_graph(stream, [&] { return std::make_shared<Held>(std::move(leases)); });
+    return;
+  }
+  leases.front().stream = stream.handle();
+  leases.front().last_use.emplace();
+  lease_.swap(leases);
+}
+
 QueuedScratch::~QueuedScratch() {
   if (lease_.empty() || !has_live_event(lease_.front())) return;
   Lease& lease = lease_.front();
   // The handle of a default stream means that of the current GPU.
-  const DeviceGuard guard(lease.scratch.location().device, std::nothrow);
+  const DeviceGuard guard((lease.shared ? *lease.shared : lease.scratch).location().device,
+                          std::nothrow);
   if (!detail::quietly([&] { lease.last_use->record(lease.stream); })) {
     // If this fails too, the stream is broken and runs nothing more.
     detail::quietly([&] { wait_for(lease.stream); });

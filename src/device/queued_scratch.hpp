@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <list>
+#include <memory>
 #include <optional>
 
 #include "device/scratch.hpp"
@@ -16,6 +17,8 @@ class QueuedScratch {
   /// On the current GPU. Only `stream` may touch device memory until the host has waited for it.
   /// Without a stream, this is a plain Scratch.
   QueuedScratch(std::size_t bytes, Memory memory, std::optional<Stream> stream);
+  /// The same for a buffer of so many `bytes` that has other owners too.
+  QueuedScratch(std::shared_ptr<const Scratch> shared, std::size_t bytes, Stream stream);
   QueuedScratch(QueuedScratch&&) noexcept = default;
   QueuedScratch& operator=(QueuedScratch&&) = delete;
   ~QueuedScratch();
@@ -27,6 +30,7 @@ class QueuedScratch {
     std::size_t bytes;
     CUstream_st* stream = nullptr;
     std::optional<Event> last_use{};
+    std::shared_ptr<const Scratch> shared{};  ///< In place of `scratch`, and never lent again.
   };
 
  private:

@@ -1,4 +1,5 @@
 // The device layer of a build without CUDA: all memory is the host's, and device work is refused.
+#include "device/bin_sort.hpp"
 #include "device/divide.hpp"
 #include "device/item_move.hpp"
 #include "device/runtime.hpp"
@@ -50,6 +51,8 @@ void give_to_graph(Stream /*stream*/,
                    const std::function<std::shared_ptr<const void>()>& /*make*/) {
   refuse();
 }
+
+void sort_bins(const kernels::BinSort& /*job*/, Stream /*stream*/) { refuse(); }
 
 void divide(std::span<float> /*values*/, int /*divisor*/, Stream /*stream*/) { refuse(); }
 void divide(std::span<double> /*values*/, int /*divisor*/, Stream /*stream*/) { refuse(); }

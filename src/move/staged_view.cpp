@@ -85,6 +85,7 @@ StagedView::StagedView(std::span<const View> views, const Placement& placement,
       placement_(placement),
       operation_(options.operation),
       wire_types_(options.wire_types),
+      weights_(options.weights),
       memory_(options.memory),
       in_order_(options.in_order) {
   for (std::size_t i = 0; i < views.size(); ++i)
@@ -156,7 +157,8 @@ void StagedView::move_alike(Direction direction, std::span<const View> views, By
        .operation = operation,
        .placement = placement_,
        .in_order = in_order_ && !packs,
-       .is_packed_pinned = memory_ == Memory::pinned},
+       .is_packed_pinned = memory_ == Memory::pinned,
+       .weights = packs ? Weights() : weights_},
       chunk, window);
 }
 

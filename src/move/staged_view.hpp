@@ -46,6 +46,8 @@ struct StagingOptions {
   /// If the views convert differently: for each, the type that it has in the array, unless that is
   /// its own. The list is borrowed.
   std::span<const std::optional<Basic>> wire_types{};
+  /// For a sum into views that all have the same run-time indices: a factor for each index.
+  Weights weights{};
 };
 
 /// The packed bytes of some views as one array. That is the views' own memory if they are one array
@@ -111,6 +113,7 @@ class StagedView {
   Placement placement_;
   arithmetic::Operation operation_;
   std::span<const std::optional<Basic>> wire_types_;
+  Weights weights_;
   Memory memory_;
   bool in_order_;
   bool is_staged_ = false;

@@ -51,6 +51,7 @@ std::uint64_t hash_call(std::string_view call, const Claim& claim) {
   hash = mix(hash, 4 * std::int64_t{claim.root.value_or(-1)} + static_cast<int>(claim.voting));
   if (claim.converts) hash = mix(hash, 1);
   if (claim.window.number != 0) hash = mix(hash, claim.window.number);
+  if (claim.others.describe) hash = mix(hash, claim.others.hash);
   if (claim.is_sharded) {
     for (const View& shard : claim.data) hash = mix(hash, elements_of(shard));
   }
@@ -138,6 +139,7 @@ std::string describe_call(std::string_view call, const Claim& claim) {
   const auto add = [&](std::string_view text) {
     arguments.append(arguments.empty() ? "" : ", ").append(text);
   };
+  if (claim.others.describe) add(claim.others.describe());
   if (claim.op) add(name(*claim.op));
   if (claim.reproducible) add("reproducible");
   if (claim.converts) add("convert");

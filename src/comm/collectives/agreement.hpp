@@ -6,9 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <memory_resource>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "comm/collectives/small_reduction.hpp"
@@ -34,6 +36,11 @@ struct Claim {
     std::size_t dimensions;
     std::int64_t dimension;
   };
+  /// Arguments that only one call has. `describe` runs only if the ranks disagree.
+  struct Arguments {
+    std::uint64_t hash = 0;
+    std::function<std::string()> describe{};
+  };
 
   explicit Claim(std::pmr::memory_resource* memory)
       : cuts(memory), sends(memory), receives(memory) {}
@@ -55,6 +62,7 @@ struct Claim {
   bool is_sharded = false;    ///< Whether `data` is a shard for each rank, whose sizes count too.
   std::pmr::vector<Cut> cuts;
   WindowClaim window;
+  Arguments others;
 
   /// Whether the call has parts. With a root, they go only to it and from it.
   bool has_parts = false;

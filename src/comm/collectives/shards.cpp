@@ -30,9 +30,9 @@ Table part_of(const Selection& selection, std::int64_t first, std::int64_t count
           indices.is_wide(), indices.scale()};
 }
 
-/// `length` of the `whole` slices along `dimension`, from `first` on.
-View narrow(const View& view, std::size_t dimension, std::int64_t first, std::int64_t length,
-            std::int64_t whole) {
+}  // namespace
+
+View narrow(const View& view, std::size_t dimension, std::int64_t first, std::int64_t length) {
   const Selection* selection = ViewAccess::selection(view);
   const bool cuts_indices = selection != nullptr && selection->dimension == dimension;
   const auto own = ViewAccess::dimensions(view);
@@ -55,10 +55,8 @@ View narrow(const View& view, std::size_t dimension, std::int64_t first, std::in
        std::nullopt, selection->status, selection->dimension, selection->bound, selection->memory,
        selection->device, selection->index_type, selection->index_stride_bytes, selection->skip,
        selection->unique},
-      length == 0 ? 0 : view.size() / whole * length);
+      length == 0 ? 0 : view.size() / length_of(view, dimension) * length);
 }
-
-}  // namespace
 
 std::int64_t length_of(const View& view, std::size_t dimension) {
   const Selection* selection = ViewAccess::selection(view);
@@ -105,7 +103,7 @@ std::vector<View> cut_into_shards(std::string_view call, const char* role, const
   views.reserve(ranks);
   std::int64_t first = 0;
   for (const std::int64_t size : sizes) {
-    views.push_back(narrow(view, shards.dimension, first, size, whole));
+    views.push_back(narrow(view, shards.dimension, first, size));
     first += size;
   }
   return views;

@@ -20,6 +20,10 @@ struct Sharded {
 /// Such as "(2, 3)".
 [[nodiscard]] std::string describe_shape(const View& view);
 
+/// `length` of the slices along `dimension`, from `first` on.
+[[nodiscard]] View narrow(const View& view, std::size_t dimension, std::int64_t first,
+                          std::int64_t length);
+
 /// A view for each rank. `role` names `view` in messages.
 [[nodiscard]] std::vector<View> cut_into_shards(std::string_view call, const char* role,
                                                 const View& view, const Shards& shards, int ranks);

@@ -35,7 +35,8 @@ std::int64_t ChunkStager::arrange(const Schedule& schedule, Memory staging, std:
                                         .must_stage = true,
                                         .operation = data.operation,
                                         .in_order = data.operation.op != Op::replace,
-                                        .wire_types = data.wire_types});
+                                        .wire_types = data.wire_types,
+                                        .weights = data.weights});
   }
 
   const bool is_one_launch = placement.gpu && suits_one_launch(schedule);

@@ -9,6 +9,7 @@
 #include "base/fail.hpp"
 #include "comm/schedule/schedule.hpp"
 #include "dtpack/move.hpp"
+#include "plan/item_move.hpp"
 
 namespace dtpack::detail {
 
@@ -55,6 +56,7 @@ struct PeerData {
   std::optional<Chunking> fragments{};
   /// If some views convert and others do not: as in `StagingOptions`.
   std::vector<std::optional<Basic>> wire_types{};
+  Weights weights{};  ///< For what arrives: as in `StagingOptions`.
 
   /// Its way, unless that is the channel.
   [[nodiscard]] SharedLink* link_in(const Schedule& schedule) const {
