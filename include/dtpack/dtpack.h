@@ -10,6 +10,7 @@
 #include "dtpack/c/base.h"
 #include "dtpack/c/collectives.h"
 #include "dtpack/c/comm.h"
+#include "dtpack/c/dispatch.h"
 #include "dtpack/c/inspect.h"
 #include "dtpack/c/move.h"
 #include "dtpack/c/patterns.h"

@@ -3,7 +3,8 @@ target_sources(dtpack_core PRIVATE call.cpp inspect.cpp memory.cpp move.cpp type
 target_compile_definitions(dtpack_core PRIVATE DTPACK_VERSION="${PROJECT_VERSION}")
 
 if(TARGET dtpack_comm_objects)
-  target_sources(dtpack_comm_objects PRIVATE collectives.cpp comm.cpp exchange.cpp patterns.cpp)
+  target_sources(dtpack_comm_objects PRIVATE
+    collectives.cpp comm.cpp dispatch.cpp exchange.cpp patterns.cpp)
 endif()
 if(DTPACK_HAS_MPI)
   target_sources(dtpack_mpi_objects PRIVATE mpi.cpp)

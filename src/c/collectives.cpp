@@ -91,9 +91,7 @@ dt::Shards shards_of(const dtpack_shards* shards, const dt::Comm& ranks) {
 }
 
 dt::CollectiveOptions options_of(const dtpack_collective_options* given) {
-  const dtpack_collective_options options = read_options(given, /*oldest_size=*/24);
-  require_unset(options.reserved);
-  return {.stream = stream_of(options.stream), .checked = options.checked != 0};
+  return collective_options_of(given);
 }
 
 dt::ReduceOptions options_of(const dtpack_reduce_options* given) {

@@ -6,7 +6,7 @@
 
 #include "c/values.hpp"
 #include "comm/refusal.hpp"
-#include "dtpack/c/comm.h"
+#include "dtpack/c/collectives.h"
 #include "dtpack/comm.hpp"
 
 struct dtpack_comm {
@@ -36,6 +36,12 @@ inline CommOptions comm_options_of(const dtpack_comm_options* given) {
   return result;
 }
 
+inline CollectiveOptions collective_options_of(const dtpack_collective_options* given) {
+  const dtpack_collective_options options = read_options(given, /*oldest_size=*/24);
+  require_unset(options.reserved);
+  return {.stream = stream_of(options.stream), .checked = options.checked != 0};
+}
+
 inline WaitOptions wait_options_of(const dtpack_wait_options* given) {
   const dtpack_wait_options options = read_options(given, /*oldest_size=*/24);
   WaitOptions result{.stream = stream_of(options.stream)};
@@ -43,14 +49,14 @@ inline WaitOptions wait_options_of(const dtpack_wait_options* given) {
   return result;
 }
 
-/// Checks the arguments of a collective `call` that makes a handle. If `check` fails, the other
+/// Checks the arguments of a collective `call`. If `check` fails, the other
 /// ranks are waiting in that call's agreement, and are told the cause there. Otherwise nothing is
-/// sent, so that they may be C++ or Python.
+/// sent, so that they may be C++ or Python. A call that does not always agree gives its `checked`.
 template <class Check>
 void check_for_all_ranks(const Comm& comm, const char* call, const char* function,
-                         const Check& check) {
+                         const Check& check, bool checked = true) {
   if (const std::exception_ptr cause = failure_of(function, check)) {
-    detail::refuse_collective(comm, call, cause, /*checked=*/true).wait();
+    detail::refuse_collective(comm, call, cause, checked).wait();
   }
 }
 

@@ -20,6 +20,7 @@ endif()
 if(DTPACK_HAS_MPI)
   add_executable(c_comm_test collective_mistakes.c collectives_test.c comm_test.c patterns_test.c)
   target_link_libraries(c_comm_test PRIVATE c_test_base dtpack_mpi_shared)
+  target_sources(c_comm_test PRIVATE dispatch_test.c)
   dtpack_add_mpi_test(c_comm_test 2 c_comm_test)
 
   add_executable(c_halo_example ${PROJECT_SOURCE_DIR}/examples/c/halo.c)

@@ -175,6 +175,20 @@ FIELD(reduce_options, wire_type, 16, 8);
 FIELD(reduce_options, checked, 24, 4);
 FIELD(reduce_options, reproducible, 28, 4);
 
+SIZE(dispatch_options, 32);
+FIELD(dispatch_options, struct_size, 0, 8);
+FIELD(dispatch_options, bins_per_rank, 8, 8);
+FIELD(dispatch_options, stream, 16, 8);
+FIELD(dispatch_options, checked, 24, 4);
+FIELD(dispatch_options, reserved, 28, 4);
+
+SIZE(backward_options, 32);
+FIELD(backward_options, struct_size, 0, 8);
+FIELD(backward_options, stream, 8, 8);
+FIELD(backward_options, weights, 16, 8);
+FIELD(backward_options, checked, 24, 4);
+FIELD(backward_options, reserved, 28, 4);
+
 SIZE(shards, 16);
 FIELD(shards, dimension, 0, 8);
 FIELD(shards, sizes, 8, 8);

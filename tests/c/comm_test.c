@@ -331,6 +331,7 @@ int main(int argc, char** argv) {
   RUN(one_ranks_mistake_fails_an_exchange_on_all);
   RUN(one_ranks_refused_start_fails_the_run_on_all);
   test_patterns(comm);
+  test_dispatch(comm);
   test_collectives(comm);
   dtpack_comm_free(comm);
   MPI_Finalize();

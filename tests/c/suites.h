@@ -10,4 +10,5 @@ void test_mistakes(void* (*allocate)(size_t), void (*release)(void*), dtpack_str
 void test_boundary(void);
 /// Both ranks of `world` call these.
 void test_patterns(const dtpack_comm* world);
+void test_dispatch(const dtpack_comm* world);
 void test_collectives(const dtpack_comm* world);

@@ -13,6 +13,7 @@ endif()
 add_library(ranks_test_bodies OBJECT
   agreement_test.cpp
   collectives_test.cpp
+  dispatch_test.cpp
   exchange_test.cpp
   fixture.cpp
   halo.cpp
@@ -24,6 +25,7 @@ add_library(ranks_test_bodies OBJECT
   shared_memory_test.cpp)
 set_source_files_properties(patterns_test.cpp PROPERTIES UNITY_GROUP patterns)
 target_link_libraries(ranks_test_bodies PUBLIC dtpack_test_base dtpack_comm_headers)
+set_source_files_properties(dispatch_test.cpp PROPERTIES UNITY_GROUP dispatch)
 set(libraries ranks_test_bodies ranks_tensor dtpack_test_model dtpack_test_support)
 
 add_executable(thread_ranks_test
