@@ -52,7 +52,7 @@ static void lists_travel_together_and_one_ranks_mistake_fails_all(void) {
           dtpack_dispatch_create(comm, sent[0], NULL, &dispatch));
   CHECK(dispatch == NULL);
   OK(dtpack_dispatch_create(comm, bins, NULL, &dispatch));
-  REFUSED(INVALID_ARGUMENT, "dtpack_dispatch_forward: destinations",
+  REFUSED(INVALID_ARGUMENT, "dtpack_dispatch_forward: in destinations[0]",
           dtpack_dispatch_forward(dispatch, sent[0], rank == 0 ? NULL : got[0], NULL));
   REFUSED(UNSUPPORTED, "reserved",
           dtpack_dispatch_backward(dispatch, got[0], sent[0],

@@ -1,4 +1,5 @@
 // Faults in messages, collectives and exchanges, between a rank and its mirror.
+#include "dtpack/dispatch.hpp"
 #include "dtpack/exchange.hpp"
 #include "injector.hpp"
 #include "mpi_calls.hpp"
@@ -187,6 +188,23 @@ TEST_F(FaultsWithAPeer, DroppedAndAbortedCollectives) {
                Aftermath::lost);
     trial.step([&] { requests[0] = {}, comm.abort(); }, Aftermath::lost);
   });
+}
+
+TEST_F(FaultsWithAPeer, ADispatch) {
+  sweep_over_comm(
+      {Place::host, Place::device, Place::nccl},
+      [](Trial& trial, const Comm& comm, const View& /*source*/, const View& /*destination*/) {
+        const Stage& stage = trial.stage;
+        const auto rows = [&] { return spaced(stage.second(), 4); };
+        const auto binned = [&] { return spaced(stage.second() + 20, 4); };
+        std::optional<Dispatch> dispatch;
+        trial.step([&] {
+          dispatch.emplace(comm, View(stage.first(), int32, 4), DispatchOptions{2, stage.stream});
+        });
+        trial.move([&] { dispatch->forward(rows(), binned(), {stage.stream}); });
+        trial.move([&] { dispatch->backward(binned(), rows(), {stage.stream}); });
+        trial.step([&] { dispatch.reset(); }, Aftermath::lost);
+      });
 }
 
 TEST_F(FaultsWithAPeer, ASplit) {

@@ -6,7 +6,6 @@
 #include <deque>
 #include <random>
 
-#include "comm/tuning.hpp"
 #include "fixture.hpp"
 
 #if DTPACK_HAS_CUDA
@@ -387,6 +386,13 @@ TEST_RANKS(Dispatches, BinsMayLieElsewhereThanTheRowsOnlyIfThatIsTheHost) {
 }
 
 #if DTPACK_HAS_CUDA
+TEST_RANKS(Dispatches, TheBinsAreReadAfterTheStreamsWork) {
+  if (GetParam().even_ranks == Memory::host) GTEST_SKIP() << "it needs a stream";
+  const Buffer bins(Bytes(5, std::byte{99}), memory);
+  device::check(cudaMemsetAsync(bins.data(), next, 5, stream.handle()), "cudaMemsetAsync");
+  EXPECT_EQ(Dispatch(comm, View(bins.data(), int8, 5), {.stream = stream}).rows(), 5);
+}
+
 TEST_RANKS(Dispatches, AGraphReplaysItAfterItIsGone) {
   if (!is_nccl()) GTEST_SKIP() << "a graph cannot call MPI";
   const Tensor bins = filled(Basic::int32, {3}, {2.0 * next + 1, 2.0 * next, 2.0 * rank});
@@ -396,6 +402,8 @@ TEST_RANKS(Dispatches, AGraphReplaysItAfterItIsGone) {
   const View weights = rows.view();
   std::optional<Dispatch> dispatch(std::in_place, comm, bins.view(), DispatchOptions{2, stream});
   const Graph graph(stream.handle(), [&] {
+    expect_error([&] { Dispatch(comm, bins.view(), {2, stream}); }, ErrorCode::capture,
+                 {"must wait for the counts"});
     dispatch->forward(rows.view(), binned.view(), {stream});
     dispatch->backward(binned.view(), sums.view(), {stream, &weights});
   });
