@@ -9,6 +9,7 @@
 
 #include "bench/comm/races.hpp"
 #include "bench/harness/resident_memory.hpp"
+#include "dtpack/dispatch.hpp"
 #include "dtpack/dtpack.hpp"
 #include "dtpack/exchange.hpp"
 #include "dtpack/file.hpp"
@@ -59,6 +60,35 @@ void reshard(benchmark::State& state, const Comm& world) {
   require_right_bytes(is_right, "redistribute");
 }
 
+/// Each of 65,536 tokens goes to two of eight experts, and comes back with a weight from each.
+void dispatch(benchmark::State& state, const Comm& world) {
+  constexpr std::int64_t tokens = 1 << 16;
+  constexpr std::int64_t hidden = side * side / (2 * tokens);
+  std::vector<std::int32_t> bins;
+  std::vector<float> weights;
+  std::vector<float> input;
+  input.reserve(tokens * hidden);
+  for (int token = 0; token < tokens; ++token) {
+    bins.insert(bins.end(), {token % 8, (3 * token + 1) % 8});
+    weights.insert(weights.end(), {0.5F, 1.5F});
+    input.insert(input.end(), hidden, static_cast<float>(2 * token + world.rank()));
+  }
+  std::vector<float> arrived(2 * input.size(), -1);
+  std::vector<float> output(input.size(), 1);
+  const auto rows = [](std::vector<float>& values) {
+    return tensor(values.data(), float32, {std::ssize(values) / hidden, hidden}, {hidden, 1});
+  };
+  const View factors = tensor(weights.data(), float32, {tokens, 2}, {2, 1});
+  report_growth(state, [&] {
+    const Dispatch experts(world, tensor(bins.data(), int32, {tokens, 2}, {2, 1}),
+                           {.bins_per_rank = 4});
+    experts.forward(rows(input), rows(arrived));
+    experts.backward(rows(arrived), rows(output), {.weights = &factors});
+  });
+  const auto is_sum = [](float sent, float sum) { return sum == 1 + 2 * sent; };
+  require_right_bytes(std::ranges::equal(input, output, is_sum), "Dispatch");
+}
+
 /// Each rank reads half of every row of a file. Rows in reverse order must go through scratch.
 void read_rows(benchmark::State& state, const Comm& world, bool is_reversed) {
   int process = getpid();
@@ -86,6 +116,7 @@ void add_memory_benchmarks(const Comm& world) {
   for (auto* one :
        {benchmark::RegisterBenchmark("memory/transposing", exchange, world),
         benchmark::RegisterBenchmark("memory/redistribute", reshard, world),
+        benchmark::RegisterBenchmark("memory/dispatch", dispatch, world),
         benchmark::RegisterBenchmark("memory/read_in_place", read_rows, world, false),
         benchmark::RegisterBenchmark("memory/read_in_chunks", read_rows, world, true)}) {
     one->Iterations(1)->Unit(benchmark::kMillisecond);

@@ -1,6 +1,7 @@
 // What must work across the libraries: one allocator serves them all, and exceptions pass through.
 #include <cstdio>
 #include <dtpack/comm.hpp>
+#include <dtpack/dispatch.hpp>
 #include <dtpack/dtpack.hpp>
 #include <dtpack/mpi.hpp>
 #include <dtpack/patterns.hpp>
@@ -78,6 +79,8 @@ int main(int argc, char** argv) {
   std::vector<int> cells{-1, comm.rank(), -1};
   dt::halo(comm, {dt::View(cells)}, {.grid = {2}, .periodic = {true}}).run();
   require(cells == std::vector{peer, comm.rank(), peer}, "the halo");
+  std::vector<int> bins{peer, -1, 0};
+  require(dt::Dispatch(comm, bins).rows() == 1 + 2 * peer, "the dispatch");
   MPI_Finalize();
   std::printf("rank %d of 2 passed\n", 1 - peer);
 }
