@@ -68,9 +68,9 @@ foreach(target dtpack_python_library dtpack_python_core)
 endforeach()
 if(DTPACK_HAS_MPI OR DTPACK_HAS_NCCL)
   target_sources(dtpack_python_core PRIVATE
-    csrc/collectives.cpp csrc/communicator.cpp csrc/dropped_work.cpp csrc/exchange.cpp
-    csrc/exchange_arrays.cpp csrc/patterns.cpp
-    csrc/messages.cpp csrc/refusal.cpp csrc/request.cpp)
+    csrc/collectives.cpp csrc/communicator.cpp csrc/dispatch.cpp csrc/dropped_work.cpp
+    csrc/exchange.cpp csrc/exchange_arrays.cpp csrc/messages.cpp csrc/patterns.cpp
+    csrc/refusal.cpp csrc/request.cpp)
 endif()
 
 if(DTPACK_HAS_MPI)

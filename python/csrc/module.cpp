@@ -91,9 +91,11 @@ void bind_build(nb::module_& module) {
 void bind_communication(nb::module_& module) {
 #if DTPACK_WITH_MPI || DTPACK_WITH_NCCL
   bind_comm(module);
+  bind_dispatch(module);
   bind_exchange(module);
 #else
-  for (const char* name : {"Comm", "Exchange", "Request", "Status", "halo", "redistribute"}) {
+  for (const char* name :
+       {"Comm", "Dispatch", "Exchange", "Request", "Status", "halo", "redistribute"}) {
     module.def(name, [name](const nb::args&, const nb::kwargs&) {
       detail::fail(ErrorCode::mpi, name, ": dtpack was built without MPI and NCCL");
     });
@@ -130,6 +132,7 @@ Package import_package() {
           find("dtpack._frameworks", "current_stream"),
           find("dtpack._frameworks", "stream_owner"),
           find("dtpack._frameworks", "allocate_beside"),
+          find("dtpack._frameworks", "empty_like"),
           find("dtpack._views", "Indexed"),
           find("dtpack._views", "View"),
           find("dtpack._unwinding", "is_leaving_handler"),

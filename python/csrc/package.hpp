@@ -19,7 +19,7 @@ struct Package {
   nb::handle as_type, element_of;
   // From `_frameworks`.
   nb::handle export_array, is_tensor_class, numpy_numbers, is_mutable, choose_stream,
-      current_stream, stream_owner, allocate_beside;
+      current_stream, stream_owner, allocate_beside, empty_like;
   // From `_views`.
   nb::handle indexed_class, view_class;
   // From `_unwinding`.
@@ -59,6 +59,7 @@ void bind_inspection(nb::module_& module, nb::class_<Type>& type);
 void bind_moves(nb::module_& module);
 void bind_explanation(nb::module_& module);
 void bind_comm(nb::module_& module);
+void bind_dispatch(nb::module_& module);
 void bind_exchange(nb::module_& module);
 
 }  // namespace dtpack::python

@@ -10,6 +10,7 @@
 from ._basic_types import *  # noqa: F403
 from ._core import (
     Comm as Comm,
+    Dispatch as Dispatch,
     Exchange as Exchange,
     Explanation as Explanation,
     Match as Match,

@@ -432,6 +432,38 @@ class Comm:
     def explain(self, tensor: _Array, *, route: str = "automatic") -> Explanation: ...
 
 @final
+class Dispatch:
+    def __init__(
+        self,
+        comm: Comm,
+        bins: _Array | Sequence[int] | Sequence[Sequence[int]],
+        bins_per_rank: int = 1,
+        *,
+        stream: _Stream = None,
+        checked: bool = False,
+    ) -> None: ...
+    @property
+    def counts(self) -> list[int]: ...
+    @property
+    def rows(self) -> int: ...
+    @overload
+    def forward(
+        self, x: _Array, out: None = None, *, stream: _Stream = None, checked: bool = False
+    ) -> Any: ...
+    @overload
+    def forward(
+        self, x: _Array, out: _Out, *, stream: _Stream = None, checked: bool = False
+    ) -> _Out: ...
+    def backward(
+        self,
+        y: _Array,
+        out: _Out,
+        weights: _Array | Sequence[float] | Sequence[Sequence[float]] | None = None,
+        *,
+        stream: _Stream = None,
+        checked: bool = False,
+    ) -> _Out: ...
+
 class Exchange:
     def __init__(
         self,

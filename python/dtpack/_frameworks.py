@@ -62,16 +62,26 @@ class Framework:
         """
         return None
 
+    def empty_like(self, array: Any, shape: tuple[int, ...]) -> Any:
+        """A new array with the dtype and device of `array`, or None if it cannot make one."""
+        return None
+
 
 class NumPy(Framework):
     def allocate(self, beside: Any, dtype: str | None, size: int) -> Any:
         return _numpy_style_empty(sys.modules["numpy"], beside, dtype, size)
+
+    def empty_like(self, array: Any, shape: tuple[int, ...]) -> Any:
+        return sys.modules["numpy"].empty(shape, array.dtype)
 
 
 class Jax(Framework):
     def allocate(self, beside: Any, dtype: str | None, size: int) -> Any:
         # Its own arrays are immutable.
         return None if self.is_on_gpu(beside) else NumPy().allocate(beside, dtype, size)
+
+    def empty_like(self, array: Any, shape: tuple[int, ...]) -> Any:
+        return None if self.is_on_gpu(array) else NumPy().empty_like(array, shape)
 
 
 class CuPy(Framework):
@@ -88,6 +98,10 @@ class CuPy(Framework):
     def allocate(self, beside: Any, dtype: str | None, size: int) -> Any:
         with beside.device:
             return _numpy_style_empty(sys.modules["cupy"], beside, dtype, size)
+
+    def empty_like(self, array: Any, shape: tuple[int, ...]) -> Any:
+        with array.device:
+            return sys.modules["cupy"].empty(shape, array.dtype)
 
 
 class Torch(Framework):
@@ -151,6 +165,9 @@ class Torch(Framework):
         if not isinstance(element, self.torch.dtype):
             element = self.torch.uint8
         return self.torch.empty(size // element.itemsize, dtype=element, device=beside.device)
+
+    def empty_like(self, array: Any, shape: tuple[int, ...]) -> Any:
+        return self.torch.empty(shape, dtype=array.dtype, device=array.device)
 
 
 _BY_PACKAGE = {"numpy": NumPy, "torch": Torch, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}
@@ -238,6 +255,12 @@ def is_mutable(array: Any) -> bool:
 
 def allocate_beside(array: Any, dtype: str | None, size: int) -> Any:
     return _framework(array).allocate(array, dtype, size)
+
+
+def empty_like(array: Any, shape: tuple[int, ...]) -> Any:
+    while isinstance(array, Indexed):
+        array = array.x
+    return _framework(array).empty_like(array, shape)
 
 
 def choose_stream(given: Any, *arguments: Any) -> int:

@@ -315,7 +315,7 @@ def launchers() -> None:
 def check_patterns(seeds: int) -> None:
     """Seven ranks split into groups of every size, which is cheaper than a job for each."""
     sys.path.append(str(Path(__file__).parents[1] / "ranks"))
-    modules = [importlib.import_module(name) for name in ["pattern_cases"]]
+    modules = [importlib.import_module(name) for name in ["pattern_cases", "dispatch_cases"]]
     for first_size in 7, 6, 5, 4:
         signal.alarm(60 + seeds // 4)
         group = WORLD.Split(first_size > RANK)

@@ -84,6 +84,7 @@ class ndarray:
         self.layout = layout
         self.is_bfloat16 = is_bfloat16
         self.shape = layout.shape
+        self.dtype = layout.dtype
 
     def __getitem__(self, key):
         return self.viewed(self.layout[key])
