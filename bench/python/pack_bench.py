@@ -90,19 +90,26 @@ JOBS = {
 }
 
 Seconds = dict[str, float]
+# It gives the bytes of a call, and each contender's time for one.
+Race = Callable[[], tuple[int, Seconds]]
 
 
-def best_seconds(timers: dict[str, timeit.Timer]) -> Seconds:
-    """Each contender's best seconds a call, over interleaved rounds."""
+def best_seconds(
+    timers: dict[str, timeit.Timer], agree: Callable[[float], float] = float
+) -> Seconds:
+    """Each contender's best seconds a call, over interleaved rounds.
+
+    Where there are several ranks, `agree` makes one time of theirs.
+    """
     # The first calls may fault in a new buffer, and would make the rounds too short to warm it.
     calls = {
-        name: max(2, round(3 * ROUND_SECONDS / min(timer.repeat(5, 3))))
+        name: max(2, round(3 * ROUND_SECONDS / agree(min(timer.repeat(5, 3)))))
         for name, timer in timers.items()
     }
     best = dict.fromkeys(timers, float("inf"))
     for _ in range(ROUNDS):
         for name, timer in timers.items():
-            best[name] = min(best[name], timer.timeit(calls[name]) / calls[name])
+            best[name] = min(best[name], agree(timer.timeit(calls[name])) / calls[name])
     return best
 
 
@@ -192,28 +199,37 @@ RACES = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_races(
+    races: dict[str, Race],
+    description: str | None,
+    peers: str = "",
+    context: dict[str, str] | None = None,
+    is_reporting: bool = True,
+) -> None:
+    """`peers` continues the line of versions. Of several ranks, only one `is_reporting`."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--benchmark_filter", type=re.compile, default=".")
     parser.add_argument("--benchmark_list_tests", action="store_true")
     parser.add_argument("--benchmark_out", type=Path)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
+    say = partial(print, flush=True) if is_reporting else lambda *words: None
     rows = []
-    for name, run_race in RACES.items():
+    for name, run_race in races.items():
         if not arguments.benchmark_filter.search(name):
             continue
         if arguments.benchmark_list_tests:
-            print(name)
+            say(name)
             continue
         size, best = run_race()
         rates = {contender: size / seconds / 1e9 for contender, seconds in best.items()}
-        print(name, *(f"{each}={rate:.3f}" for each, rate in rates.items()), "GB/s", flush=True)
+        say(name, *(f"{each}={rate:.3f}" for each, rate in rates.items()), "GB/s")
         rows.append({"name": name, "label": "|".join(rates), "bytes": size, **rates})
-    print(f"NumPy {np.__version__}, PyTorch {torch.__version__}")
-    if arguments.benchmark_out:
-        arguments.benchmark_out.write_text(json.dumps({"context": {}, "benchmarks": rows}))
+    say(f"NumPy {np.__version__}, PyTorch {torch.__version__}{peers}")
+    if arguments.benchmark_out and is_reporting:
+        results = {"context": context or {}, "benchmarks": rows}
+        arguments.benchmark_out.write_text(json.dumps(results))
 
 
 if __name__ == "__main__":
-    main()
+    run_races(RACES, __doc__)

@@ -47,6 +47,15 @@ FIGURES: dict[str, dict[str, Figure]] = {
     "spelling": {"slowest, of fastest": slowest_of_fastest},
     "python_spelling": {"slowest, of fastest": slowest_of_fastest},
     **dict.fromkeys(("python_tiny", "python_list"), FROM_PYTHON),
+    "python_dispatch": {
+        "\N{MICRO SIGN}s": microseconds("dtpack"),
+        "\N{MULTIPLICATION SIGN} PyTorch with index add": times("torch_index_add"),
+        "\N{MULTIPLICATION SIGN} PyTorch with addcmul": times("torch_addcmul"),
+    },
+    "python_pencil": {
+        "\N{MICRO SIGN}s there and back": microseconds("dtpack"),
+        "\N{MULTIPLICATION SIGN} dtFFT": times("dtFFT"),
+    },
     **dict.fromkeys(
         ("one_way", "two_way", "workload_exchange", "all_reduce", "all_to_all"), BETWEEN_RANKS
     ),

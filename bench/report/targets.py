@@ -65,6 +65,10 @@ def times_faster_peer(own: str) -> Figure:
     return lambda row: times(max("numpy", "torch", key=lambda n: row.rates.get(n, 0)), own)(row)
 
 
+def times_faster_indexing(row: Row) -> float | None:
+    return times(max("torch_index_add", "torch_addcmul", key=lambda n: row.rates[n]))(row)
+
+
 def times_with_a_round_trip(row: Row) -> float | None:
     """How many times as fast a rooted call is as one without the agreement, plus a round trip."""
     rates = row.rates
@@ -195,6 +199,18 @@ TARGETS = {
         Target("each list of 400 arrays, of numpy.concatenate", "python_list/", times("numpy"), 1),
         Target("of tensors, of torch.cat", "python_list/", TENSORS_TIMES_TORCH, 1),
         Target("a small move's slowest spelling", "python_spelling/", slowest_of_fastest, SPELLING),
+    ],
+    "python-ranks": [
+        *(
+            Target(
+                f"each Dispatch of {rows:,} rows and back, times PyTorch and mpi4py",
+                f"python_dispatch/{rows}_rows/",
+                times_faster_indexing,
+                goal,
+            )
+            for rows, goal in ((2048, 1.5), (16, 1))
+        ),
+        Target("each pencil transpose, times dtFFT's best", "python_pencil/", times("dtFFT"), 2),
     ],
 }
 
