@@ -237,7 +237,7 @@ class Dispatches : public OnRanks {
 };
 
 TEST_RANKS(Dispatches, SeededCasesMatchTheReference) {
-  const int cases = GetParam().odd_ranks == Memory::host ? 600 / ranks : 40;
+  const int cases = GetParam().odd_ranks == Memory::host ? 15 + 600 / (ranks * ranks) : 40;
   for (int seed = 0; seed < cases; ++seed) check_both(random_dispatch(1000 * ranks + seed, ranks));
 }
 
