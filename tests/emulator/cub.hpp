@@ -78,9 +78,8 @@ class DeviceRadixSort {
   static void sort(Job<Key, Value> job) {
     using dtpack::kernels::ld;
     using dtpack::kernels::st;
-    std::vector<std::pair<std::uint64_t, std::size_t>> order;
-    for (std::size_t i = 0; i < job.count; ++i)
-      order.emplace_back(ld<Key>(job.keys_in + i) & job.mask, i);
+    std::vector<std::pair<std::uint64_t, std::size_t>> order(job.count);
+    for (std::size_t i = 0; i < job.count; ++i) order[i] = {ld<Key>(job.keys_in + i) & job.mask, i};
     std::ranges::sort(order);
     for (std::size_t i = 0; i < job.count; ++i) {
       st<Key>(job.keys_out + i, ld<Key>(job.keys_in + order[i].second));
