@@ -254,13 +254,17 @@ class Redistribution:
                 array.fill(self.own, np.zeros(box.shape))
         wanted = self.gathered(arrays, "wanted")
         run(self.own, plan.reversed("sum"))
+        # The emulator runs a stream only when it is waited for, so the sources are looked at first.
+        for _, side, _, array in arrays:
+            if side == "wanted":
+                array.check()
         held = self.gathered(arrays, "held")
         totals = {name: array.combined("sum", wanted[name]) for name, array in self.arrays.items()}
         for name, side, box, array in arrays:
             if side == "held":
                 everything = totals[name][self.arrays[name].places(box)]
                 array.expect(array.read() if self.op == "replace" else everything)
-            array.check()
+                array.check()
         for name, array in self.arrays.items() if self.op == "replace" else ():
             difference = array.combined("sum", held[name]) - totals[name]
             assert not difference.astype(array.dtypes[-1]).any()
