@@ -187,11 +187,14 @@ class Redistribution:
         self.op = shared.choice(["replace", "replace", "replace", "sum", "sum", "max", "min"])
         self.convert, wraps = shared.random() < 0.25, shared.random() < 0.4
         self.is_named = shared.random() < 0.5
+        longest = [1, 40, 12, 6, 4, 3]
+        if framework is Host and shared.random() < 0.03:  # Its messages take several chunks.
+            longest = [1, 100_000, 400, 50, 16, 9]
         self.arrays, self.periods = {}, None
         for name in "abc"[: shared.randint(1, 3) if self.is_named else 1]:
             if self.periods is None:
                 dims = shared.choice([0, 1, 1, 2, 2, 2, 3, 3, 4, 5])
-                shape = tuple(shared.randint(1, [1, 40, 12, 6, 4, 3][dims]) for _ in range(dims))
+                shape = tuple(shared.randint(1, longest[dims]) for _ in range(dims))
                 periods = [length * (wraps and shared.random() < 0.7) for length in shape]
                 self.periods = periods if wraps else None
             self.arrays[name] = GlobalArray(shared, world.size, shape, periods, self.convert)
@@ -274,7 +277,10 @@ def check_redistribute(world, comm, seed, framework=Host):
     case = Redistribution(world, seed, framework)
     arrays = case.new_arrays()
     held, wanted = case.argument(arrays, "held"), case.argument(arrays, "wanted")
-    plan = dtpack.redistribute(comm, held, wanted, case.op, case.periods, case.convert)
+    cap = case.own.choice([2**17, 2**26])
+    plan = dtpack.redistribute(
+        comm, held, wanted, case.op, case.periods, case.convert, max_scratch_bytes=cap
+    )
     case.check_run(plan, arrays, 0)
     more = case.shared.randrange(4)
     if more == 1:
