@@ -26,13 +26,13 @@ def to_peer(comm, rows):
 
 @pytest.mark.parametrize("world", [MPI.COMM_SELF, WORLD], ids=["one", "two"])
 def test_seeded_cases(framework, world, request):
-    quick, full = {"numpy": (500, 2000), "torch": (100, 500)}.get(framework.name, (15, 100))
+    quick, full = {"numpy": (200, 2000), "torch": (50, 500)}.get(framework.name, (15, 100))
     seeds = range(quick if request.config.option.quick else full)
     dispatch_cases.check_cases(world, seeds, framework=framework)
 
 
 def test_seeded_cases_without_shared_memory(request):
-    seeds = range(2000, 2200 if request.config.option.quick else 3000)
+    seeds = range(2000, 2100 if request.config.option.quick else 3000)
     dispatch_cases.check_cases(WORLD, seeds, dtpack.Comm(WORLD, shared_memory=False))
 
 
