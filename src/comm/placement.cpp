@@ -90,6 +90,17 @@ void require_whole_view(std::string_view call, const View& view) {
        ": it moves all of a view, so the view's run-time indices may have no count");
 }
 
+void require_neutral_padding(std::string_view call, Views terms, Op op) {
+  if (op == Op::sum) return;
+  for (const View& view : terms) {
+    const Selection* const selection = ViewAccess::selection(view);
+    if (selection == nullptr || !selection->skip) continue;
+    fail(ErrorCode::unsupported, call,
+         ": the indices have skip, but padding travels as zeros, which ", name(op),
+         " would take for data");
+  }
+}
+
 void wait_for_stream(CommState& comm, std::string_view call, Stream stream) {
   comm.require_usable(call);
   if (device_count() == 0) return;

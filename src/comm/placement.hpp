@@ -51,6 +51,9 @@ void wait_for_stream(CommState& comm, std::string_view call, Stream stream);
 /// Refuses a view that holds data if its plan does not compile, or if only some of it is in use.
 void require_whole_view(std::string_view call, const View& view);
 
+/// Refuses terms with padding, which travels as zeros, unless those leave `op`'s result as it is.
+void require_neutral_padding(std::string_view call, Views terms, Op op);
+
 /// The memory in which packed data goes to the backend.
 [[nodiscard]] inline Memory staging_memory(const Placement& placement, const CommState& comm) {
   return placement.gpu ? comm.capabilities().gpu_staging : Memory::host;

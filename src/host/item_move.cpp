@@ -8,6 +8,7 @@
 #include "host/element_access.hpp"
 #include "host/iterations.hpp"
 #include "host/transfer.hpp"
+#include "host/transposed_rows.hpp"
 #include "plan/blocks.hpp"
 
 namespace dtpack::host {
@@ -96,8 +97,23 @@ class Mover {
       if (element_ == nullptr && try_directly(from, to, count)) return;
     }
     const std::int64_t chunk = bounce_buffer_bytes / std::max(from.element_bytes, to.element_bytes);
-    for (std::int64_t done = 0; done < count; done += chunk) {
-      bounce(from.after(done), to.after(done), std::min(chunk, count - done));
+    const std::optional<TransposedRows> rows =
+        count > chunk && to.operand.selection == nullptr
+            ? TransposedRows::of(from.operand.nest, chunk * from.element_bytes)
+            : std::nullopt;
+    for (std::int64_t done = 0; done < count;) {
+      std::int64_t length = std::min(chunk, count - done);
+      if (rows) {
+        const Cursor next = from.after(done);
+        const std::int64_t band = rows->band_at(next.position, (count - done) * next.element_bytes);
+        if (band > 1) {
+          done += bounce_band(*rows, band, next, to.after(done));
+          continue;
+        }
+        length = std::min(length, rows->left_in_row(next.position) / next.element_bytes);
+      }
+      bounce(from.after(done), to.after(done), length);
+      done += length;
     }
   }
 
@@ -119,12 +135,34 @@ class Mover {
   }
 
   void bounce(const Cursor& from, const Cursor& to, std::int64_t count) const {
-    // NOLINTBEGIN(*-member-init): written before they are read
+    if (from.is_dense()) return pass_on(from.dense_data(), to, count);
+    // NOLINTNEXTLINE(*-member-init): written before it is read
     alignas(cache_line_bytes) std::array<std::byte, bounce_buffer_bytes> gathered;
+    run(from.transfer(Direction::pack, gathered.data(), count));
+    pass_on(gathered.data(), to, count);
+  }
+
+  /// The same for `band` whole rows, a tile at a time. It returns their number of elements.
+  [[nodiscard]] std::int64_t bounce_band(const TransposedRows& rows, std::int64_t band,
+                                         const Cursor& from, const Cursor& to) const {
+    // NOLINTNEXTLINE(*-member-init): written before it is read
+    alignas(cache_line_bytes) std::array<std::byte, bounce_buffer_bytes> gathered;
+    const std::int64_t size = from.element_bytes;
+    rows.for_each_tile(from.position, band, [&](const detail::Nest& tile, std::int64_t start) {
+      run({Direction::pack, tile, from.at(tile.offset), gathered.data(), 0, tile.bytes});
+      const std::int64_t part = tile.bytes / band;
+      for (std::int64_t row = 0; row < band; ++row) {
+        pass_on(gathered.data() + row * part, to.after((row * rows.row_bytes() + start) / size),
+                part / size);
+      }
+    });
+    return band * rows.row_bytes() / size;
+  }
+
+  /// Converts, scales and delivers packed elements that fit a bounce buffer.
+  void pass_on(std::byte* packed, const Cursor& to, std::int64_t count) const {
+    // NOLINTNEXTLINE(*-member-init): written before it is read
     alignas(cache_line_bytes) std::array<std::byte, bounce_buffer_bytes> converted;
-    // NOLINTEND(*-member-init)
-    std::byte* packed = from.is_dense() ? from.dense_data() : gathered.data();
-    if (!from.is_dense()) run(from.transfer(Direction::pack, packed, count));
     if (convert_ != nullptr) {
       if (overwrites_ && to.is_dense()) return convert_(to.dense_data(), packed, count);
       convert_(converted.data(), packed, count);

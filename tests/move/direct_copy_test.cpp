@@ -47,5 +47,23 @@ TEST_P(ElementTest, MovesBetweenPermutedAndReshapedTensors) {
   }
 }
 
+TEST_P(ElementTest, ConvertsTransposedTensorsWhoseRowsAreLong) {
+  for (const auto& shape :
+       std::vector<std::vector<std::int64_t>>{{37, 700}, {2, 35, 400}, {33, 150, 3}}) {
+    const std::int64_t count = std::reduce(shape.begin(), shape.end(), 1, std::multiplies());
+    for (int trial = 0; trial < 8; ++trial) {
+      const Bytes origins = awkward_values(Basic::float64, count, random_);
+      const Bytes targets = awkward_values(Basic::float32, count, random_);
+      const Held origin(random_tensor(Basic::float64, shape, random_), 1, origins, memory());
+      const Held target(random_tensor(Basic::float32, shape, random_), 1, targets, memory());
+      const std::int64_t first = trial % 2 * 333;
+      copy(origin.view(), target.view(), {.window = {8 * first}, .convert = true});
+      Bytes expected = converted(Basic::float64, Basic::float32, origins);
+      std::copy_n(targets.begin(), 4 * first, expected.begin());
+      EXPECT_TRUE(same_bytes(target.read(), expected)) << origin.view().type();
+    }
+  }
+}
+
 }  // namespace
 }  // namespace dtpack::test

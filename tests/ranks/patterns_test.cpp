@@ -227,6 +227,7 @@ class Patterns : public OnRanks {
     RedistributeOptions options = all.options;
     if (seed % 3 == 0) options.max_scratch_bytes = 1024 * std::int64_t{ranks};
     redistribute(comm, held, wanted, options).run({.stream = stream});
+    comm.synchronize(stream);
     for (std::size_t i = 0; i < expected.size(); ++i) destinations[i].expect_holds(expected[i]);
   }
 

@@ -196,18 +196,6 @@ class Reducer {
   Reduction reduction_;
 };
 
-/// A padding slot travels as zeros, and the other ranks may have data there.
-void require_neutral_padding(std::string_view call, Views terms, Op op) {
-  if (op == Op::sum) return;
-  for (const View& view : terms) {
-    const Selection* const selection = ViewAccess::selection(view);
-    if (selection == nullptr || !selection->skip) continue;
-    fail(ErrorCode::unsupported, call,
-         ": the indices have skip, but padding travels as zeros, which ", name(op),
-         " would take for data");
-  }
-}
-
 Reduction claim_reduction(Collective& call, Views typed, Views data, Op op,
                           const ReduceOptions& options) {
   const Reduction reduction =

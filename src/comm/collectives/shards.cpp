@@ -6,6 +6,7 @@
 
 #include "base/require.hpp"
 #include "comm/signature_hash.hpp"
+#include "view/indices.hpp"
 #include "view/view_access.hpp"
 
 namespace dtpack::detail {
@@ -22,12 +23,6 @@ bool differ_in_shape(const View& a, const View& b, bool drops_ones) {
   const auto dimensions = std::ranges::distance(lengths(a));
   return dimensions > 1 && dimensions == std::ranges::distance(lengths(b)) &&
          !std::ranges::equal(lengths(a), lengths(b));
-}
-
-Table part_of(const Selection& selection, std::int64_t first, std::int64_t count) {
-  const Table& indices = selection.indices;
-  return {indices.entries<std::byte>() + first * selection.index_stride_bytes, count,
-          indices.is_wide(), indices.scale()};
 }
 
 }  // namespace
@@ -48,13 +43,10 @@ View narrow(const View& view, std::size_t dimension, std::int64_t first, std::in
                        ViewAccess::element(view), dimensions,
                        {.memory = location.memory, .device = location.device});
   if (selection == nullptr) return part;
-  const Table& indices = selection->indices;
   return ViewAccess::select(
       std::move(part),
-      {cuts_indices ? part_of(*selection, first, length) : part_of(*selection, 0, indices.size()),
-       std::nullopt, selection->status, selection->dimension, selection->bound, selection->memory,
-       selection->device, selection->index_type, selection->index_stride_bytes, selection->skip,
-       selection->unique},
+      part_of(*selection, cuts_indices ? first : 0,
+              cuts_indices ? length : selection->indices.size(), selection->dimension),
       length == 0 ? 0 : view.size() / length_of(view, dimension) * length);
 }
 

@@ -9,6 +9,9 @@
 namespace dtpack::detail {
 namespace {
 
+using Phase = BoundViews::Phase;
+constexpr std::array phases{Phase::before, Phase::beside, Phase::after};
+
 View view_in(const ArraysOfRun& arrays, std::size_t first_of_field, const Placed& part,
              device::Location location) {
   return part.at(arrays.pointers[first_of_field + part.array], location,
@@ -45,15 +48,17 @@ void make_peer_data(std::vector<PeerData>& peers, const std::vector<ExchangePlan
 }  // namespace
 
 void BoundViews::place(ArraysOfRun sources, ArraysOfRun destinations, device::Location location) {
-  own_moves_.clear();
+  for (std::vector<Move>& moves : moves_) moves.clear();
   read_.clear();
   written_.clear();
   const std::size_t sources_in_field = plan_.outward.arrays();
   const std::size_t destinations_in_field = plan_.inward.arrays();
-  for (int field = 0; field < plan_.options.fields; ++field) {
-    for (const auto& [from, to] : plan_.own_moves) {
-      read_.push_back(view_in(sources, field * sources_in_field, from, location));
-      written_.push_back(view_in(destinations, field * destinations_in_field, to, location));
+  for (const Phase phase : phases) {
+    for (int field = 0; field < plan_.options.fields; ++field) {
+      for (const auto& [from, to] : own_moves(phase)) {
+        read_.push_back(view_in(sources, field * sources_in_field, from, location));
+        written_.push_back(view_in(destinations, field * destinations_in_field, to, location));
+      }
     }
   }
   make_peer_data(pipeline_.sends(), plan_.sends, sources, sources_in_field, location, Op::replace);
@@ -80,8 +85,13 @@ void BoundViews::check(const Placement& placement) {
   if (plan_.has_indices) require_different_slices(placement);
   const MoveOptions options{.stream = placement.kernels().value_or(Stream()),
                             .convert = plan_.options.convert};
-  for (std::size_t i = 0; i < plan_.own_moves.size() * plan_.options.fields; ++i)
-    own_moves_.push_back(check_copy(call, read_[i], written_[i], plan_.options.op, options));
+  std::size_t i = 0;
+  for (const Phase phase : phases) {
+    for (const std::size_t end = i + own_moves(phase).size() * plan_.options.fields; i < end; ++i) {
+      moves_.at(static_cast<std::size_t>(phase))
+          .push_back(check_copy(call, read_[i], written_[i], plan_.options.op, options));
+    }
+  }
 }
 
 // Reading the sources first would take scratch of their size, so the indices decide.
@@ -94,8 +104,13 @@ void BoundViews::require_different_slices(const Placement& placement) const {
   require_sources_unwritten("Exchange", fixed(read_), fixed(written_));
 }
 
-void BoundViews::move_own(const Placement& placement) {
-  for (Move& move : own_moves_) {
+const OwnMoves& BoundViews::own_moves(Phase phase) const {
+  if (phase == Phase::beside) return plan_.own_moves;
+  return phase == Phase::before ? plan_.pattern.before_transfers : plan_.pattern.after_transfers;
+}
+
+void BoundViews::move_own(Phase phase, const Placement& placement) {
+  for (Move& move : moves_.at(static_cast<std::size_t>(phase))) {
     move.placement = placement;
     if (!try_copy(*move.views.only(), *move.destination, plan_.options.op, {.disjoint = true}))
       run(move);

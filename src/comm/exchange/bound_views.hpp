@@ -1,7 +1,8 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "comm/exchange/plan.hpp"
@@ -28,8 +29,11 @@ class BoundViews {
   /// The checks that set-up has had to leave: of run-time indices, and checked mode's of the
   /// memory.
   void check(const Placement& placement);
-  /// Makes what this rank sends itself, once that has been checked.
-  void move_own(const Placement& placement);
+  /// When a move of this rank's own runs, with respect to the pipeline.
+  enum class Phase : std::uint8_t { before, beside, after };
+  [[nodiscard]] const OwnMoves& own_moves(Phase phase) const;
+  /// Runs them, once they have been checked.
+  void move_own(Phase phase, const Placement& placement);
 
   [[nodiscard]] Views read() const { return read_; }
   [[nodiscard]] Views written() const { return written_; }
@@ -42,7 +46,7 @@ class BoundViews {
   /// Each has the views of the own moves first.
   std::vector<View> read_;
   std::vector<View> written_;
-  std::vector<Move> own_moves_;
+  std::array<std::vector<Move>, 3> moves_;  ///< Of each phase.
 };
 
 }  // namespace dtpack::detail

@@ -168,6 +168,7 @@ class Exchange::State {
   }
 
  private:
+  using Phase = detail::BoundViews::Phase;
   static constexpr std::string_view call = "Exchange";
 
   [[nodiscard]] std::unique_ptr<detail::Schedule, detail::DropOperation> new_schedule() const {
@@ -305,9 +306,11 @@ class Exchange::State {
       add_agreement(*schedule_, schedule_->make<detail::Claim>(schedule_->arena()));
       schedule_->then([this] { must_vote_ = false; });
     }
+    add_own_moves(Phase::before);
     // With an op, a rank's own regions come before its peers' whatever the backend.
-    if (plan_.options.op != Op::replace) schedule_->then([this] { move_own(); });
+    if (plan_.options.op != Op::replace) add_own_moves(Phase::beside);
     schedule_->add(*pipeline_);
+    add_own_moves(Phase::after);
     has_other_steps_ = must_vote_;
   }
 
@@ -323,9 +326,9 @@ class Exchange::State {
   void prepare() {
     schedule_ = new_schedule();
     pipeline_ = &schedule_->make<detail::Pipeline>(schedule_->arena());
-    views_.emplace(plan_, *pipeline_);
+    views_ = std::make_unique<detail::BoundViews>(plan_, *pipeline_);
     if (plan_.options.op == Op::replace && !plan_.own_moves.empty())
-      pipeline_->meanwhile = [this] { move_own(); };
+      pipeline_->meanwhile = [this] { move_own(Phase::beside); };
     const std::optional<int> gpu = gpu_of(comm_);
     if (!plan_.location && !gpu) return;
     const device::Location location =
@@ -372,7 +375,10 @@ class Exchange::State {
     is_bound_ = true;
   }
 
-  void move_own() { views_->move_own(schedule_->placement()); }
+  void add_own_moves(Phase phase) {
+    if (!views_->own_moves(phase).empty()) schedule_->then([this, phase] { move_own(phase); });
+  }
+  void move_own(Phase phase) { views_->move_own(phase, schedule_->placement()); }
 
   Comm handle_;
   detail::CommState& comm_;
@@ -393,7 +399,7 @@ class Exchange::State {
   std::vector<View> indexed_sources_;
   std::vector<View> indexed_destinations_;
   std::vector<device::QueuedScratch> index_copies_;
-  std::optional<detail::BoundViews> views_;
+  std::unique_ptr<detail::BoundViews> views_;
 
   bool is_running_ = false;
   bool has_been_queued_ = false;

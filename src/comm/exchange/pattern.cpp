@@ -64,11 +64,14 @@ void PlannedArrays::require_fit(Views other_sources, Views other_destinations, O
   require_like_planned("destination", other_destinations, destinations);
   for (const View& view : other_destinations)
     if (view.size() > 0) require_writable("Exchange", view);
-  for (const View& view : other_sources) {
-    const Selection* indices = ViewAccess::selection(view);
-    if (indices == nullptr || !indices->skip || op == Op::replace || op == Op::sum) continue;
-    fail(ErrorCode::unsupported, "Exchange: a source's padding travels as zeros, which ", name(op),
-         " would take for data");
+  if (op != Op::replace) require_neutral_padding("Exchange", other_sources, op);
+  if (are_fields) {
+    if (!std::ranges::equal(other_sources, other_destinations, {}, &View::data, &View::data)) {
+      fail(ErrorCode::invalid_argument,
+           "Exchange: a halo runs within its fields, so it takes one list of them");
+    }
+    for (const View& field : other_destinations) require_destination("Exchange", field);
+    require_separate_destinations("Exchange", other_destinations);
   }
   for (const auto [source, destination] : in_place) {
     if (distance_between(other_sources[source], other_destinations[destination]) ==
@@ -85,7 +88,8 @@ bool PlannedArrays::has_indices() const {
 }
 
 Pattern Pattern::reversed() const {
-  Pattern back{receives, sends, arrays};
+  const Pattern& forward = without_sweeps ? *without_sweeps : *this;
+  Pattern back{forward.receives, forward.sends, arrays};
   if (!back.arrays) return back;
   back.arrays->sources.swap(back.arrays->destinations);
   for (auto& [source, destination] : back.arrays->in_place) std::swap(source, destination);

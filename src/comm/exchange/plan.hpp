@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <utility>
 #include <vector>
 
 #include "comm/comm_state.hpp"
@@ -51,8 +50,7 @@ class ExchangePlan {
   std::vector<Link> receives;
   /// Null unless the Comm has shared memory with some ranks.
   NodePeers* node_peers = nullptr;
-  /// What this rank sends itself: pairs of a source and a destination.
-  std::vector<std::pair<Placed, Placed>> own_moves;
+  OwnMoves own_moves;
 
  private:
   struct Proposals {

@@ -1,6 +1,7 @@
 #include "comm/patterns/box_regions.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <tuple>
 #include <utility>
 
@@ -26,13 +27,60 @@ auto place_in_stream(const BoxTransfer& transfer) {
   const Basic basic =
       wire_type_of(transfer).value_or(transfer.held->element->basic.value_or(Basic::byte));
   const std::int64_t bytes = Type(basic).size();
-  return std::tuple(-(bytes & -bytes), transfer.wanted->index, transfer.held->index);
+  return std::tuple(transfer.held->rank, transfer.wanted->rank, -(bytes & -bytes),
+                    transfer.wanted->index, transfer.held->index);
+}
+
+/// A transfer, and perhaps its twin: the same shape further along one dimension, such as the
+/// opposite face. The two move together, since one's rows often share cache lines with the other's.
+struct Twins {
+  const BoxTransfer* first;
+  const BoxTransfer* second = nullptr;
+  std::size_t dimension = 0;
+};
+
+/// Twins share no element at either end, so that the plan can be reversed. The choice depends only
+/// on what both ends know.
+std::optional<std::size_t> twin_dimension(const BoxTransfer& a, const BoxTransfer& b) {
+  if (a.held != b.held || a.wanted != b.wanted || a.shape != b.shape || a.held->is_indexed ||
+      a.wanted->is_indexed)
+    return std::nullopt;
+  std::optional<std::size_t> found;
+  for (std::size_t d = 0; d < a.shape.size(); ++d) {
+    const std::int64_t held_step = std::abs(b.held_start[d] - a.held_start[d]);
+    const std::int64_t wanted_step = std::abs(b.wanted_start[d] - a.wanted_start[d]);
+    if (held_step == 0 && wanted_step == 0) continue;
+    if (found || std::min(held_step, wanted_step) < a.shape[d]) return std::nullopt;
+    found = d;
+  }
+  return found;
+}
+
+/// Puts the transfers in their streams' order, in which twins are neighbours, and pairs those.
+std::vector<Twins> pair_up(std::vector<BoxTransfer>& transfers) {
+  std::ranges::stable_sort(transfers, [](const BoxTransfer& a, const BoxTransfer& b) {
+    if (place_in_stream(a) != place_in_stream(b)) return place_in_stream(a) < place_in_stream(b);
+    if (a.shape != b.shape) return a.shape > b.shape;
+    for (const std::size_t d : a.wanted->order)
+      if (a.wanted_start[d] != b.wanted_start[d]) return a.wanted_start[d] < b.wanted_start[d];
+    return false;
+  });
+  std::vector<Twins> all;
+  for (std::size_t i = 0; i < transfers.size(); ++i) {
+    const std::optional<std::size_t> dimension =
+        i + 1 < transfers.size() ? twin_dimension(transfers[i], transfers[i + 1]) : std::nullopt;
+    all.push_back({&transfers[i], dimension ? &transfers[i + 1] : nullptr, dimension.value_or(0)});
+    if (dimension) ++i;
+  }
+  return all;
 }
 
 /// One end of a transfer. Its elements travel in the order in which they lie in the wanted box, so
 /// that at most the pack transposes.
-Placed region_of(const BoxTransfer& transfer, bool is_held, const View& box) {
-  const std::vector<std::int64_t>& start = is_held ? transfer.held_start : transfer.wanted_start;
+Placed region_of(const Twins& twins, bool is_held, const View& box) {
+  const BoxTransfer& transfer = *twins.first;
+  const auto its_start = is_held ? &BoxTransfer::held_start : &BoxTransfer::wanted_start;
+  const std::vector<std::int64_t>& start = transfer.*its_start;
   const auto whole = ViewAccess::dimensions(box);
   const Selection* const indices = ViewAccess::selection(box);
   std::vector<ViewAccess::Dimension> dimensions;
@@ -43,6 +91,12 @@ Placed region_of(const BoxTransfer& transfer, bool is_held, const View& box) {
       indexed_dimension = dimensions.size();
       dimensions.push_back(whole[d]);
       continue;
+    }
+    if (twins.second != nullptr && twins.dimension == d) {
+      // They take turns after each line of blocks, which is then still in the cache.
+      const std::int64_t step = (twins.second->*its_start)[d] - start[d];
+      dimensions.insert(dimensions.end() - (dimensions.empty() ? 0 : 1),
+                        {2, step * whole[d].stride_bytes});
     }
     offset_bytes += start[d] * whole[d].stride_bytes;
     if (transfer.shape[d] > 1) dimensions.push_back({transfer.shape[d], whole[d].stride_bytes});
@@ -67,8 +121,8 @@ bool is_in_place(const BoxTransfer& transfer, const PlannedArrays& arrays) {
   const View& wanted = arrays.destinations[transfer.wanted->index];
   if (!intersects(ViewAccess::bounds(held), ViewAccess::bounds(wanted)) || wire_type_of(transfer))
     return false;
-  const Placed from = region_of(transfer, true, held);
-  const Placed to = region_of(transfer, false, wanted);
+  const Placed from = region_of({&transfer}, true, held);
+  const Placed to = region_of({&transfer}, false, wanted);
   return !from.has_indices() && !to.has_indices() &&
          is_same_view(from.at(held.data(), {}), to.at(wanted.data(), {}));
 }
@@ -92,21 +146,30 @@ Pattern make_regions(int rank, std::vector<BoxTransfer> transfers, PlannedArrays
     arrays.in_place.push_back({transfer.held->index, transfer.wanted->index});
     return true;
   });
-  std::ranges::stable_sort(transfers, {}, place_in_stream);
   Pattern pattern;
-  for (const BoxTransfer& transfer : transfers) {
+  for (const Twins& twins : pair_up(transfers)) {
+    const BoxTransfer& transfer = *twins.first;
     if (transfer.held->rank == rank) {
       pattern.sends.push_back(
-          {transfer.wanted->rank, region_of(transfer, true, arrays.sources[transfer.held->index])});
+          {transfer.wanted->rank, region_of(twins, true, arrays.sources[transfer.held->index])});
     }
     if (transfer.wanted->rank == rank) {
       pattern.receives.push_back(
           {transfer.held->rank,
-           region_of(transfer, false, arrays.destinations[transfer.wanted->index])});
+           region_of(twins, false, arrays.destinations[transfer.wanted->index])});
     }
   }
   pattern.arrays = std::move(arrays);
   return pattern;
+}
+
+OwnMoves make_own_moves(std::vector<BoxTransfer> transfers, Views fields) {
+  OwnMoves moves;
+  for (const Twins& twins : pair_up(transfers)) {
+    const View& field = fields[twins.first->held->index];
+    moves.emplace_back(region_of(twins, true, field), region_of(twins, false, field));
+  }
+  return moves;
 }
 
 }  // namespace dtpack::detail

@@ -17,4 +17,7 @@ namespace dtpack::detail {
 [[nodiscard]] Pattern make_regions(int rank, std::vector<BoxTransfer> transfers,
                                    PlannedArrays arrays, Op op);
 
+/// The same for transfers within this rank's `fields`, which are to run as a step of their own.
+[[nodiscard]] OwnMoves make_own_moves(std::vector<BoxTransfer> transfers, Views fields);
+
 }  // namespace dtpack::detail

@@ -67,8 +67,10 @@ std::int64_t BoxTable::Statement::number_of_type(const View& view) {
 void BoxTable::Statement::add(const View& view, std::span<const std::int64_t> origin,
                               std::string_view array, bool is_held, std::size_t index) {
   const auto dimensions = ViewAccess::dimensions(view);
-  boxes_.insert(boxes_.end(), {is_held ? 1 : 0, static_cast<Word>(index), number_of_type(view),
-                               std::ssize(dimensions)});
+  boxes_.insert(boxes_.end(),
+                {is_held ? 1 : 0, view.memory() == Memory::host ? 1 : 0,
+                 ViewAccess::selection(view) != nullptr ? 1 : 0, static_cast<Word>(index),
+                 number_of_type(view), std::ssize(dimensions)});
   write_bytes(boxes_, std::as_bytes(std::span(array)));
   boxes_.insert(boxes_.end(), origin.begin(), origin.end());
   for (std::size_t d = 0; d < dimensions.size(); ++d) boxes_.push_back(length_of(view, d));
@@ -125,10 +127,14 @@ std::vector<BoxRecord> BoxTable::boxes() const {
     lists.text();
     const std::span<const ElementType> elements = lists.list<ElementType>();
     for (WordReader box(lists.list<Word>()); !box.is_done();) {
-      const std::span<const Word> head = box.words(4);
-      const std::size_t dimensions = head[3];
-      all.push_back({rank, head[0] != 0, static_cast<std::size_t>(head[1]), box.text(),
-                     head[2] < 0 ? nullptr : &elements[head[2]], box.words(dimensions),
+      const bool is_held = box.word() != 0;
+      const bool is_pageable = box.word() != 0;
+      const bool is_indexed = box.word() != 0;
+      const std::size_t index = box.word();
+      const Word type = box.word();
+      const std::size_t dimensions = box.word();
+      all.push_back({rank, is_held, is_pageable, is_indexed, index, box.text(),
+                     type < 0 ? nullptr : &elements[type], box.words(dimensions),
                      box.words(dimensions), box.words(dimensions)});
     }
   }

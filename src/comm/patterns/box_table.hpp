@@ -25,6 +25,8 @@ struct ElementType {
 struct BoxRecord {
   int rank;
   bool is_held;
+  bool is_pageable;
+  bool is_indexed;
   std::size_t index;  ///< Among its rank's held boxes, or its wanted ones.
   std::string_view array;
   const ElementType* element;  ///< Null if it is empty.

@@ -2,6 +2,8 @@
 #include "comm/patterns/halo.hpp"
 
 #include <algorithm>
+#include <iterator>
+#include <ranges>
 #include <string>
 
 #include "base/require.hpp"
@@ -93,6 +95,13 @@ void state_fields(BoxTable::Statement& statement, Views fields, const HaloGrid& 
   }
 }
 
+/// Whether a transfer writes the ghost cells of dimension `d`. None lies across the interior's
+/// edge.
+bool writes_ghosts(const BoxTransfer& transfer, std::size_t d, const HaloGrid& grid) {
+  const std::int64_t start = transfer.wanted_start[d];
+  return start < grid.width[d] || start >= transfer.wanted->shape[d] - grid.width[d];
+}
+
 /// One field of all the ranks, as a global array.
 class GlobalField {
  public:
@@ -114,29 +123,101 @@ class GlobalField {
   }
 
   void add_to(BoxMatcher& matcher) const {
-    const std::size_t dimensions = periods_.size();
-    std::vector<std::int64_t> origin(dimensions);
-    Bounds interior(dimensions);
-    Bounds whole;
+    Part part;
     for (const BoxRecord* box : boxes_) {
       if (box->element == nullptr) continue;
-      for (std::size_t d = 0; d < dimensions; ++d) interior[d] = {0, box->shape[d]};
-      whole = interior;
-      for (std::size_t d = 0; d < grid_.ranks.size(); ++d) {
-        const std::int64_t place = place_of(box->rank, d);
-        interior[d] = {starts_[d][place], starts_[d][place + 1]};
-        origin[d] = interior[d].begin - grid_.width[d];
-        whole[d] = {origin[d], origin[d] + box->shape[d]};
-        if (periods_[d] > 0) continue;
-        whole[d] = {std::max<std::int64_t>(whole[d].begin, 0),
-                    std::min(whole[d].end, starts_[d].back())};
+      find_part(box->rank, part);
+      matcher.add(*box, true, part.origin, part.interior, periods_);
+      matcher.add(*box, false, part.origin, part.filled, periods_);
+    }
+  }
+
+  /// Where a dimension wraps onto the rank itself, the CPU copies its ghost cells in a sweep, with
+  /// those of the dimensions before it. Going from the shortest stride up, it moves whole rows and
+  /// planes, and no edges or corners. This takes the sweeps' share out of this field's `transfers`.
+  void add_sweeps(int rank, std::vector<BoxTransfer>& transfers, Views fields,
+                  Pattern& pattern) const {
+    const BoxRecord& own = *boxes_[rank];
+    const auto suits = [](const BoxRecord* box) {
+      return box->is_pageable || box->element == nullptr;
+    };
+    if (!grid_.corners || own.element == nullptr || !std::ranges::all_of(boxes_, suits)) return;
+    Part part;
+    find_part(rank, part);
+    Bounds done = part.interior;
+    OwnMoves* moves = &pattern.before_transfers;
+    for (const std::size_t d : boxes_[0]->order | std::views::reverse) {
+      if (d >= grid_.ranks.size()) continue;
+      if (grid_.ranks[d] > 1 && moves == &pattern.before_transfers) {
+        moves = &pattern.after_transfers;
+        for (std::size_t other = 0; other < grid_.ranks.size(); ++other)
+          if (grid_.ranks[other] > 1) done[other] = part.filled[other];
       }
-      matcher.add(*box, true, origin, interior, periods_);
-      matcher.add(*box, false, origin, whole, periods_);
+      if (grid_.ranks[d] > 1 || periods_[d] == 0) continue;
+      std::erase_if(transfers,
+                    [&](const BoxTransfer& one) { return writes_ghosts(one, d, grid_); });
+      for (BoxTransfer& transfer : transfers) {
+        if (moves != &pattern.before_transfers) break;
+        transfer.held_start[d] = transfer.wanted_start[d] = 0;
+        transfer.shape[d] = own.shape[d];
+      }
+      std::ranges::move(make_own_moves(sweep(own, part.origin, done, d), fields),
+                        std::back_inserter(*moves));
+      done[d] = part.filled[d];
     }
   }
 
  private:
+  /// A rank's field in global indices.
+  struct Part {
+    std::vector<std::int64_t> origin;
+    Bounds interior;
+    Bounds filled;  ///< With the ghost cells that lie beyond no wall.
+  };
+
+  void find_part(int rank, Part& part) const {
+    const std::span<const std::int64_t> shape = boxes_[rank]->shape;
+    part.origin.assign(shape.size(), 0);
+    part.interior.clear();
+    for (const std::int64_t length : shape) part.interior.push_back({0, length});
+    part.filled = part.interior;
+    for (std::size_t d = 0; d < grid_.ranks.size(); ++d) {
+      const std::int64_t place = place_of(rank, d);
+      part.interior[d] = {starts_[d][place], starts_[d][place + 1]};
+      const std::int64_t begin = part.origin[d] = part.interior[d].begin - grid_.width[d];
+      const std::int64_t end = begin + shape[d];
+      part.filled[d] = periods_[d] > 0 ? Interval{begin, end}
+                                       : Interval{std::max<std::int64_t>(begin, 0),
+                                                  std::min(end, starts_[d].back())};
+    }
+  }
+
+  /// The copies that fill both sides of dimension `d`, across all of `done`.
+  [[nodiscard]] std::vector<BoxTransfer> sweep(const BoxRecord& own,
+                                               std::span<const std::int64_t> origin,
+                                               BoundsView done, std::size_t d) const {
+    std::vector<BoxTransfer> copies;
+    if (volume(done) == 0) return copies;
+    BoxTransfer copy{&own, &own, {}, {}, {}};
+    for (std::size_t other = 0; other < done.size(); ++other) {
+      copy.held_start.push_back(done[other].begin - origin[other]);
+      copy.shape.push_back(done[other].length());
+    }
+    copy.wanted_start = copy.held_start;
+    const std::int64_t width = grid_.width[d];
+    const std::int64_t period = periods_[d];
+    for (std::int64_t filled = 0; filled < width; filled += period) {
+      const std::int64_t length = copy.shape[d] = std::min(period, width - filled);
+      copy.held_start[d] = width + period - length;
+      copy.wanted_start[d] = width - filled - length;
+      copies.push_back(copy);
+      copy.held_start[d] = width;
+      copy.wanted_start[d] = width + period + filled;
+      copies.push_back(copy);
+    }
+    return copies;
+  }
+
   [[nodiscard]] std::int64_t place_of(int rank, std::size_t d) const {
     return rank / grid_.rank_stride(d) % grid_.ranks[d];
   }
@@ -173,31 +254,36 @@ class GlobalField {
   std::vector<std::int64_t> periods_;
 };
 
-/// In how many dimensions a transfer writes ghost cells. None lies across the interior's edge.
-std::int64_t count_ghost_dimensions(const BoxTransfer& transfer, const HaloGrid& grid) {
-  std::int64_t count = 0;
-  for (std::size_t d = 0; d < grid.ranks.size(); ++d) {
-    const std::int64_t start = transfer.wanted_start[d];
-    if (start < grid.width[d] || start >= transfer.wanted->shape[d] - grid.width[d]) ++count;
-  }
-  return count;
-}
-
 Pattern match_fields(const BoxTable& table, Views fields, const HaloGrid& grid) {
   const std::vector<BoxRecord> boxes = table.boxes();
   BoxMatcher matcher(table, false);
-  std::vector<BoxTransfer> transfers;
-  for (std::size_t field = 0; field < fields.size(); ++field) {
-    GlobalField(boxes, field, grid, table.ranks()).add_to(matcher);
+  std::vector<BoxTransfer> in_one_step;
+  std::vector<BoxTransfer> between_sweeps;
+  Pattern sweeps;
+  for (std::size_t number = 0; number < fields.size(); ++number) {
+    const GlobalField field(boxes, number, grid, table.ranks());
+    field.add_to(matcher);
+    std::vector<BoxTransfer> transfers;
     // The interiors leave no gap.
     static_cast<void>(matcher.match(transfers));
+    std::erase_if(transfers, [&](const BoxTransfer& transfer) {
+      int dimensions = 0;
+      for (std::size_t d = 0; d < grid.ranks.size(); ++d)
+        dimensions += writes_ghosts(transfer, d, grid) ? 1 : 0;
+      return dimensions == 0 || (dimensions > 1 && !grid.corners);
+    });
+    in_one_step.insert(in_one_step.end(), transfers.begin(), transfers.end());
+    field.add_sweeps(table.rank(), transfers, fields, sweeps);
+    std::ranges::move(transfers, std::back_inserter(between_sweeps));
   }
-  std::erase_if(transfers, [&](const BoxTransfer& transfer) {
-    const std::int64_t dimensions = count_ghost_dimensions(transfer, grid);
-    return dimensions == 0 || (dimensions > 1 && !grid.corners);
-  });
   const std::vector<View> views(fields.begin(), fields.end());
-  return make_regions(table.rank(), std::move(transfers), {views, views}, Op::replace);
+  const PlannedArrays arrays{.sources = views, .destinations = views, .are_fields = true};
+  Pattern pattern = make_regions(table.rank(), std::move(between_sweeps), arrays, Op::replace);
+  pattern.before_transfers = std::move(sweeps.before_transfers);
+  pattern.after_transfers = std::move(sweeps.after_transfers);
+  pattern.without_sweeps = std::make_shared<const Pattern>(
+      make_regions(table.rank(), std::move(in_one_step), arrays, Op::replace));
+  return pattern;
 }
 
 }  // namespace
