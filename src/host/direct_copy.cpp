@@ -74,22 +74,26 @@ bool try_direct_copy(const Nest& source, std::byte* from, const Nest& destinatio
   const auto [strategy, axis] = choose_strategy(shared, shared.axes[0].count, default_tuning);
   // Tiles need dense lines on the other side. Where that side alone is transposed, or short blocks
   // share cache lines, packing and unpacking do better.
-  const Step& line = steps.back();
-  const bool has_dense_lines = line.packed_stride == fine.leaf.bytes;
+  const bool has_dense_lines = steps.back().packed_stride == fine.leaf.bytes;
+  const Step& line = strategy == Strategy::fields ? steps[first + axis] : steps.back();
   const bool is_sparse =
       line.count >= default_tuning.fields_min_count &&
       std::min(std::abs(line.memory_stride), std::abs(line.packed_stride)) >= cache_line_bytes;
   const bool suits =
       strategy == Strategy::tiles
           ? has_dense_lines
-          : strategy == Strategy::lines && (fine.leaf.bytes >= short_block_bytes || is_sparse);
+          : is_sparse || (strategy == Strategy::lines && fine.leaf.bytes >= short_block_bytes);
   if (!suits) return false;
 
   const bool streaming = combiner == nullptr && should_stream(fine.bytes, default_tuning);
   const Context context{packs ? Direction::pack : Direction::unpack, streaming, default_tuning,
                         combiner, !is_sparse || should_fetch(shared, default_tuning)};
   const Box box{std::span(steps).subspan(first), fine.leaf, packs ? from : to, packs ? to : from};
-  strategy == Strategy::tiles ? move_tiles(context, box, axis) : move_lines(context, box);
+  if (strategy == Strategy::fields) {
+    move_inner_steps_as_fields(context, box, axis);
+  } else {
+    strategy == Strategy::tiles ? move_tiles(context, box, axis) : move_lines(context, box);
+  }
   if (streaming) hwy::FlushStream();
   return true;
 }

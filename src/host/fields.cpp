@@ -186,8 +186,9 @@ bool try_compress(const Context& context, const Box& box, std::size_t axis,
   return true;
 }
 
+/// With `may_compress`, the fields follow one another on the packed side.
 void move_elements(const Context& context, const Box& box, std::size_t axis,
-                   std::span<const Field> fields) {
+                   std::span<const Field> fields, bool may_compress = true) {
   if (fields.size() == 1) {
     const auto [memory, packed, bytes] = fields[0];
     return move_lines(
@@ -198,7 +199,8 @@ void move_elements(const Context& context, const Box& box, std::size_t axis,
   const bool packs = context.direction == Direction::pack;
   std::array<Piece, max_passes * words_a_pass> room;  // NOLINT(*-member-init): as far as it is read
   const std::size_t words = cut_into_words(packs, fields, room);
-  if (try_compress(context, box, axis, fields, static_cast<std::int64_t>(words))) return;
+  if (may_compress && try_compress(context, box, axis, fields, static_cast<std::int64_t>(words)))
+    return;
   // Words of 16 bytes are too narrow for long fields.
   if (words <= std::min(room.size(), 3 * fields.size()))
     return move_words(packs, box, axis, std::span(room).first(words));
@@ -243,6 +245,16 @@ void move_fields(const Context& context, const Box& box, std::size_t axis,
       step.table == nullptr && step.count >= join_min_count &&
       fields.back().memory + fields.back().bytes - fields[0].memory == step.memory_stride;
   joins ? move_joined(context, box, axis, fields) : move_elements(context, box, axis, fields);
+}
+
+void move_inner_steps_as_fields(const Context& context, const Box& box, std::size_t axis) {
+  std::array<Field, max_fields> room;  // NOLINT(*-member-init): filled as far as it is read
+  std::size_t count = 0;
+  for_each_position(box.steps.subspan(axis + 1), box.memory, box.packed,
+                    [&](const std::byte* memory, const std::byte* packed) {
+                      room[count++] = {memory - box.memory, packed - box.packed, box.leaf.bytes};
+                    });
+  move_elements(context, box, axis, std::span(room).first(count), false);
 }
 
 }  // namespace dtpack::host

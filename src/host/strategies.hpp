@@ -35,6 +35,8 @@ void move_tiles(const Context& context, const Box& box, std::size_t fast_axis);
 /// `element` is what one iteration of `axis` holds.
 void move_fields(const Context& context, const Box& box, std::size_t axis,
                  const detail::Nest& element);
+/// The same for a box of blocks that has gaps on its packed side too.
+void move_inner_steps_as_fields(const Context& context, const Box& box, std::size_t axis);
 void move_segments(const Context& context, const Box& box);
 
 }  // namespace dtpack::host

@@ -93,10 +93,8 @@ Placed region_of(const Twins& twins, bool is_held, const View& box) {
       continue;
     }
     if (twins.second != nullptr && twins.dimension == d) {
-      // They take turns after each line of blocks, which is then still in the cache.
       const std::int64_t step = (twins.second->*its_start)[d] - start[d];
-      dimensions.insert(dimensions.end() - (dimensions.empty() ? 0 : 1),
-                        {2, step * whole[d].stride_bytes});
+      dimensions.push_back({2, step * whole[d].stride_bytes});
     }
     offset_bytes += start[d] * whole[d].stride_bytes;
     if (transfer.shape[d] > 1) dimensions.push_back({transfer.shape[d], whole[d].stride_bytes});
