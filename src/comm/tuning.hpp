@@ -39,6 +39,9 @@ inline constexpr std::int64_t largest_slot_bytes = 256 << 10;
 inline constexpr std::int64_t fragments_of_a_stream = 2;
 inline constexpr std::int64_t least_fragment_bytes = 16 << 10;
 inline constexpr std::int64_t best_fragment_bytes = 64 << 10;
+/// A planned transpose travels in strips that are so wide, since a fragment then holds enough rows
+/// for whole cache lines on both sides.
+inline constexpr std::int64_t strip_bytes = 2048;
 /// A receiver asks for so much of a fragment at once, before it unpacks it.
 inline constexpr std::int64_t fetched_fragment_bytes = 8 << 10;
 

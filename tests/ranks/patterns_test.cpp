@@ -423,6 +423,23 @@ TEST_RANKS(Patterns, OnePoolMaySendAndReceiveDifferentPages) {
                {"share bytes"});
 }
 
+TEST_RANKS(Patterns, ATransposeOfLongRowsGoesInStrips) {
+  for (const Shape& shape : {Shape{1024, 3}, {1100, 2, 5}}) {
+    const Tensor x(counted, shape, Tensor::Strides::dense, memory, numbers(shape, rank));
+    const Tensor y(counted, shape, Tensor::Strides::column_major, memory);
+    Shape own(shape.size());
+    Shape other(shape.size());
+    own[0] = shape[0] * rank;
+    other[0] = shape[0] * next;
+    Exchange plan = redistribute(comm, {{x.view(), own}}, {{y.view(), other}});
+    plan.run({.stream = stream});
+    y.expect_holds(numbers(shape, next));
+    const Tensor back(counted, shape, Tensor::Strides::dense, memory);
+    plan.reversed().run({y.view()}, {back.view()}, {.stream = stream});
+    back.expect_holds(numbers(shape, rank));
+  }
+}
+
 TEST_RANKS(Patterns, ScratchStaysUnderTheCap) {
   constexpr std::int64_t cap = 50'000;
   const Tensor x = make(Basic::float64, {300, 200}, reals(Basic::float64, Numbers(60'000, rank)));

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "comm/exchange/proposals.hpp"
+#include "comm/tuning.hpp"
 #include "comm/unbound_view.hpp"
 #include "move/typing.hpp"
 #include "view/indices.hpp"
@@ -31,6 +32,35 @@ auto place_in_stream(const BoxTransfer& transfer) {
                     transfer.wanted->index, transfer.held->index);
 }
 
+/// A message's chunks hold few whole rows of a large transpose, so its pack would use little of
+/// each cache line. Its rows therefore travel in strips of this many elements; 0 for other
+/// transfers.
+std::int64_t strip_length(const BoxTransfer& transfer) {
+  const BoxRecord& held = *transfer.held;
+  const BoxRecord& wanted = *transfer.wanted;
+  if (held.rank == wanted.rank || held.is_indexed || wanted.is_indexed || held.order.empty() ||
+      held.order.back() == wanted.order.back())
+    return 0;
+  const std::int64_t length = tuning::strip_bytes / held.element->signature.bytes;
+  return transfer.shape[wanted.order.back()] >= 2 * length ? length : 0;
+}
+
+/// Makes what is left after a transfer's last whole strip a transfer of its own.
+void cut_to_whole_strips(std::vector<BoxTransfer>& transfers) {
+  for (std::size_t i = 0, count = transfers.size(); i < count; ++i) {
+    const std::int64_t length = strip_length(transfers[i]);
+    if (length == 0) continue;
+    BoxTransfer rest = transfers[i];
+    const std::size_t d = rest.wanted->order.back();
+    rest.shape[d] %= length;
+    if (rest.shape[d] == 0) continue;
+    const std::int64_t whole = transfers[i].shape[d] -= rest.shape[d];
+    rest.held_start[d] += whole;
+    rest.wanted_start[d] += whole;
+    transfers.push_back(std::move(rest));
+  }
+}
+
 /// A transfer, and perhaps its twin: the same shape further along one dimension, such as the
 /// opposite face. The two move together, since one's rows often share cache lines with the other's.
 struct Twins {
@@ -43,7 +73,7 @@ struct Twins {
 /// on what both ends know.
 std::optional<std::size_t> twin_dimension(const BoxTransfer& a, const BoxTransfer& b) {
   if (a.held != b.held || a.wanted != b.wanted || a.shape != b.shape || a.held->is_indexed ||
-      a.wanted->is_indexed)
+      a.wanted->is_indexed || strip_length(a) > 0)
     return std::nullopt;
   std::optional<std::size_t> found;
   for (std::size_t d = 0; d < a.shape.size(); ++d) {
@@ -99,6 +129,11 @@ Placed region_of(const Twins& twins, bool is_held, const View& box) {
     offset_bytes += start[d] * whole[d].stride_bytes;
     if (transfer.shape[d] > 1) dimensions.push_back({transfer.shape[d], whole[d].stride_bytes});
   }
+  if (const std::int64_t length = strip_length(transfer)) {
+    const auto [count, stride_bytes] = dimensions.back();
+    dimensions.back().count = length;
+    dimensions.insert(dimensions.begin(), {count / length, length * stride_bytes});
+  }
   Placed region{ViewAccess::make(reinterpret_cast<void*>(somewhere), ViewAccess::element(box),
                                  dimensions, {.memory = Memory::host}),
                 offset_bytes, (is_held ? transfer.held : transfer.wanted)->index};
@@ -144,6 +179,7 @@ Pattern make_regions(int rank, std::vector<BoxTransfer> transfers, PlannedArrays
     arrays.in_place.push_back({transfer.held->index, transfer.wanted->index});
     return true;
   });
+  cut_to_whole_strips(transfers);
   Pattern pattern;
   for (const Twins& twins : pair_up(transfers)) {
     const BoxTransfer& transfer = *twins.first;
