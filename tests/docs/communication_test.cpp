@@ -4,6 +4,7 @@
 
 #include "dtpack/exchange.hpp"
 #include "dtpack/file.hpp"
+#include "dtpack/patterns.hpp"
 #include "dtpack/window.hpp"
 #include "fixture.hpp"
 
@@ -102,6 +103,52 @@ TEST_F(Manual, Exchange) {
   const int other = 10 * peer;
   EXPECT_THAT(fields.read(), ElementsAre(other + 2, 2 * (own + 1), 2 * (own + 2), other + 1,  //
                                          other + 6, 2 * (own + 5), 2 * (own + 6), other + 5));
+}
+
+TEST_F(Manual, Halo) {
+  const dt::Comm& comm = world;
+  const std::int64_t n = 1;
+  const OnDevice<double> values(std::vector<double>(9, 1 + rank));
+  const OnDevice<std::uint8_t> flags(std::vector<std::uint8_t>(9, 1));
+  double* const u_data = values.data();
+  std::uint8_t* const mask_data = flags.data();
+  // [doc]
+  const dt::View u = dt::tensor(u_data, dt::float64, {n + 2, n + 2}, {n + 2, 1});
+  const dt::View mask = dt::tensor(mask_data, dt::uint8, {n + 2, n + 2}, {n + 2, 1});
+  dt::Exchange ghosts = dt::halo(comm, {u, mask}, {.grid = {2, 1}, .periodic = {true}});
+  ghosts.run({.stream = stream});
+  ghosts.reversed(dt::Op::sum).run({.stream = stream});  // adds ghost cells to their owners
+  // [/doc]
+  const double own = 1 + rank;
+  const double other = 1 + peer;
+  EXPECT_THAT(values.read(),
+              ElementsAre(other, other, other, own, 9 * own, own, other, other, other));
+  EXPECT_THAT(flags.read(), ElementsAre(1, 1, 1, 1, 9, 1, 1, 1, 1));
+}
+
+TEST_F(Manual, Redistribute) {
+  const dt::Comm& comm = world;
+  const std::int64_t n = 1;
+  const OnDevice<float> row(counting<float>(2, 2 * rank));
+  const OnDevice<float> column(std::vector<float>(2));
+  float* const x = row.data();
+  float* const y = column.data();
+  // [doc]
+  const dt::Box rows{dt::tensor(x, dt::float32, {n, 2 * n}, {2 * n, 1}), {n * rank, 0}};
+  const dt::Box columns{dt::tensor(y, dt::float32, {2 * n, n}, {n, 1}), {0, n * rank}};
+  dt::Exchange plan = dt::redistribute(comm, /*held=*/{rows}, /*wanted=*/{columns});
+  plan.run({.stream = stream});
+  // [/doc]
+  EXPECT_THAT(column.read(), ElementsAre(rank, 2 + rank));
+
+  const std::string error = error_of([&] {
+    return dt::redistribute(comm, {{row.view(), {2 * n * rank}, "bias"}},
+                            {{column.view(), {3 * n * rank}, "bias"}});
+  });
+  if (rank == 0) return;
+  EXPECT_EQ(error, R"doc(
+redistribute: rank 1 wants element (4) of array 'bias', for its box at (3), but no rank holds it
+)doc");
 }
 
 TEST_F(Manual, Nccl) {
