@@ -424,7 +424,7 @@ TEST_RANKS(Patterns, OnePoolMaySendAndReceiveDifferentPages) {
 }
 
 TEST_RANKS(Patterns, ATransposeOfLongRowsGoesInStrips) {
-  for (const Shape& shape : {Shape{1024, 3}, {1100, 2, 5}}) {
+  for (const Shape& shape : {Shape{1024, 3}, {1100, 2, 5}, {200, 3, 4}}) {
     const Tensor x(counted, shape, Tensor::Strides::dense, memory, numbers(shape, rank));
     const Tensor y(counted, shape, Tensor::Strides::column_major, memory);
     Shape own(shape.size());

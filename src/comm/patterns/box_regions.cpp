@@ -105,8 +105,21 @@ std::vector<Twins> pair_up(std::vector<BoxTransfer>& transfers) {
   return all;
 }
 
-/// One end of a transfer. Its elements travel in the order in which they lie in the wanted box, so
-/// that at most the pack transposes.
+/// The dimensions in the order in which the elements travel. It is the wanted box's, so that at
+/// most the pack transposes. If that box's lines are long, the held box's fastest dimension comes
+/// just before them, since a chunk might otherwise hold only a sliver of each tile.
+std::vector<std::int64_t> stream_order(const BoxTransfer& transfer) {
+  std::vector<std::int64_t> order(transfer.wanted->order.begin(), transfer.wanted->order.end());
+  if (order.size() < 3 || transfer.held->rank == transfer.wanted->rank) return order;
+  const std::int64_t line_bytes =
+      transfer.shape[order.back()] * transfer.wanted->element->signature.bytes;
+  const auto fastest = std::ranges::find(order, transfer.held->order.back());
+  if (fastest != order.end() - 1 && line_bytes >= tuning::tile_line_bytes)
+    std::rotate(fastest, fastest + 1, order.end() - 1);
+  return order;
+}
+
+/// One end of a transfer.
 Placed region_of(const Twins& twins, bool is_held, const View& box) {
   const BoxTransfer& transfer = *twins.first;
   const auto its_start = is_held ? &BoxTransfer::held_start : &BoxTransfer::wanted_start;
@@ -116,7 +129,7 @@ Placed region_of(const Twins& twins, bool is_held, const View& box) {
   std::vector<ViewAccess::Dimension> dimensions;
   std::int64_t offset_bytes = 0;
   std::size_t indexed_dimension = 0;
-  for (const std::size_t d : transfer.wanted->order) {
+  for (const std::size_t d : stream_order(transfer)) {
     if (indices != nullptr && indices->dimension == d) {
       indexed_dimension = dimensions.size();
       dimensions.push_back(whole[d]);
