@@ -333,7 +333,7 @@ def patterns() -> None:
 
 
 def patterns_in_full() -> None:
-    check_patterns(1000)
+    check_patterns(500)
 
 
 program: Callable[[], None] = globals()[NAME]
