@@ -115,13 +115,7 @@ class MpiHalo {
       for (Shift& shift : phase) {
         if (!shift.is_local) send(shift);
       }
-      for (const Field& field : halo_.fields) {
-        for (const Shift& shift : phase) {
-          if (!shift.is_local) continue;
-          copy_rows(rows_at(field, shift.from), rows_at(field, shift.to), shift.shape,
-                    field.type.size());
-        }
-      }
+      for (const Field& field : halo_.fields) copy_local(field, phase);
       MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE);
       for (Shift& shift : phase) {
         if (by_hand_ && !shift.is_local) copy_buffer(shift, /*packs=*/false);
@@ -130,6 +124,32 @@ class MpiHalo {
   }
 
  private:
+  void copy_local(const Field& field, const Phase& phase) const {
+    const bool wraps_rows = phases_.size() > 1 && &phase == phases_.data() && phase[0].is_local;
+    if (wraps_rows) return wrap_rows(field);
+    for (const Shift& shift : phase) {
+      if (!shift.is_local) continue;
+      copy_rows(rows_at(field, shift.from), rows_at(field, shift.to), shift.shape,
+                field.type.size());
+    }
+  }
+
+  /// Fills both ends of each row in one loop, as a solver's own periodic boundary would.
+  void wrap_rows(const Field& field) const {
+    with_constant_size<24>(halo_.width * field.type.size(), [&](auto bytes) {
+      const auto [first, plane_bytes, row_bytes] = rows_at(field, {halo_.width, halo_.width, 0});
+      const std::int64_t side = halo_.side;
+      const std::int64_t period = side * field.type.size();
+      for (std::int64_t i = 0; i < side; ++i) {
+        for (std::int64_t j = 0; j < side; ++j) {
+          std::byte* const row = first + i * plane_bytes + j * row_bytes;
+          std::memcpy(row, row + period, bytes);
+          std::memcpy(row + bytes + period, row + bytes, bytes);
+        }
+      }
+    });
+  }
+
   /// A box of each field, with displacements from the first field.
   [[nodiscard]] Type all_fields(const Triple& shape, const Triple& start) const {
     const std::int64_t n = halo_.padded();

@@ -158,13 +158,14 @@ void race_halo(Races& races, benchmark::State& state, const Comms& comms, const 
 }
 
 /// One rank of 4,096, all of which say what it says.
-class ManyRanks : public Bootstrap {
+class ManyRanks : public detail::UnevenBootstrap {
  public:
   static constexpr Triple grid{16, 16, 16};
 
   [[nodiscard]] int rank() const override { return (7 * 16 + 8) * 16 + 9; }
   [[nodiscard]] int size() const override { return 16 * 16 * 16; }
-  void all_gather(std::span<const std::byte> own, std::span<std::byte> all) override {
+  void all_gather_uneven(std::span<const std::byte> own, std::span<std::byte> all,
+                         std::span<const std::int64_t> /*starts*/) override {
     for (int other = 0; other < size(); ++other)
       std::ranges::copy(own, all.subspan(other * own.size()).begin());
   }

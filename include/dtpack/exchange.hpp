@@ -88,13 +88,19 @@ class Exchange {
     start_with(fields, fields, options);
   }
 
-  // `start`, and then `wait`.
+  // `start`, and then `wait`. The templates leave `{}` as a second argument to mean an empty list.
 
   void run(const StartOptions& options = {});
   void run(List<const void*> sources, List<void*> destinations, const StartOptions& options = {});
-  void run(List<void*> fields, const StartOptions& options = {});
   void run(Views held, Views wanted, const StartOptions& options = {});
-  void run(Views fields, const StartOptions& options = {});
+  template <class = void>
+  void run(List<void*> fields, const StartOptions& options = {}) {
+    run(List<const void*>(fields.data(), fields.size()), fields, options);
+  }
+  template <class = void>
+  void run(Views fields, const StartOptions& options = {}) {
+    run(fields, fields, options);
+  }
 
   /// Ends the run, as `Request::wait` does.
   void wait(const WaitOptions& options = {});

@@ -118,15 +118,6 @@ std::vector<std::int64_t> read_indices(std::string_view call, const Selection& s
   return indices;
 }
 
-/// Those of them that are not padding, in rising order.
-std::vector<std::int64_t> sorted_indices(std::string_view call, const Selection& selection,
-                                         std::optional<Stream> kernels) {
-  std::vector<std::int64_t> indices = read_indices(call, selection, kernels);
-  if (selection.skip) std::erase(indices, *selection.skip);
-  std::ranges::sort(indices);
-  return indices;
-}
-
 void require_dense_in_range(std::string_view call, const Selection& selection) {
   const Table& indices = selection.indices;
   const std::int64_t count = count_in_use(call, selection, std::nullopt);
@@ -257,6 +248,14 @@ View with_copied_indices(std::string_view call, const View& view) {
   return ViewAccess::with_selection(view, {copy, &*copy->selection});
 }
 
+std::vector<std::int64_t> sorted_indices(std::string_view call, const Selection& selection,
+                                         std::optional<Stream> kernels) {
+  std::vector<std::int64_t> indices = read_indices(call, selection, kernels);
+  if (selection.skip) std::erase(indices, *selection.skip);
+  std::ranges::sort(indices);
+  return indices;
+}
+
 Selection part_of(const Selection& selection, std::int64_t first, std::int64_t count,
                   std::size_t dimension) {
   const Table& all = selection.indices;
@@ -274,10 +273,9 @@ Selection part_of(const Selection& selection, std::int64_t first, std::int64_t c
           selection.unique};
 }
 
-View with_fixed_indices(std::string_view call, const View& view, std::optional<Stream> kernels) {
+View with_fixed_indices(const View& view, std::vector<std::int64_t> sorted) {
   const Selection* selection = ViewAccess::selection(view);
-  if (selection == nullptr) return view;
-  std::vector<std::int64_t> offsets = sorted_indices(call, *selection, kernels);
+  std::vector<std::int64_t> offsets = std::move(sorted);
   offsets.erase(std::unique(offsets.begin(), offsets.end()), offsets.end());
   for (std::int64_t& offset : offsets) offset *= selection->indices.scale();
   Type type = ViewAccess::element(view);

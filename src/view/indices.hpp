@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "view/view_access.hpp"
 
@@ -54,10 +55,14 @@ void require_valid_indices(std::string_view call, const View& view, const IndexC
 [[nodiscard]] Selection part_of(const Selection& selection, std::int64_t first, std::int64_t count,
                                 std::size_t dimension);
 
-/// A view without run-time indices of the slices that `view` now names, each once, for comparing.
-/// With `kernels`, one fetches the indices, and the host waits.
-[[nodiscard]] View with_fixed_indices(std::string_view call, const View& view,
-                                      std::optional<Stream> kernels);
+/// The indices in use that are not padding, in rising order. With `kernels`, one fetches them, and
+/// the host waits.
+[[nodiscard]] std::vector<std::int64_t> sorted_indices(std::string_view call,
+                                                       const Selection& selection,
+                                                       std::optional<Stream> kernels);
+
+/// A view without run-time indices, of the slices of `view` that those name, for comparing.
+[[nodiscard]] View with_fixed_indices(const View& view, std::vector<std::int64_t> sorted);
 
 /// For two views with valid indices that the CPU reaches: true only if they are different slices
 /// of one array, and so share no byte.

@@ -453,6 +453,49 @@ TEST_RANKS(Patterns, ScratchStaysUnderTheCap) {
   EXPECT_LE(meter.peak(), cap * GetParam().threads + (is_nccl() ? 8 * 4096 : 0));
 }
 
+TEST_RANKS(Patterns, PagesMoveWithinOnePoolWithoutScratchOfTheirSize) {
+  constexpr std::int64_t pages = 64;
+  constexpr std::int64_t width = 200;
+  Numbers numbers(2 * pages * width, -1);
+  std::iota(numbers.begin(), numbers.begin() + pages * width, 0);
+  const Tensor pool = make(Basic::float32, {2 * pages, width}, reals(Basic::float32, numbers));
+  Shape all(2 * pages);
+  std::iota(all.begin(), all.end(), 0);
+  const Buffer indices(bytes_of(all), memory);
+  const auto half = [&](std::int64_t first) {
+    return Box{
+        indexed(pool.view(), View(indices.data() + 8 * first, int64, pages), 0, {.unique = true}),
+        {pages * rank, 0}};
+  };
+  Exchange plan = redistribute(comm, {half(0)}, {half(pages)});
+  const ScratchMeter meter;
+  plan.run({.stream = stream});
+  std::copy_n(numbers.begin(), pages * width, numbers.begin() + pages * width);
+  pool.expect_holds(reals(Basic::float32, numbers));
+  EXPECT_LT(meter.peak(), 4 * pages * width);
+}
+
+TEST_RANKS(Patterns, ManyReplicasShareTheLoad) {
+  // Each of over 40 replicas, on the ranks before the last, holds its rank's number.
+  if (ranks < 3) GTEST_SKIP() << "it needs two holders";
+  const std::int64_t each = 40 / last + 1;
+  const Tensor own = floats({1}, rank);
+  const Tensor copies = floats({40 * std::int64_t{last}}, -1);
+  std::vector<Box> held(rank == last ? 0 : each, Box{own.view(), {0}});
+  std::vector<Box> wanted;
+  if (rank == last) wanted.push_back({copies.view(), {0}});
+  redistribute(comm, held, wanted, {.periods = {1}}).run({.stream = stream});
+  comm.synchronize(stream);
+  if (rank != last ||
+      (GetParam().sharing == Setting::Sharing::two_machines && GetParam().threads == 1))
+    return;
+  const Bytes values = copies.values();
+  const std::span served(reinterpret_cast<const float*>(values.data()), values.size() / 4);
+  for (int holder = 0; holder < last; ++holder)
+    EXPECT_THAT(std::ranges::count(served, holder),
+                testing::AllOf(testing::Ge(35), testing::Le(45)));
+}
+
 TEST_RANKS(Patterns, AnExchangeConvertsAtWhicheverEndIsWider) {
   const Numbers numbers{1 + 0x1p-12, 3, -0.1, 1e4};
   for (const Basic from : {Basic::float64, Basic::float16, Basic::bfloat16}) {
@@ -494,7 +537,7 @@ TEST_RANKS(Patterns, OneRanksMistakeInARedistributionIsThrownOnAll) {
   expect_error(plan({y.view(), {0, 1}, "w"}), ErrorCode::out_of_range,
                {"element (0, 3) of array 'w'", "no rank holds it"});
   expect_error(plan({y.view(), {0, 0}, "v"}), ErrorCode::out_of_range,
-               {"'v'", "any of that array"});
+               {"'v'", "any of that array; the ranks hold 'w'"});
   expect_error(plan({y.view(), {0}, "w"}), ErrorCode::invalid_argument, {"'w'", "origin of 2"});
   expect_error(plan({floats({6}, 0).view(), {0}, "w"}), ErrorCode::mismatch,
                {"'w'", "2 dimensions"});
@@ -521,6 +564,9 @@ TEST_RANKS(Patterns, OneRanksMistakeInAHaloIsThrownOnAll) {
     };
   };
   const ErrorCode invalid = ErrorCode::invalid_argument;
+  expect_error(
+      [&] { return halo(comm, {u.view()}, {.grid = {ranks, 1}, .periodic = {true}}).reversed(); },
+      ErrorCode::overlap, {"needs an op"});
   expect_error(plan(u.view(), {}), invalid, {"not Cartesian"});
   expect_error(plan(u.view(), {.grid = {ranks, 2}}), invalid, {"one place for each"});
   expect_error(plan(u.view(), {.grid = {-ranks, -1}}), invalid, {"one place for each"});
@@ -530,6 +576,9 @@ TEST_RANKS(Patterns, OneRanksMistakeInAHaloIsThrownOnAll) {
   expect_error(plan(u.view(), {.grid = {ranks}, .width = {-1}}), invalid, {"width", "-1"});
   DTPACK_SKIP_ON_ONE_RANK();
   const ErrorCode mismatch = ErrorCode::mismatch;
+  const Exchange line = halo(comm, {u.view()}, {.grid = {ranks}});
+  expect_error([&] { return line.reversed(rank == 0 ? Op::sum : Op::max); }, mismatch,
+               {"sum", "max"});
   expect_error(plan(u.view(), {.grid = {ranks}, .periodic = {true}}), mismatch, {"periodic (1)"});
   expect_error(plan(floats({4, 5}, 0).view(), {.grid = {ranks}}), mismatch,
                {"(4, 5)", "dimension 1"});

@@ -410,19 +410,26 @@ const ShortVote& add_agreement(Schedule& schedule, const Claim& claim) {
 
 // This is Bruck's algorithm. A rank gathers the records from its own on, and turns them at the end.
 void add_all_gather_of_records(Schedule& schedule, std::span<const std::byte> own,
-                               std::span<std::byte> all) {
+                               std::span<std::byte> all, std::span<const std::int64_t> starts) {
   const int rank = schedule.rank();
   const int ranks = schedule.ranks();
-  const std::int64_t each = std::ssize(own);
-  if (each == 0) return;
+  if (all.empty()) return;
+  const auto start_of = [&](int other) {
+    return starts.empty() ? other * std::ssize(own) : starts[other];
+  };
+  const auto bytes_of_first = [&](int count) {
+    return start_of((rank + count) % ranks) + (rank + count < ranks ? 0 : std::ssize(all)) -
+           start_of(rank);
+  };
   std::ranges::copy(own, all.begin());
   for (int known = 1; known < ranks; known *= 2) {
-    const std::int64_t bytes = std::min(known, ranks - known) * each;
+    const int count = std::min(known, ranks - known);
     add_round(schedule, Contents::records)
-        .send((rank + ranks - known) % ranks, all.data(), bytes)
-        .receive((rank + known) % ranks, all.data() + known * each, bytes);
+        .send((rank + ranks - known) % ranks, all.data(), bytes_of_first(count))
+        .receive((rank + known) % ranks, all.data() + bytes_of_first(known),
+                 bytes_of_first(known + count) - bytes_of_first(known));
   }
-  schedule.then([=] { std::ranges::rotate(all, all.end() - rank * each); });
+  schedule.then([all, before = start_of(rank)] { std::ranges::rotate(all, all.end() - before); });
 }
 
 Refusal::Refusal(const std::exception_ptr& exception) {

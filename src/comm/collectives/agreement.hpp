@@ -88,9 +88,10 @@ const ShortVote& add_agreement(Schedule& schedule, const Claim& claim);
 /// What follows a vote that has left doubt.
 void add_comparison(Schedule& schedule, const Claim& claim);
 
-/// Adds the steps that fill `all` with each rank's `own` bytes, in log2(ranks) rounds.
+/// Adds the steps that fill `all` with each rank's `own` bytes, in log2(ranks) rounds. Unless
+/// they are equally many, `starts` says where each rank's go, and none is without any.
 void add_all_gather_of_records(Schedule& schedule, std::span<const std::byte> own,
-                               std::span<std::byte> all);
+                               std::span<std::byte> all, std::span<const std::int64_t> starts = {});
 
 /// An exception as another rank needs it, to throw its like.
 struct Refusal {

@@ -9,11 +9,12 @@
 namespace dtpack::detail {
 
 // The schedule owns the records that travel, since an abandoned send may outlast the caller's.
-void CommBootstrap::all_gather(std::span<const std::byte> own, std::span<std::byte> all) {
+void CommBootstrap::all_gather_uneven(std::span<const std::byte> own, std::span<std::byte> all,
+                                      std::span<const std::int64_t> starts) {
   Collective::run_with_agreement(comm_, call_, [&](Collective& call) {
     auto& gathered = call.make<std::vector<std::byte>>(all.size());
     call.agree();
-    add_all_gather_of_records(call, own, gathered);
+    add_all_gather_of_records(call, own, gathered, starts);
     call.then([&] { std::ranges::copy(gathered, all.begin()); });
   });
 }

@@ -15,14 +15,27 @@
 
 namespace dtpack::detail {
 
+/// A Bootstrap whose ranks may give different numbers of bytes.
+class UnevenBootstrap : public Bootstrap {
+ public:
+  /// `starts` says where each rank's bytes go, and none is without any. If it is empty, all have
+  /// equally many.
+  virtual void all_gather_uneven(std::span<const std::byte> own, std::span<std::byte> all,
+                                 std::span<const std::int64_t> starts) = 0;
+  void all_gather(std::span<const std::byte> own, std::span<std::byte> all) final {
+    all_gather_uneven(own, all, {});
+  }
+};
+
 /// A Bootstrap over a Comm that exists already. It borrows the Comm, and `call` is a literal.
-class CommBootstrap final : public Bootstrap {
+class CommBootstrap final : public UnevenBootstrap {
  public:
   CommBootstrap(CommState& comm, std::string_view call) : comm_(comm), call_(call) {}
 
   [[nodiscard]] int rank() const override { return comm_.rank(); }
   [[nodiscard]] int size() const override { return comm_.size(); }
-  void all_gather(std::span<const std::byte> own, std::span<std::byte> all) override;
+  void all_gather_uneven(std::span<const std::byte> own, std::span<std::byte> all,
+                         std::span<const std::int64_t> starts) override;
 
  private:
   CommState& comm_;

@@ -1,6 +1,8 @@
 #include "comm/exchange/bound_views.hpp"
 
 #include <algorithm>
+#include <map>
+#include <tuple>
 
 #include "move/check.hpp"
 #include "move/fast_path.hpp"
@@ -88,8 +90,10 @@ void BoundViews::check(const Placement& placement) {
   std::size_t i = 0;
   for (const Phase phase : phases) {
     for (const std::size_t end = i + own_moves(phase).size() * plan_.options.fields; i < end; ++i) {
-      moves_.at(static_cast<std::size_t>(phase))
-          .push_back(check_copy(call, read_[i], written_[i], plan_.options.op, options));
+      Move move = check_copy(call, read_[i], written_[i], plan_.options.op, options);
+      // Where that depended on indices, their values have been compared.
+      move.reads_first = false;
+      moves_.at(static_cast<std::size_t>(phase)).push_back(move);
     }
   }
 }
@@ -97,8 +101,24 @@ void BoundViews::check(const Placement& placement) {
 // Reading the sources first would take scratch of their size, so the indices decide.
 void BoundViews::require_different_slices(const Placement& placement) const {
   if (overlap_between(read_, written_) == Overlap::none) return;
+  placement.require_no_capture("Exchange",
+                               "the host must read the indices to see that no slice is both sent "
+                               "and received; use two arrays");
+  // The layers of a cache usually share their indices, and each fetch from a GPU is a wait.
+  std::map<std::tuple<const void*, std::int64_t, std::int64_t, Basic, std::optional<std::int64_t>,
+                      std::int64_t>,
+           std::vector<std::int64_t>>
+      fetched;
   const auto fixed = [&](std::vector<View> views) {
-    for (View& view : views) view = with_fixed_indices("Exchange", view, placement.kernels());
+    for (View& view : views) {
+      const Selection* const given = ViewAccess::selection(view);
+      if (given == nullptr) continue;
+      const auto [found, is_new] = fetched.try_emplace(
+          {given->indices.entries<void>(), given->indices.size(), given->index_stride_bytes,
+           given->index_type, given->skip, given->bound});
+      if (is_new) found->second = sorted_indices("Exchange", *given, placement.kernels());
+      view = with_fixed_indices(view, found->second);
+    }
     return views;
   };
   require_sources_unwritten("Exchange", fixed(read_), fixed(written_));

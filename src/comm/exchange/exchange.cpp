@@ -456,17 +456,10 @@ void Exchange::run(List<const void*> sources, List<void*> destinations,
   wait();
 }
 
-void Exchange::run(List<void*> fields, const StartOptions& options) {
-  start(fields, options);
-  wait();
-}
-
 void Exchange::run(Views held, Views wanted, const StartOptions& options) {
   start(held, wanted, options);
   wait();
 }
-
-void Exchange::run(Views fields, const StartOptions& options) { run(fields, fields, options); }
 
 void Exchange::wait(const WaitOptions& options) {
   detail::require_state("Exchange", state_).wait(options);

@@ -12,7 +12,27 @@
 namespace dtpack::detail {
 namespace {
 
-/// How `view` differs from `planned`, or null.
+void require_like_planned(const char* role, Views views, Views planned) {
+  if (views.size() != planned.size()) {
+    fail(ErrorCode::invalid_argument, "Exchange: it was planned for ", planned.size(), ' ', role,
+         "s, but was given ", views.size());
+  }
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    if (const char* const difference = difference_between(views[i], planned[i])) {
+      fail(ErrorCode::invalid_argument, "Exchange: ", role, ' ', i, ", of shape ",
+           describe_shape(views[i]), ", differs in its ", difference, " from the one of shape ",
+           describe_shape(planned[i]), " that was planned for");
+    }
+    if (views[i].size() > 0) require_whole_view("Exchange", views[i]);
+  }
+}
+
+std::uintptr_t distance_between(const View& source, const View& destination) {
+  return ViewAccess::address(destination, 0) - ViewAccess::address(source, 0);
+}
+
+}  // namespace
+
 const char* difference_between(const View& view, const View& planned) {
   if (view.size() == 0 && planned.size() == 0) return nullptr;
   const auto own = ViewAccess::dimensions(view);
@@ -38,27 +58,6 @@ const char* difference_between(const View& view, const View& planned) {
   return is_on_gpu && view.memory() != planned.memory() ? "kind of memory" : nullptr;
 }
 
-void require_like_planned(const char* role, Views views, Views planned) {
-  if (views.size() != planned.size()) {
-    fail(ErrorCode::invalid_argument, "Exchange: it was planned for ", planned.size(), ' ', role,
-         "s, but was given ", views.size());
-  }
-  for (std::size_t i = 0; i < views.size(); ++i) {
-    if (const char* const difference = difference_between(views[i], planned[i])) {
-      fail(ErrorCode::invalid_argument, "Exchange: ", role, ' ', i, ", of shape ",
-           describe_shape(views[i]), ", differs in its ", difference, " from the one of shape ",
-           describe_shape(planned[i]), " that was planned for");
-    }
-    if (views[i].size() > 0) require_whole_view("Exchange", views[i]);
-  }
-}
-
-std::uintptr_t distance_between(const View& source, const View& destination) {
-  return ViewAccess::address(destination, 0) - ViewAccess::address(source, 0);
-}
-
-}  // namespace
-
 void PlannedArrays::require_fit(Views other_sources, Views other_destinations, Op op) const {
   require_like_planned("source", other_sources, sources);
   require_like_planned("destination", other_destinations, destinations);
@@ -77,8 +76,8 @@ void PlannedArrays::require_fit(Views other_sources, Views other_destinations, O
     if (distance_between(other_sources[source], other_destinations[destination]) ==
         distance_between(sources[source], destinations[destination]))
       continue;
-    fail(ErrorCode::invalid_argument, "Exchange: it was planned in place, so source ", source,
-         " and destination ", destination, " must be the same parts of one array again");
+    fail(ErrorCode::invalid_argument, "Exchange: it was planned in place, so held box ", source,
+         " and wanted box ", destination, " must be the same parts of one array again");
   }
 }
 

@@ -30,6 +30,9 @@ struct PlannedArrays {
   [[nodiscard]] bool has_indices() const;
 };
 
+/// What keeps `view` from taking the place of `planned`, such as "shape"; or null.
+[[nodiscard]] const char* difference_between(const View& view, const View& planned);
+
 /// What a rank sends itself: pairs of a source and a destination.
 using OwnMoves = std::vector<std::pair<Placed, Placed>>;
 
@@ -42,7 +45,7 @@ struct Pattern {
   /// A halo's sweeps: copies within the fields, which may read what an earlier step has written.
   OwnMoves before_transfers{};
   OwnMoves after_transfers{};
-  /// For a halo: the regions that do the same in one step, and so can be reversed.
+  /// With sweeps: the regions that do the same in one step, and so can be reversed.
   std::shared_ptr<const Pattern> without_sweeps{};
 
   [[nodiscard]] Pattern reversed() const;

@@ -113,6 +113,7 @@ void ExchangePlan::plan_set_up(Collective& set_up, const MakePattern& make) {
   Claim& claim = set_up.claim();
   claim.has_parts = true;
   claim.converts = options.convert;
+  if (pattern.arrays) claim.op = options.op;
   for (const PeerRegions& to : outward.peers()) {
     claim.sends.push_back({to.peer, &set_up.make<View>(claimed_view(to))});
     neighbours[to.peer].own.sends = propose(comm, to, false);

@@ -15,7 +15,11 @@ void Separation::require_within_arrays() const {
   for (std::size_t array = 0; array < inward_.arrays(); ++array) {
     const std::vector<View> regions = inward_.unbound_views_at(array, somewhere);
     for (const View& region : regions) require_destination("Exchange", region);
-    if (!combines_) require_separate_destinations("Exchange", regions);
+    if (!combines_ && overlap_among(regions) == Overlap::certain) {
+      fail(ErrorCode::overlap,
+           "Exchange: two destinations share bytes; what arrives twice, as in the reverse of a "
+           "halo, needs an op such as sum");
+    }
   }
 }
 

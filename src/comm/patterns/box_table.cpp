@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <numeric>
 
 #include "base/quietly.hpp"
-#include "comm/collectives/host_collectives.hpp"
 #include "comm/collectives/shards.hpp"
 #include "comm/shared_memory/segment.hpp"
 #include "comm/unbound_view.hpp"
@@ -83,7 +81,7 @@ void BoxTable::Statement::add(const View& view, std::span<const std::int64_t> or
   });
 }
 
-BoxTable::BoxTable(Bootstrap& ranks, std::string_view call,
+BoxTable::BoxTable(UnevenBootstrap& ranks, std::string_view call,
                    const std::function<void(Statement&)>& state)
     : rank_(ranks.rank()), ranks_(ranks.size()) {
   std::vector<Word> own;
@@ -97,18 +95,18 @@ BoxTable::BoxTable(Bootstrap& ranks, std::string_view call,
     write_bytes(own, std::as_bytes(std::span(statement.elements_)));
     write_bytes(own, std::as_bytes(std::span(statement.boxes_)));
   });
-  const std::size_t most = std::ranges::max(all_gather_records(ranks, own.size()));
-  throw_on_all_ranks(ranks, [&] {
-    own.resize(most);
-    words_.resize(most * ranks_);
-  });
-  ranks.all_gather(std::as_bytes(std::span(own)), std::as_writable_bytes(std::span(words_)));
+  starts_ = all_gather_records(ranks, std::ssize(std::as_bytes(std::span(own))));
+  const Word bytes = std::reduce(starts_.begin(), starts_.end());
+  std::exclusive_scan(starts_.begin(), starts_.end(), starts_.begin(), Word{0});
+  throw_on_all_ranks(ranks, [&] { words_.resize(bytes / sizeof(Word)); });
+  ranks.all_gather_uneven(std::as_bytes(std::span(own)), std::as_writable_bytes(std::span(words_)),
+                          starts_);
   require_same_settings(call);
 }
 
+/// With the later ranks' after them.
 std::span<const std::int64_t> BoxTable::words_of(int rank) const {
-  const std::size_t count = words_.size() / ranks_;
-  return std::span(words_).subspan(rank * count, count);
+  return std::span(words_).subspan(starts_[rank] / sizeof(Word));
 }
 
 void BoxTable::require_same_settings(std::string_view call) const {

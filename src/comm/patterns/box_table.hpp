@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "comm/collectives/host_collectives.hpp"
 #include "comm/signature_hash.hpp"
-#include "dtpack/comm.hpp"
 
 namespace dtpack::detail {
 
@@ -57,7 +57,8 @@ class BoxTable {
   };
 
   /// It is collective. What `state` throws, or settings that differ, throw on all ranks.
-  BoxTable(Bootstrap& ranks, std::string_view call, const std::function<void(Statement&)>& state);
+  BoxTable(UnevenBootstrap& ranks, std::string_view call,
+           const std::function<void(Statement&)>& state);
   BoxTable(const BoxTable&) = delete;
   BoxTable& operator=(const BoxTable&) = delete;
 
@@ -74,7 +75,8 @@ class BoxTable {
 
   int rank_;
   int ranks_;
-  std::vector<std::int64_t> words_;  ///< Equally many for each rank.
+  std::vector<std::int64_t> words_;
+  std::vector<std::int64_t> starts_;  ///< The byte at which each rank's words begin.
 };
 
 /// Such as "(0, 512)".

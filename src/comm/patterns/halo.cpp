@@ -43,6 +43,18 @@ std::vector<std::int64_t> for_each_dimension(const char* option, const std::vect
        " values, but the grid is ", describe_index(grid), "; give one, or one for each dimension");
 }
 
+/// A communicator's periods, for a grid that may have more or fewer dimensions of one rank at its
+/// end.
+std::vector<bool> periods_on(const std::vector<std::int64_t>& grid, CartesianGrid cartesian) {
+  if (std::ranges::count(cartesian.periodic, true) == 0) return {false};
+  const std::string given = describe_index(cartesian.ranks);
+  cartesian.ranks.resize(grid.size(), 1);
+  cartesian.periodic.resize(grid.size());
+  if (cartesian.ranks == grid) return cartesian.periodic;
+  fail(ErrorCode::invalid_argument, halo_call, ": the grid ", describe_index(grid),
+       " is not the periodic communicator's, ", given, ", so it needs periodic too");
+}
+
 HaloGrid grid_of(const HaloOptions& options, const std::optional<CartesianGrid>& cartesian,
                  int ranks) {
   if (options.grid.empty() && !cartesian) {
@@ -62,16 +74,15 @@ HaloGrid grid_of(const HaloOptions& options, const std::optional<CartesianGrid>&
   for (const std::int64_t width : grid.width) require_non_negative(halo_call, "width", width);
   std::vector<bool> periodic = options.periodic;
   if (periodic.empty())
-    periodic =
-        cartesian && cartesian->ranks == grid.ranks ? cartesian->periodic : std::vector{false};
+    periodic = cartesian ? periods_on(grid.ranks, *cartesian) : std::vector{false};
   grid.periodic = for_each_dimension("periodic", periodic, grid.ranks);
   return grid;
 }
 
 void state_fields(BoxTable::Statement& statement, Views fields, const HaloGrid& grid) {
-  statement.settings = std::to_string(fields.size()) + " fields, grid " +
-                       describe_index(grid.ranks) + ", width " + describe_index(grid.width) +
-                       ", periodic " + describe_index(grid.periodic) +
+  statement.settings = std::to_string(fields.size()) + (fields.size() == 1 ? " field" : " fields") +
+                       ", grid " + describe_index(grid.ranks) + ", width " +
+                       describe_index(grid.width) + ", periodic " + describe_index(grid.periodic) +
                        (grid.corners ? " and corners" : " and no corners");
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const View& field = fields[i];
@@ -279,6 +290,8 @@ Pattern match_fields(const BoxTable& table, Views fields, const HaloGrid& grid) 
   const std::vector<View> views(fields.begin(), fields.end());
   const PlannedArrays arrays{.sources = views, .destinations = views, .are_fields = true};
   Pattern pattern = make_regions(table.rank(), std::move(between_sweeps), arrays, Op::replace);
+  // A rank without cells has neither sweeps nor transfers.
+  if (sweeps.before_transfers.empty() && sweeps.after_transfers.empty()) return pattern;
   pattern.before_transfers = std::move(sweeps.before_transfers);
   pattern.after_transfers = std::move(sweeps.after_transfers);
   pattern.without_sweeps = std::make_shared<const Pattern>(
@@ -288,7 +301,7 @@ Pattern match_fields(const BoxTable& table, Views fields, const HaloGrid& grid) 
 
 }  // namespace
 
-Pattern plan_halo(Bootstrap& ranks, Views fields, const HaloOptions& options,
+Pattern plan_halo(UnevenBootstrap& ranks, Views fields, const HaloOptions& options,
                   const std::function<std::optional<CartesianGrid>()>& cartesian) {
   HaloGrid grid;
   const BoxTable table(ranks, halo_call, [&](BoxTable::Statement& own) {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "comm/backend.hpp"
+#include "comm/collectives/host_collectives.hpp"
 #include "comm/exchange/pattern.hpp"
 #include "dtpack/patterns.hpp"
 
@@ -12,7 +12,7 @@ namespace dtpack::detail {
 /// All of one rank's planning of a halo, short of setting the Exchange up. It is collective.
 /// `cartesian` gives the grid and the periods where the options do not.
 [[nodiscard]] Pattern plan_halo(
-    Bootstrap& ranks, Views fields, const HaloOptions& options,
+    UnevenBootstrap& ranks, Views fields, const HaloOptions& options,
     const std::function<std::optional<CartesianGrid>()>& cartesian = {});
 
 }  // namespace dtpack::detail

@@ -1,6 +1,7 @@
 #include "comm/patterns/matching.hpp"
 
 #include <algorithm>
+#include <compare>
 #include <tuple>
 #include <utility>
 
@@ -31,7 +32,7 @@ class BoxMatcher::Array {
  public:
   explicit Array(BoxMatcher& matcher)
       : matcher_(matcher),
-        groups_(group(matcher.held_)),
+        groups_(group_held()),
         own_(own_cells(matcher)),
         held_tree_(tree_of(groups_, [](Replicas group) { return group[0].bounds; })),
         wanted_tree_(tree_of(matcher.wanted_, [](const Cell& cell) { return cell.bounds; })),
@@ -45,7 +46,7 @@ class BoxMatcher::Array {
       const bool is_spread =
           !matcher_.takes_every_holder_ && replicas.front().box->rank != replicas.back().box->rank;
       const bool needs_all =
-          is_spread || std::ranges::binary_search(replicas, matcher_.rank_, {}, rank_of);
+          is_spread || nearest(replicas, matcher_.rank_).distance == Distance::same_rank;
       (needs_all ? wanted_tree_ : own_tree_).find(replicas[0].bounds, found);
       for (const std::size_t i : found)
         serve(group, needs_all ? matcher_.wanted_[i] : own_[i], is_spread, transfers);
@@ -71,9 +72,16 @@ class BoxMatcher::Array {
  private:
   static int rank_of(const Cell& cell) { return cell.box->rank; }
 
-  static std::vector<Replicas> group(std::vector<Cell>& held) {
-    std::ranges::stable_sort(held, [](const Cell& a, const Cell& b) {
-      return std::ranges::lexicographical_compare(a.bounds, b.bounds);
+  [[nodiscard]] std::int64_t machine_of(const Cell& cell) const {
+    return matcher_.machines_[rank_of(cell)];
+  }
+
+  [[nodiscard]] std::vector<Replicas> group_held() const {
+    std::vector<Cell>& held = matcher_.held_;
+    std::ranges::stable_sort(held, [&](const Cell& a, const Cell& b) {
+      const auto order = std::lexicographical_compare_three_way(a.bounds.begin(), a.bounds.end(),
+                                                                b.bounds.begin(), b.bounds.end());
+      return std::is_eq(order) ? machine_of(a) < machine_of(b) : std::is_lt(order);
     });
     std::vector<Replicas> groups;
     for (auto first = held.begin(); first != held.end();) {
@@ -89,12 +97,36 @@ class BoxMatcher::Array {
     return std::ranges::equal_range(matcher.wanted_, matcher.rank_, {}, rank_of);
   }
 
+  enum class Distance : std::uint8_t { same_rank, same_machine, far };
+  struct Nearest {
+    Distance distance;
+    Replicas replicas;
+  };
+
+  [[nodiscard]] Nearest nearest(Replicas all, int rank) const {
+    const Replicas near = std::ranges::equal_range(
+        all, matcher_.machines_[rank], {}, [&](const Cell& cell) { return machine_of(cell); });
+    if (near.empty()) return {Distance::far, all};
+    const Replicas own = std::ranges::equal_range(near, rank, {}, rank_of);
+    return own.empty() ? Nearest{Distance::same_machine, near} : Nearest{Distance::same_rank, own};
+  }
+
   /// The lowest is preferred. Among equals, each rank has an order of its own.
   [[nodiscard]] auto preference(std::size_t group, int wanting_rank) const {
-    int nearest = matcher_.distance(wanting_rank, rank_of(groups_[group][0]));
-    for (const Cell& cell : groups_[group])
-      nearest = std::min(nearest, matcher_.distance(wanting_rank, rank_of(cell)));
-    return std::tuple(nearest, mix(group, wanting_rank), group);
+    return std::tuple(nearest(groups_[group], wanting_rank).distance, mix(group, wanting_rank),
+                      group);
+  }
+
+  /// Gives `bytes` to the least loaded. Of many it compares only a few, which take turns.
+  [[nodiscard]] const Cell& spread_over(Replicas replicas, std::int64_t bytes) {
+    constexpr std::size_t most_candidates = 16;
+    const Cell* best = &replicas[matcher_.next_candidate_ % replicas.size()];
+    for (std::size_t i = 0; i < std::min(replicas.size(), most_candidates); ++i) {
+      const Cell& cell = replicas[matcher_.next_candidate_++ % replicas.size()];
+      if (matcher_.loads_[rank_of(cell)] < matcher_.loads_[rank_of(*best)]) best = &cell;
+    }
+    matcher_.loads_[rank_of(*best)] += bytes;
+    return *best;
   }
 
   [[nodiscard]] std::vector<Bounds> parts_only_from(std::size_t group, const Bounds& common,
@@ -114,6 +146,9 @@ class BoxMatcher::Array {
              std::vector<BoxTransfer>& transfers) {
     const Replicas replicas = groups_[group];
     const int wanting_rank = rank_of(wanted);
+    const auto [distance, candidates] = nearest(replicas, wanting_rank);
+    const bool serves_itself = distance == Distance::same_rank;
+    if (is_spread && serves_itself && wanting_rank != matcher_.rank_) return;
     const Bounds common = intersection(replicas[0].bounds, wanted.bounds);
     const std::vector<Bounds> parts = parts_only_from(group, common, wanting_rank);
     std::int64_t elements = 0;
@@ -128,12 +163,10 @@ class BoxMatcher::Array {
       for (const Cell& held : replicas) add(held, common);
       return;
     }
-    const Cell& held = *std::ranges::min_element(replicas, {}, [&](const Cell& cell) {
-      return std::pair(matcher_.distance(wanting_rank, rank_of(cell)),
-                       matcher_.loads_[rank_of(cell)]);
-    });
-    if (is_spread && rank_of(held) != wanting_rank)
-      matcher_.loads_[rank_of(held)] += elements * held.box->element->signature.bytes;
+    const Cell& held =
+        is_spread && !serves_itself
+            ? spread_over(candidates, elements * wanted.box->element->signature.bytes)
+            : candidates[0];
     for (const Bounds& part : parts) add(held, part);
   }
 
@@ -162,11 +195,6 @@ BoxMatcher::BoxMatcher(const BoxTable& table, bool takes_every_holder)
       takes_every_holder_(takes_every_holder),
       machines_(table.machines()),
       loads_(table.ranks()) {}
-
-int BoxMatcher::distance(int rank, int other) const {
-  if (rank == other) return 0;
-  return machines_[rank] == machines_[other] ? 1 : 2;
-}
 
 void BoxMatcher::add(const BoxRecord& box, bool is_held, std::span<const std::int64_t> origin,
                      BoundsView part, std::span<const std::int64_t> periods) {

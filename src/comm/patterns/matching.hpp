@@ -48,16 +48,15 @@ class BoxMatcher {
     BoundsView bounds;
     const std::int64_t* start;  ///< The index into the box of its first element.
   };
-  /// Held cells with equal bounds, by rank.
+  /// Held cells with equal bounds, by machine and then by rank.
   using Replicas = std::span<const Cell>;
   class Array;
-
-  [[nodiscard]] int distance(int rank, int other) const;
 
   int rank_;
   bool takes_every_holder_;
   std::vector<std::int64_t> machines_;
   std::vector<std::int64_t> loads_;  ///< The bytes that each rank serves and another could have.
+  std::size_t next_candidate_ = 0;
   std::pmr::monotonic_buffer_resource arena_;
   std::vector<Cell> held_;
   std::vector<Cell> wanted_;

@@ -24,13 +24,14 @@ void state_boxes(BoxTable::Statement& statement, List<Box> boxes, bool is_held,
   for (std::size_t i = 0; i < boxes.size(); ++i) {
     const Box& box = boxes[i];
     const auto refuse = [&](ErrorCode code, const auto&... parts) {
-      fail(code, redistribute_call, ": the ", is_held ? "held" : "wanted", " box of ",
-           name_of_array(box.array), " at ", describe_index(box.origin), ", of shape ",
-           describe_shape(box.view), ", ", parts...);
+      fail(code, redistribute_call, ": the ", is_held ? "held" : "wanted", " box with origin ",
+           describe_index(box.origin), " and shape ", describe_shape(box.view),
+           box.array.empty() ? "" : ", of " + name_of_array(box.array) + ',', ' ', parts...);
     };
     const std::size_t dimensions = ViewAccess::dimensions(box.view).size();
     if (box.origin.size() != dimensions)
-      refuse(ErrorCode::invalid_argument, "needs an origin of ", dimensions, " indices");
+      refuse(ErrorCode::invalid_argument, "needs an origin of ", dimensions,
+             dimensions == 1 ? " index" : " indices");
     if (box.view.size() == 0) continue;
     if (!options.periods.empty() && options.periods.size() != dimensions) {
       refuse(ErrorCode::invalid_argument, "has ", dimensions, " dimensions, but the periods are ",
@@ -46,18 +47,38 @@ void state_boxes(BoxTable::Statement& statement, List<Box> boxes, bool is_held,
   }
 }
 
+std::string name_of_box(const BoxRecord& box) {
+  return "rank " + std::to_string(box.rank) + (box.is_held ? "'s held" : "'s wanted") + " box at " +
+         describe_index(box.origin);
+}
+
+/// A few of the arrays' names, for a user who has misspelled one.
+std::string held_arrays(std::span<const BoxRecord> boxes) {
+  constexpr std::size_t most_names = 3;
+  std::vector<std::string_view> names;
+  std::string text;
+  for (const BoxRecord& box : boxes) {
+    if (!box.is_held || std::ranges::count(names, box.array) > 0) continue;
+    if (names.size() == most_names) return text + ", ...";
+    text += names.empty() ? "; the ranks hold " : ", ";
+    text += box.array.empty() ? "an array without a name" : '\'' + std::string(box.array) + '\'';
+    names.push_back(box.array);
+  }
+  return text;
+}
+
 void require_like_first(const BoxRecord& box, const BoxRecord& first, bool convert) {
   const auto refuse = [&](const auto& in_first, const auto& in_box, const char* advice) {
     fail(ErrorCode::mismatch, redistribute_call, ": ", name_of_array(box.array), " has ", in_first,
-         " in rank ", first.rank, "'s box at ", describe_index(first.origin), ", but ", in_box,
-         " in rank ", box.rank, "'s at ", describe_index(box.origin), advice);
+         " in ", name_of_box(first), ", but ", in_box, " in ", name_of_box(box), advice);
   };
   if (box.shape.size() != first.shape.size()) {
     refuse(std::to_string(first.shape.size()) + " dimensions", box.shape.size(), "");
   }
   if (can_serve(*first.element, *box.element, convert)) return;
-  refuse(first.element->signature.text.get(), box.element->signature.text.get(),
-         can_serve(*first.element, *box.element, true) ? "; the convert option allows that" : "");
+  const char* advice = convert ? "; only float64, float32, float16 and bfloat16 convert" : "";
+  if (can_serve(*first.element, *box.element, true)) advice = "; the convert option allows that";
+  refuse(first.element->signature.text.get(), box.element->signature.text.get(), advice);
 }
 
 Pattern plan_redistribution(const BoxTable& table, List<Box> held, List<Box> wanted,
@@ -82,7 +103,7 @@ Pattern plan_redistribution(const BoxTable& table, List<Box> held, List<Box> wan
       fail(ErrorCode::out_of_range, redistribute_call, ": rank ", table.rank(), " wants element ",
            describe_index(gap->index), " of ", name_of_array(array), ", for its box at ",
            describe_index(gap->wanted->origin), ", but no rank holds ",
-           is_held ? "it" : "any of that array");
+           is_held ? "it" : "any of that array" + held_arrays(boxes));
     }
   }
   PlannedArrays views;
