@@ -35,19 +35,42 @@ const Attributes& attributes() {
   return names;
 }
 
-std::string list_arrays(const Arrays& arrays) {
+/// The library names a global array by its key, in quotes.
+bool is_named_in(const std::string& message, const ArgumentName& name) {
+  if (name.index < 0 && !name.key.is_valid()) return false;
+  const std::string word =
+      name.key.is_valid() ? nb::str("'{}'").format(name.key).c_str() : name.to_string();
+  return message.find(word) != std::string::npos;
+}
+
+std::string list_first_and_last(std::span<const BorrowedArray* const> arrays) {
   // The last is often the odd one out, such as the packed buffer of a long list.
   std::string text;
   std::size_t position = 0;
-  for (const BorrowedArray& array : arrays) {
+  for (const BorrowedArray* array : arrays) {
     ++position;
     if (position < max_arrays_listed || position == arrays.size()) {
-      text += "\n  " + array.describe();
+      text += "\n  " + array->describe();
     } else if (position == max_arrays_listed) {
       text += "\n  ...";
     }
   }
   return text;
+}
+
+/// Of many arrays, it lists those that `message` names. Failing that, a list's first few show what
+/// it holds, while a dict's say nothing about the others.
+std::string list_arrays(const Arrays& arrays, const std::string& message = {}) {
+  std::vector<const BorrowedArray*> all;
+  std::vector<const BorrowedArray*> named;
+  bool has_keys = false;
+  for (const BorrowedArray& array : arrays) {
+    all.push_back(&array);
+    if (is_named_in(message, array.name())) named.push_back(&array);
+    has_keys = has_keys || array.name().key.is_valid();
+  }
+  const bool picks = arrays.size() > max_arrays_listed && (has_keys || !named.empty());
+  return list_first_and_last(picks ? named : all);
 }
 
 /// Whether a destination among the arrays shares bytes with any other of them.
@@ -111,7 +134,7 @@ std::optional<std::string> describe_foreign_refusal(const std::string& text, con
   return text.substr(0, list) + text.substr(suffix) +
          label_lines(text.substr(list, suffix - list),
                      "on " + text.substr(rank, text.size() - 1 - rank) + ": ") +
-         label_lines(list_arrays(arrays), "on this rank: ");
+         label_lines(list_arrays(arrays, text), "on this rank: ");
 }
 
 WrittenTensors destinations_among(const Arrays& arrays) noexcept {
@@ -133,7 +156,8 @@ Error with_arrays(const Error& error, const Arrays& arrays) {
   if (const auto text = describe_foreign_refusal(error.what(), arrays))
     return {error.code(), *text};
   const bool is_overlap = error.code() == ErrorCode::overlap;
-  return {error.code(), error.what() + (is_overlap ? name_overlap(arrays) : list_arrays(arrays))};
+  return {error.code(),
+          error.what() + (is_overlap ? name_overlap(arrays) : list_arrays(arrays, error.what()))};
 }
 
 void mark_written(const Arrays& arrays) noexcept {
@@ -364,9 +388,14 @@ void CallArguments::require_arithmetic(Views views, Op op) const {
 void CallArguments::require_same_layouts(const Arrays& earlier) const {
   const auto [now, before] = std::ranges::mismatch(arrays_, earlier, has_same_layout);
   if (now == arrays_.end() || before == earlier.end()) return;
+  if (now->describe() == before->describe()) {
+    refuse(*now, PyExc_ValueError,
+           "has been given other memory since the set-up; plan again or, if the plan is from "
+           "redistribute or halo, pass the arrays to `run`");
+  }
   refuse(*now, PyExc_ValueError,
-         "has been given other memory or another layout since the set-up, when it was " +
-             before->describe());
+         "has been given another layout since the set-up, when it was " + before->describe() +
+             "; plan again");
 }
 
 void CallArguments::mark_tensors() const noexcept {
@@ -393,7 +422,7 @@ Arrays CallArguments::take_arrays() {
 }
 
 void CallArguments::raise(PyObject* exception, const std::string& message) const {
-  PyErr_SetString(exception, (name_ + (": " + message) + list_arrays(arrays_)).c_str());
+  PyErr_SetString(exception, (name_ + (": " + message) + list_arrays(arrays_, message)).c_str());
   throw nb::python_error();
 }
 

@@ -205,11 +205,11 @@ void bind_dispatch(nb::module_& module) {
           "sends nothing. Bin b lives on rank b // bins_per_rank.")
       .def(
           "__init__",
-          [](BoundDispatch* /*self*/, const Communicator& comm, const nb::args& args,
-             const nb::kwargs& kwargs) {
-            refuse_signature(comm, set_up_name, "__init__", args, kwargs);
+          [](BoundDispatch* /*self*/, handle comm, const nb::args& args, const nb::kwargs& kwargs) {
+            refuse_signature(to_communicator(set_up_name, comm), set_up_name, "__init__", args,
+                             kwargs);
           },
-          "comm"_a, "args"_a, "kwargs"_a, refuses)
+          "comm"_a.none(), "args"_a, "kwargs"_a, refuses)
       .def_prop_ro("counts", &BoundDispatch::counts,
                    "How many rows arrive in each of this rank's bins, as a list of integers.")
       .def_prop_ro("rows", &BoundDispatch::rows, "The sum of `counts`.")

@@ -49,7 +49,9 @@ BoundExchange BoundExchange::reversed(nb::handle op) {
   return {communicator(), call, std::move(arrays), views, set_up, field_};
 }
 
-void BoundExchange::start(nb::handle held, nb::handle wanted, nb::handle stream) {
+void BoundExchange::start(nb::handle held, nb::handle wanted, nb::handle fields,
+                          nb::handle stream) {
+  held = first_argument("Exchange.start", held, fields);
   CallArguments call = make_call("Exchange.start", held, wanted, stream);
   const std::optional<ExchangeViews> others = borrow_for_run(call, held, wanted, stream);
   const ExclusiveUse use(is_in_use_, "Exchange");
@@ -57,12 +59,19 @@ void BoundExchange::start(nb::handle held, nb::handle wanted, nb::handle stream)
   running_ = call.take_arrays();
 }
 
-void BoundExchange::run(nb::handle held, nb::handle wanted, nb::handle stream) {
+void BoundExchange::run(nb::handle held, nb::handle wanted, nb::handle fields, nb::handle timeout,
+                        nb::handle stream) {
+  held = first_argument("Exchange.run", held, fields);
+  WaitOptions options;
+  try {
+    if (!timeout.is_none()) options = to_wait_options(timeout, stream);
+  } catch (const std::exception&) {
+    refuse_start(Refusal::of_current_exception());
+  }
   CallArguments call = make_call("Exchange.run", held, wanted, stream);
   const std::optional<ExchangeViews> others = borrow_for_run(call, held, wanted, stream);
   const ExclusiveUse use(is_in_use_, "Exchange");
   launch(call, others);
-  WaitOptions options;
   if (communicator().is_nccl()) options.stream = call.stream();
   // As in any blocking call, the arrays are locked only if the transfer may outlive it.
   try {
@@ -121,6 +130,19 @@ bool BoundExchange::test() {
   return complete([](Exchange& exchange) { return exchange.test(); });
 }
 
+nb::handle BoundExchange::first_argument(const char* name, nb::handle held, nb::handle fields) {
+  if (fields.is_none()) return held;
+  const bool is_halo = given_.form == ExchangeForm::fields;
+  if (is_halo && held.is_none()) return fields;
+  try {
+    CallArguments(name, nb::none(), fields)
+        .raise(PyExc_TypeError, is_halo ? "'fields' is given both by position and as a keyword"
+                                        : "only a plan from halo takes 'fields'");
+  } catch (const std::exception&) {
+    refuse_start(Refusal::of_current_exception());
+  }
+}
+
 CallArguments BoundExchange::make_call(const char* name, nb::handle held, nb::handle wanted,
                                        nb::handle stream) const {
   if (given_.form == ExchangeForm::fields) std::swap(held, wanted);
@@ -169,7 +191,7 @@ ExchangeViews BoundExchange::borrow_others(CallArguments& call, nb::handle held,
             borrow(given_.destinations, "wanted", wanted, BorrowMode::write)};
   }
   if (!wanted.is_none())
-    call.raise(PyExc_TypeError, "a halo takes one argument: a field, or a list of them");
+    call.raise(PyExc_TypeError, "a halo takes one argument: a field, or a list or dict of them");
   return {{}, borrow(given_.destinations, "fields", held, BorrowMode::write)};
 }
 
@@ -231,7 +253,7 @@ RegionList borrow_regions(CallArguments& call, const char* name, nb::handle list
     arrays.append(list[side.views.size()][0]);
     side.views.push_back(view);
   }
-  side.arrays = ArrayList::of_arrays(name, arrays);
+  side.arrays = ArrayList::of_arrays(call, name, arrays);
   return side;
 }
 
@@ -274,12 +296,12 @@ Refusal misfit(const char* call, const char* method, const nb::args& args,
 // Each collective method has a second overload, for what does not fit its signature.
 constexpr const char* refuses = "Raises TypeError, and makes the other ranks raise too.";
 
-template <auto method>
+template <auto method, class... Keywords>
 void bind_start(nb::class_<BoundExchange>& exchange, const char* name, const char* call,
-                const char* doc) {
+                const char* doc, const Keywords&... keywords) {
   exchange
       .def(name, method, "held"_a = nb::none(), "wanted"_a = nb::none(), nb::kw_only(),
-           "stream"_a = nb::none(), doc)
+           "fields"_a = nb::none(), keywords..., "stream"_a = nb::none(), doc)
       .def(
           name,
           [name, call](BoundExchange& self, const nb::args& args, const nb::kwargs& kwargs) {
@@ -301,11 +323,12 @@ void bind_exchange(nb::module_& module) {
            "It is collective. Each region is (tensor, peer).")
       .def(
           "__init__",
-          [](BoundExchange* /*self*/, const Communicator& comm, const nb::args& args,
+          [](BoundExchange* /*self*/, nb::handle given_comm, const nb::args& args,
              const nb::kwargs& kwargs) {
+            const Communicator& comm = to_communicator("Exchange", given_comm);
             misfit("Exchange", "__init__", args, kwargs).raise_on_all_ranks(comm, "Exchange", true);
           },
-          "comm"_a, "args"_a, "kwargs"_a, refuses)
+          "comm"_a.none(), "args"_a, "kwargs"_a, refuses)
       .def("reversed", &BoundExchange::reversed, op,
            "The exchange that sends what this one receives. It is collective.")
       .def(
@@ -323,8 +346,10 @@ void bind_exchange(nb::module_& module) {
       exchange, "start", "Exchange.start",
       "Begins to move the data.\n\n"
       "For this run only, a plan from `redistribute` takes other arrays of the same layouts, with "
-      "or without their origins. One from `halo` takes other fields as its first argument.");
-  bind_start<&BoundExchange::run>(exchange, "run", "Exchange.run", "`start`, and then `wait`.");
+      "or without their origins. One from `halo` takes other `fields`, also as its first "
+      "argument.");
+  bind_start<&BoundExchange::run>(exchange, "run", "Exchange.run", "`start`, and then `wait`.",
+                                  "timeout"_a = nb::none());
   bind_patterns(module);
 }
 

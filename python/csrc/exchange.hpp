@@ -23,10 +23,12 @@ class BoundExchange : public Waitable {
 
   [[nodiscard]] BoundExchange reversed(nb::handle op);
 
-  // A side that is None has the arrays of the set-up. A halo's fields come as `held`.
+  // A side that is None has the arrays of the set-up. A halo's fields come as `held` when they
+  // are given by position.
 
-  void start(nb::handle held, nb::handle wanted, nb::handle stream);
-  void run(nb::handle held, nb::handle wanted, nb::handle stream);
+  void start(nb::handle held, nb::handle wanted, nb::handle fields, nb::handle stream);
+  void run(nb::handle held, nb::handle wanted, nb::handle fields, nb::handle timeout,
+           nb::handle stream);
   [[noreturn]] void refuse_start(const Refusal& refusal);
 
   void wait(nb::handle timeout, nb::handle stream);
@@ -36,6 +38,8 @@ class BoundExchange : public Waitable {
   /// Only the constructor sees none.
   Exchange& library() { return exchange_.value(); }  // NOLINT(*-unchecked-optional-access)
 
+  /// A run's first argument, by whichever name it has come.
+  nb::handle first_argument(const char* name, nb::handle held, nb::handle fields);
   [[nodiscard]] CallArguments make_call(const char* name, nb::handle held, nb::handle wanted,
                                         nb::handle stream) const;
   /// It gives views only for arrays other than those of the set-up.

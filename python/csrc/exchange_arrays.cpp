@@ -3,8 +3,10 @@
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
+#include "comm/exchange/pattern.hpp"
 #include "view/view_access.hpp"
 
 namespace dtpack::python {
@@ -42,27 +44,17 @@ std::string integers_text(const std::vector<std::int64_t>& integers) {
   return nb::repr(nb::tuple(items)).c_str();
 }
 
-/// The library has the last word, but it knows a box only by its number. This finds the usual
-/// differences first, so that the message can give the caller's own name for the array.
-bool looks_alike(const View& a, const View& b) {
-  if (a.size() == 0 && b.size() == 0) return true;
-  const auto is_same = [](auto x, auto y) {
-    return x.count == y.count && (x.count == 1 || x.stride_bytes == y.stride_bytes);
-  };
-  return element_of(a).basic() == element_of(b).basic() && dtypes_match(a, b) &&
-         std::ranges::equal(detail::ViewAccess::dimensions(a), detail::ViewAccess::dimensions(b),
-                            is_same);
-}
-
+/// A view does not keep the stride of a dimension of length 1, which makes no difference.
 std::string layout_text(const View& view) {
   std::vector<std::int64_t> shape;
-  std::vector<std::int64_t> strides;
+  std::string strides;
   for (const auto& [count, stride_bytes] : detail::ViewAccess::dimensions(view)) {
+    if (!shape.empty()) strides += ", ";
+    strides += count == 1 ? "any" : std::to_string(stride_bytes);
     shape.push_back(count);
-    strides.push_back(stride_bytes);
   }
-  return dtype_name(view) + ", shape " + integers_text(shape) + " and strides " +
-         integers_text(strides) + " in bytes";
+  return dtype_name(view) + ", shape " + integers_text(shape) + " and strides (" + strides +
+         (shape.size() == 1 ? ",)" : ")") + " in bytes";
 }
 
 }  // namespace
@@ -81,16 +73,24 @@ std::optional<std::vector<std::int64_t>> to_integers(nb::handle value, bool take
   return integers;
 }
 
-ArrayList ArrayList::of_arrays(const char* argument, nb::handle arrays) {
+ArrayList ArrayList::of_arrays(const CallArguments& call, const char* argument, nb::handle arrays) {
+  std::multimap<std::string, Item> sorted;
+  for_each_global_array(arrays, [&](nb::handle key, nb::handle value) {
+    sorted.emplace(name_of(key), Item{nb::borrow(value), nb::borrow(key)});
+  });
   ArrayList list;
   list.argument_ = argument;
-  if (is_list(arrays)) {
-    for (const nb::handle array : arrays)
-      list.items_.push_back({nb::borrow(array), {}, std::ssize(list.items_)});
-  } else {
-    list.items_.push_back({nb::borrow(arrays), {}});
+  for (const auto& [name, given] : sorted) {
+    const std::size_t first = list.items_.size();
+    if (is_list(given.array)) {
+      std::int64_t position = 0;
+      for (const nb::handle array : given.array)
+        list.items_.push_back({nb::borrow(array), given.key, position++});
+    } else {
+      list.items_.push_back(given);
+    }
+    list.name_items(call, given.key, first);
   }
-  list.by_name_[""] = {0, list.items_.size()};
   for (const Item& item : list.items_) list.objects_.append(item.array);
   return list;
 }
@@ -101,8 +101,7 @@ ArrayList ArrayList::of_boxes(const CallArguments& call, const char* argument, n
   for_each_global_array(boxes, [&](nb::handle key, nb::handle value) {
     const std::size_t first = list.items_.size();
     read_boxes(call, argument, key, value, true, list.items_);
-    if (list.by_name_.try_emplace(name_of(key), first, list.items_.size() - first).second) return;
-    call.raise(PyExc_ValueError, argument + (" has two keys that read " + name_of(key)));
+    list.name_items(call, key, first);
   });
   for (const Item& item : list.items_) {
     if (!item.origin)
@@ -110,6 +109,11 @@ ArrayList ArrayList::of_boxes(const CallArguments& call, const char* argument, n
     list.objects_.append(item.array);
   }
   return list;
+}
+
+void ArrayList::name_items(const CallArguments& call, nb::handle key, std::size_t first) {
+  if (by_name_.try_emplace(name_of(key), first, items_.size() - first).second) return;
+  call.raise(PyExc_ValueError, argument_ + (" has two keys that read " + name_of(key)));
 }
 
 void ArrayList::read_boxes(const CallArguments& call, const char* argument, nb::handle key,
@@ -135,6 +139,14 @@ void ArrayList::read_boxes(const CallArguments& call, const char* argument, nb::
 
 std::vector<ArrayList::Item> ArrayList::match(const CallArguments& call, const char* argument,
                                               nb::handle others) const {
+  const bool is_dict = PyDict_Check(others.ptr());
+  if (!items_.empty() && items_.front().key.is_valid() != is_dict) {
+    call.raise(
+        PyExc_TypeError,
+        argument + std::string(
+                       is_dict ? " must be an array or a list, as the plan was not made from a dict"
+                               : " must be a dict, as the plan was made from one"));
+  }
   std::vector<Item> matched(items_.size());
   std::vector<Item> given;
   for_each_global_array(others, [&](nb::handle key, nb::handle value) {
@@ -181,9 +193,12 @@ std::vector<View> ArrayList::borrow_others(CallArguments& call, const char* argu
   for (const Item& item : match(call, argument, others)) {
     const View& planned = noted_[views.size()];
     const View& view = views.emplace_back(call.borrow(item.name(argument), item.array, access));
-    if (looks_alike(view, planned)) continue;
-    call.raise(PyExc_ValueError, item.name(argument).to_string() + " has " + layout_text(view) +
-                                     ", but the plan has " + layout_text(planned));
+    // The library would find it too, but it knows an array only by its number.
+    const char* const difference = detail::difference_between(view, planned);
+    if (difference == nullptr) continue;
+    call.raise(PyExc_ValueError, item.name(argument).to_string() + " differs in its " + difference +
+                                     " from the planned array: it has " + layout_text(view) +
+                                     ", and the plan has " + layout_text(planned));
   }
   return views;
 }

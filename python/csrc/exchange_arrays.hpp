@@ -20,8 +20,10 @@ namespace dtpack::python {
 class ArrayList {
  public:
   ArrayList() = default;
-  /// `arrays` is one array or a list of them.
-  [[nodiscard]] static ArrayList of_arrays(const char* argument, nb::handle arrays);
+  /// `arrays` is one array, a list of them, or a dict of names to either. The names are sorted, so
+  /// that each rank may have them in an order of its own.
+  [[nodiscard]] static ArrayList of_arrays(const CallArguments& call, const char* argument,
+                                           nb::handle arrays);
   /// `boxes` is `(array, origin)`, a list of them, a dict of names to either, or None.
   [[nodiscard]] static ArrayList of_boxes(const CallArguments& call, const char* argument,
                                           nb::handle boxes);
@@ -58,6 +60,8 @@ class ArrayList {
     std::size_t count = 0;
   };
 
+  /// Gives the name of `key` to the items from `first` on.
+  void name_items(const CallArguments& call, nb::handle key, std::size_t first);
   static void read_boxes(const CallArguments& call, const char* argument, nb::handle key,
                          nb::handle boxes, bool may_be_pair, std::vector<Item>& items);
   [[nodiscard]] std::vector<Item> match(const CallArguments& call, const char* argument,

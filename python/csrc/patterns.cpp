@@ -71,7 +71,7 @@ BoundExchange plan_halo(const Communicator& comm, nb::handle fields, nb::handle 
   ExchangeViews views;
   HaloOptions options;
   try {
-    arrays.destinations = ArrayList::of_arrays("fields", fields);
+    arrays.destinations = ArrayList::of_arrays(call, "fields", fields);
     views = arrays.borrow(call);
     options.grid = per_dimension(call, "grid", grid, "the number of ranks along each dimension");
     if (!width.is_none())
@@ -93,11 +93,13 @@ BoundExchange plan_halo(const Communicator& comm, nb::handle fields, nb::handle 
 void refuse_misfits(nb::module_& module, const char* name) {
   module.def(
       name,
-      [name](const Communicator& comm, const nb::args& args, const nb::kwargs& kwargs) {
+      [name](nb::handle given_comm, const nb::args& args, const nb::kwargs& kwargs) {
+        const Communicator& comm = to_communicator(name, given_comm);
         const nb::object function = nb::module_::import_("dtpack._core").attr(name);
         Refusal::of_signature(name, function, args, kwargs).raise_on_all_ranks(comm, name, true);
       },
-      "comm"_a, "args"_a, "kwargs"_a, "Raises TypeError, and makes the other ranks raise too.");
+      "comm"_a.none(), "args"_a, "kwargs"_a,
+      "Raises TypeError, and makes the other ranks raise too.");
 }
 
 }  // namespace
@@ -113,13 +115,14 @@ void bind_patterns(nb::module_& module) {
              "A box is (array, origin), where the origin is the global index of its first element. "
              "`held` and `wanted` are each a box, a list of boxes, or a dict of names to either.");
   refuse_misfits(module, "redistribute");
-  module.def("halo", &plan_halo, "comm"_a, "fields"_a.none(), "grid"_a = nb::none(),
-             "width"_a.none() = 1, "periodic"_a = nb::none(), "corners"_a.none() = true,
-             nb::kw_only(), max_scratch_bytes, checked,
-             "Plans the Exchange that fills the ghost cells of `fields`, which include them. It is "
-             "collective.\n\n"
-             "`grid` places the ranks in row-major order. A Cartesian communicator supplies it, "
-             "and `periodic` too.");
+  module.def(
+      "halo", &plan_halo, "comm"_a, "fields"_a.none(), "grid"_a = nb::none(), "width"_a.none() = 1,
+      "periodic"_a = nb::none(), "corners"_a.none() = true, nb::kw_only(), max_scratch_bytes,
+      checked,
+      "Plans the Exchange that fills the ghost cells of `fields`, which include them. It is "
+      "collective.\n\n"
+      "`fields` is an array, a list of them, or a dict of names to either. `grid` places the ranks "
+      "in row-major order. A Cartesian communicator supplies it, and `periodic` too.");
   refuse_misfits(module, "halo");
 }
 

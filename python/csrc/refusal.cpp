@@ -87,4 +87,13 @@ void Refusal::raise_on_all_ranks(Bootstrap& ranks) const {
   raise();
 }
 
+const Communicator& to_communicator(const char* call, nb::handle comm) {
+  if (nb::isinstance<Communicator>(comm)) return nb::cast<const Communicator&>(comm);
+  const nb::str text = nb::str(
+                           "{}: comm must be a dtpack.Comm, not {}; wrap an mpi4py communicator "
+                           "in dtpack.Comm(communicator)")
+                           .format(call, nb::inst_name(comm));
+  throw nb::type_error(text.c_str());
+}
+
 }  // namespace dtpack::python

@@ -54,4 +54,8 @@ class Refusal {
   std::exception_ptr cause_;
 };
 
+/// Raises TypeError for anything but a `Comm`, on this rank alone: it has no way to tell the
+/// others.
+[[nodiscard]] const Communicator& to_communicator(const char* call, nb::handle comm);
+
 }  // namespace dtpack::python

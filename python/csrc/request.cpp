@@ -16,7 +16,8 @@ std::chrono::duration<double> to_duration(nb::handle timeout) {
   if (!nb::try_cast(number, seconds)) {
     const nb::str text =
         nb::str("wait: timeout must be seconds, a timedelta or None, not {!r}").format(timeout);
-    throw nb::type_error(text.c_str());
+    PyErr_SetObject(PyExc_TypeError, text.ptr());
+    throw nb::python_error();
   }
   if (!(seconds >= 0))
     detail::fail(ErrorCode::invalid_argument, "wait: timeout must be 0 or more, not ", seconds);

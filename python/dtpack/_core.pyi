@@ -16,6 +16,8 @@ _Message: TypeAlias = _Region | tuple[_Array, int, int]
 _Sizes: TypeAlias = Sequence[int] | _Array | None
 # (array, origin), a list of them, a dict of names to either, or None. A run may omit the origins.
 _Boxes: TypeAlias = Any
+# An array, a list of them, or a dict of names to either.
+_Fields: TypeAlias = Any
 # Seconds.
 _Timeout: TypeAlias = float | timedelta | None
 # A Request with `async_op=True`, and otherwise None.
@@ -479,10 +481,21 @@ class Exchange:
     ) -> None: ...
     def reversed(self, op: str = "replace") -> Exchange: ...
     def run(
-        self, held: _Boxes = None, wanted: _Boxes = None, *, stream: _Stream = None
+        self,
+        held: _Boxes = None,
+        wanted: _Boxes = None,
+        *,
+        fields: _Fields = None,
+        timeout: _Timeout = None,
+        stream: _Stream = None,
     ) -> None: ...
     def start(
-        self, held: _Boxes = None, wanted: _Boxes = None, *, stream: _Stream = None
+        self,
+        held: _Boxes = None,
+        wanted: _Boxes = None,
+        *,
+        fields: _Fields = None,
+        stream: _Stream = None,
     ) -> None: ...
     def wait(self, timeout: _Timeout = None, stream: _Stream = None) -> None: ...
     def test(self) -> bool: ...
@@ -500,7 +513,7 @@ def redistribute(
 ) -> Exchange: ...
 def halo(
     comm: Comm,
-    fields: _Array | Sequence[_Array],
+    fields: _Fields,
     grid: _Sizes | int = None,
     width: _Sizes | int = 1,
     periodic: Sequence[bool] | bool | None = None,

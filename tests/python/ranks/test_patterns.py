@@ -250,3 +250,30 @@ def test_a_run_follows_the_current_stream(comm, peer, gpu):
     dtpack.synchronize(stream)
     y.model[...] = late.model
     y.check()
+
+
+def test_a_halo_matches_a_dict_by_its_names(comm, peer):
+    def make_fields():
+        fields = {"u": np.full(3, 10.0 + comm.rank), "v": np.full(3, 20.0 + comm.rank)}
+        return fields if comm.rank == 0 else dict(reversed(fields.items()))
+
+    planned, others = make_fields(), make_fields()
+    halo = dtpack.halo(comm, planned, 2, periodic=True)
+    halo.run()
+    halo.run(fields=others)
+    for fields in planned, others:
+        assert (fields["u"][0], fields["v"][0]) == (10 + peer, 20 + peer)
+
+
+def test_a_run_that_times_out_stays_in_flight(comm, peer):
+    halo = dtpack.halo(comm, np.zeros(3), 2, periodic=True)
+    u = np.full(3, comm.rank + 1.0)
+    if comm.rank == 0:
+        with pytest.raises(TimeoutError):
+            halo.run(u, timeout=0.01)
+    WORLD.Barrier()
+    if comm.rank == 0:
+        halo.wait()
+    else:
+        halo.run(u, timeout=60)
+    assert u.tolist() == [peer + 1, comm.rank + 1, peer + 1]

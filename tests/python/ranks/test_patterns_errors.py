@@ -1,8 +1,11 @@
 """What rank 0 gets wrong in a pattern raises on both ranks, writes nothing and spoils nothing."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
+from mpi4py import MPI
 
 import dtpack
 
@@ -76,12 +79,16 @@ def test_planning_a_redistribution(comm, peer, swap, changes, error, message):
         ({"held": {"w": X, "v": X}}, ValueError, r"held\['v'\] is 1, but the plan has 0"),
         ({"held": {"w": [X, X, X]}}, ValueError, r"held\['w'\] is 3, but the plan has 1"),
         ({"held": {"w": (X, (1, 0))}}, ValueError, r"origin \(1, 0\), but the plan has \(0, 0\)"),
-        ({"held": {"w": X[:1]}}, ValueError, r"held\['w'\] has float64, shape \(1, 3\)"),
+        ({"held": {"w": X[:1]}}, ValueError, r"held\['w'\] differs in its shape.*\(1, 3\)"),
         ({"held": {"w": X.T.copy().T}}, ValueError, r"strides \(8, 16\)"),
         ({"held": {"w": X.astype("int64")}}, ValueError, "int64"),
         ({"held": {"w": X.astype("M8[s]")}}, ValueError, "has datetime64.*the plan has float64"),
+        ({"held": [X]}, TypeError, "held must be a dict"),
         ({"wanted": {"w": read_only((2, 3))}}, BufferError, r"wanted\['w'\].*read-only"),
-        ({"fields": X}, TypeError, "Exchange.run: unknown keyword 'fields'"),
+        ({"fields": X}, TypeError, "only a plan from halo takes 'fields'"),
+        ({"timeout": "soon"}, TypeError, "timeout must be seconds"),
+        ({"timeout": -1}, ValueError, "timeout must be 0 or more"),
+        ({"want": X}, TypeError, "Exchange.run: unknown keyword 'want'"),
     ],
 )
 def test_a_run_on_other_arrays(comm, peer, swap, earlier_runs, changes, error, message):
@@ -102,6 +109,8 @@ def test_a_run_on_other_arrays(comm, peer, swap, earlier_runs, changes, error, m
         ({"fields": np.zeros((1, 3))}, ValueError, "ghost|width"),
         ({"fields": np.zeros((3, 3), "f4")}, ValueError, "float32"),
         ({"fields": np.zeros((3, 4))}, ValueError, "halo"),
+        ({"fields": {1: X, "1": X}}, ValueError, "two keys that read 1"),
+        ({"fields": {"u": read_only((3, 3))}}, BufferError, r"fields\['u'\].*read-only"),
         ({"grid": None}, ValueError, "grid"),
         ({"grid": (3,)}, ValueError, "grid"),
         ({"grid": "2"}, TypeError, "grid must be the number of ranks"),
@@ -129,6 +138,10 @@ def test_arrays_that_a_run_does_not_take(comm, peer):
         halo.run(*[(u, u), ()][comm.rank])
     with raises(comm, ValueError, "fields is 2, but the plan has 1"):
         halo.run([[u, u], [u]][comm.rank])
+    with raises(comm, TypeError, "fields must be an array or a list"):
+        halo.run([{"u": u}, u][comm.rank])
+    with raises(comm, TypeError, "'fields' is given both by position and as a keyword"):
+        halo.run([u, None][comm.rank], fields=u)
     by_hand = dtpack.Exchange(comm, [(u[:1], peer)], [(u[1:2], peer)])
     with raises(comm, TypeError, "only a plan from redistribute or halo"):
         by_hand.run(*[(u[:1], u[1:2]), ()][comm.rank])
@@ -148,10 +161,45 @@ def test_a_planned_tensor_with_new_memory_runs_only_as_another_array(comm, peer)
     if comm.rank == 0:
         y.data = torch.zeros(3)
     for call in plan.run, plan.reversed:
-        with pytest.raises(ValueError, match=r"wanted \(float32.* other memory"):
+        with pytest.raises(ValueError, match=r"wanted \(float32.* other memory.*pass the arrays"):
             call()
     plan.run(wanted=y)
     assert y.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        lambda comm: dtpack.halo(comm, X, 2),
+        lambda comm: dtpack.redistribute(comm=comm, held=(X, (0, 0))),
+        lambda comm: dtpack.Exchange(comm, [], []),
+        lambda comm: dtpack.Dispatch(comm, [0]),
+    ],
+)
+@pytest.mark.parametrize("given", [MPI.COMM_WORLD, None])
+def test_a_communicator_that_is_not_wrapped(plan, given):
+    with pytest.raises(TypeError, match=rf"{type(given).__name__}; wrap .* in dtpack\.Comm"):
+        plan(given)
+
+
+def test_of_many_named_arrays_only_the_wrong_one_is_listed(comm, peer):
+    held = {f"l{i}": (np.ones(2), 2 * comm.rank) for i in range(20)}
+    wanted = {f"l{i}": (np.zeros(2), 9 if i == 15 else 2 * peer) for i in range(20)}
+    with pytest.raises(ValueError, match=r"wanted\['l15'\] \(float64") as error:
+        dtpack.redistribute(comm, held, wanted)
+    assert set(re.findall(r"'l\d+'", str(error.value))) == {"'l15'"}
+
+
+def test_a_dimension_of_length_1_shows_no_made_up_stride(comm):
+    halo = dtpack.halo(comm, np.zeros((4, 1)), 2)
+    with pytest.raises(ValueError, match=r"strides \(16, any\).*strides \(8, any\)"):
+        halo.run(np.zeros((4, 2))[:, :1])
+
+
+def test_a_run_with_another_opaque_dtype(comm):
+    halo = dtpack.halo(comm, np.zeros(3, "M8[s]"), 2)
+    with pytest.raises(ValueError, match=r"datetime64\[ms\].*the plan has datetime64\[s\]"):
+        halo.run(np.zeros(3, "M8[ms]"))
 
 
 def test_an_index_out_of_range(comm, peer):
