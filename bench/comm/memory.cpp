@@ -89,6 +89,27 @@ void dispatch(benchmark::State& state, const Comm& world) {
   require_right_bytes(std::ranges::equal(input, output, is_sum), "Dispatch");
 }
 
+/// 2^24 rows of one float32 go to four bins and back. Making the Dispatch, which keeps an index for
+/// each row, is left out.
+void dispatch_thin_rows(benchmark::State& state, const Comm& world, bool has_weights) {
+  constexpr std::int64_t rows = 1 << 24;
+  std::vector<std::int8_t> bins(rows);
+  for (std::int64_t row = 0; row < rows; ++row) bins[row] = static_cast<std::int8_t>(row % 4);
+  const Dispatch cells(world, bins, {.bins_per_rank = 2});
+  std::vector<float> values(bins.begin(), bins.end());
+  std::vector<float> arrived(rows, -1);
+  const std::vector<float> weights(rows, 2);
+  const View factors(weights);
+  report_growth(state, [&] {
+    cells.forward(values, arrived);
+    cells.backward(arrived, values, {.weights = has_weights ? &factors : nullptr});
+  });
+  const auto is_sum = [&](float bin, float sum) {
+    return sum == (has_weights ? 3.0F : 2.0F) * bin;
+  };
+  require_right_bytes(std::ranges::equal(bins, values, is_sum), "Dispatch");
+}
+
 /// Each rank reads half of every row of a file. Rows in reverse order must go through scratch.
 void read_rows(benchmark::State& state, const Comm& world, bool is_reversed) {
   int process = getpid();
@@ -117,6 +138,9 @@ void add_memory_benchmarks(const Comm& world) {
        {benchmark::RegisterBenchmark("memory/transposing", exchange, world),
         benchmark::RegisterBenchmark("memory/redistribute", reshard, world),
         benchmark::RegisterBenchmark("memory/dispatch", dispatch, world),
+        benchmark::RegisterBenchmark("memory/dispatch_thin", dispatch_thin_rows, world, false),
+        benchmark::RegisterBenchmark("memory/dispatch_thin_weighted", dispatch_thin_rows, world,
+                                     true),
         benchmark::RegisterBenchmark("memory/read_in_place", read_rows, world, false),
         benchmark::RegisterBenchmark("memory/read_in_chunks", read_rows, world, true)}) {
     one->Iterations(1)->Unit(benchmark::kMillisecond);

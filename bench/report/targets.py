@@ -65,10 +65,6 @@ def times_faster_peer(own: str) -> Figure:
     return lambda row: times(max("numpy", "torch", key=lambda n: row.rates.get(n, 0)), own)(row)
 
 
-def times_faster_indexing(row: Row) -> float | None:
-    return times(max("torch_index_add", "torch_addcmul", key=lambda n: row.rates[n]))(row)
-
-
 def times_with_a_round_trip(row: Row) -> float | None:
     """How many times as fast a rooted call is as one without the agreement, plus a round trip."""
     rates = row.rates
@@ -205,7 +201,7 @@ TARGETS = {
             Target(
                 f"each Dispatch of {rows:,} rows and back, times PyTorch and mpi4py",
                 f"python_dispatch/{rows}_rows/",
-                times_faster_indexing,
+                times_fastest("torch_index_add", "torch_addcmul"),
                 goal,
             )
             for rows, goal in ((2048, 1.5), (16, 1))

@@ -235,7 +235,8 @@ std::string BorrowedArray::describe() const {
     text += ", strides " + tuple_text(has_kept_strides ? kept + rank : tensor_->strides, rank);
   } else if (buffer_.obj != nullptr) {
     text += ", shape " + tuple_text(buffer_.shape, buffer_.ndim);
-    text += ", strides " + tuple_text(buffer_.strides, buffer_.ndim) + " in bytes";
+    if (buffer_.strides != nullptr)
+      text += ", strides " + tuple_text(buffer_.strides, buffer_.ndim) + " in bytes";
   }
   if (view_) text += gpu_ < 0 ? ", on the CPU" : ", on GPU " + std::to_string(gpu_);
   return text + ')';

@@ -2,6 +2,7 @@
 // itself, since what nanobind refuses on one rank would leave the others waiting.
 #include "dtpack/dispatch.hpp"
 
+#include "comm/patterns/dispatch_routes.hpp"
 #include "python/csrc/communicator.hpp"
 #include "python/csrc/package.hpp"
 #include "python/csrc/refusal.hpp"
@@ -17,9 +18,10 @@ constexpr const char* set_up_name = "Dispatch";
 constexpr const char* forward_name = "Dispatch.forward";
 constexpr const char* backward_name = "Dispatch.backward";
 
-/// The bins or the weights. A plain list is first copied by `converter`, which is in `_tables`.
+/// The bins or the weights. A list or a range is first copied by `converter`, of `_tables`.
 View borrow_table(CallArguments& call, const char* name, handle table, const char* converter) {
-  if (!is_list(table)) return call.borrow(name, table, BorrowMode::read);
+  if (!is_list(table) && !PyRange_Check(table.ptr()))
+    return call.borrow(name, table, BorrowMode::read);
   const nb::object convert = nb::module_::import_("dtpack._tables").attr(converter);
   return call.borrow(name, convert(nb::str("{}: {}").format(call.name(), name), table),
                      BorrowMode::read);
@@ -68,15 +70,26 @@ OneOrMany borrow_out(CallArguments& call, handle out, const char* source_name,
   return destinations;
 }
 
-/// Gives what `convert` has read of the call's own arguments, or else raises on all ranks that
-/// agree first.
+/// Raises on all ranks that are in the call `name`, if they agree first or it is the set-up.
+[[noreturn]] void refuse_call(const Communicator& comm, const char* name, const Refusal& refusal,
+                              bool checked) {
+  if (std::string_view(name) != set_up_name) refusal.raise_on_all_ranks(comm, name, checked);
+  const Comm& library_comm = comm.get();
+  try {
+    run_interruptibly([&] { detail::refuse_dispatch(library_comm, refusal.cause(), checked); });
+  } catch (const Refusal::Cause&) {  // NOLINT(*-empty-catch): it is raised below, as Python's own.
+  }
+  refusal.raise();
+}
+
+/// Gives what `convert` has read of the call's own arguments, or else refuses the call.
 template <class Convert>
 auto convert_or_refuse(const Communicator& comm, const char* name, bool checked,
                        const Convert& convert) {
   try {
     return convert();
   } catch (const std::exception&) {
-    Refusal::of_current_exception().raise_on_all_ranks(comm, name, checked);
+    refuse_call(comm, name, Refusal::of_current_exception(), checked);
   }
 }
 
@@ -173,8 +186,9 @@ class BoundDispatch {
 /// For arguments that do not fit the signature of `method`.
 [[noreturn]] void refuse_signature(const Communicator& comm, const char* call, const char* method,
                                    const nb::args& args, const nb::kwargs& kwargs) {
-  Refusal::of_signature(call, nb::type<BoundDispatch>().attr(method), args, kwargs)
-      .raise_on_all_ranks(comm, call, kwargs.get("checked", nb::none()).is(Py_True));
+  refuse_call(comm, call,
+              Refusal::of_signature(call, nb::type<BoundDispatch>().attr(method), args, kwargs),
+              kwargs.get("checked", nb::none()).is(Py_True));
 }
 
 auto refusing_overload(const char* call, const char* method) {

@@ -36,10 +36,9 @@ class CollectiveCall {
             if (result_) handle = reserve(*result_);
             start.emplace(prepare(ranks));
           });
-          // It is read as it stands, because it must hold even if the other options are refused.
-          const bool checked = options != nullptr && options->checked != 0;
           dt::Request request =
-              start ? (*start)() : dt::detail::refuse_collective(ranks, name, cause, checked);
+              start ? (*start)()
+                    : dt::detail::refuse_collective(ranks, name, cause, asks_for_checks(options));
           if (handle) {
             handle->value = std::move(request);
             **result_ = handle.release();

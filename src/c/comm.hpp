@@ -49,6 +49,12 @@ inline WaitOptions wait_options_of(const dtpack_wait_options* given) {
   return result;
 }
 
+/// It is read as it stands, because it must hold even if the other options are refused.
+template <class Options>
+bool asks_for_checks(const Options* options) {
+  return options != nullptr && options->checked != 0;
+}
+
 /// Checks the arguments of a collective `call`. If `check` fails, the other
 /// ranks are waiting in that call's agreement, and are told the cause there. Otherwise nothing is
 /// sent, so that they may be C++ or Python. A call that does not always agree gives its `checked`.

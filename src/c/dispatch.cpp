@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "c/comm.hpp"
+#include "comm/patterns/dispatch_routes.hpp"
 #include "dtpack/dispatch.hpp"
 
 namespace dt = dtpack;
@@ -23,12 +24,6 @@ dt::BackwardOptions backward_options_of(const dtpack_backward_options* given) {
   return {.stream = stream_of(options.stream),
           .weights = options.weights != nullptr ? &options.weights->value : nullptr,
           .checked = options.checked != 0};
-}
-
-/// It is read as it stands, because it must hold even if the other options are refused.
-template <class Options>
-bool asks_for_checks(const Options* options) {
-  return options != nullptr && options->checked != 0;
 }
 
 const dt::Dispatch& dispatch_of(const dtpack_dispatch* handle) {
@@ -56,7 +51,7 @@ dtpack_error_code transfer_rows(const dtpack_dispatch* handle, std::int64_t coun
             how = backward_options_of(options);
           }
         };
-        check_for_all_ranks(handle->comm, is_forward ? "Dispatch::forward" : "Dispatch::backward",
+        check_for_all_ranks(handle->comm, is_forward ? "Dispatch.forward" : "Dispatch.backward",
                             function, check, asks_for_checks(options));
         if constexpr (is_forward) {
           dispatch.forward(from, into, how);
@@ -85,8 +80,8 @@ dtpack_error_code dtpack_dispatch_create(const dtpack_comm* comm, const dtpack_v
       if (given.bins_per_rank != 0) how.bins_per_rank = given.bins_per_rank;
       handle = std::make_unique<dtpack_dispatch>(dtpack_dispatch{ranks});
     };
-    check_for_all_ranks(ranks, "Dispatch", "dtpack_dispatch_create", check,
-                        asks_for_checks(options));
+    if (const std::exception_ptr cause = failure_of("dtpack_dispatch_create", check))
+      dt::detail::refuse_dispatch(ranks, cause, asks_for_checks(options));
     handle->value.emplace(ranks, bins->value, how);
     *result = handle.release();
   });

@@ -90,13 +90,8 @@ Weights check_weights(std::string_view call, const View& weights, const View& de
     fail(ErrorCode::invalid_argument, call,
          ": weights go with a destination's run-time indices, and it has none");
   }
-  const auto require_real = [&](const char* what, std::optional<Basic> type) {
-    if (type && is_convertible(*type)) return *type;
-    fail(ErrorCode::invalid_argument, call, ": ", what, type ? name(*type) : "of mixed types",
-         ", but weights need float64, float32, float16 or bfloat16");
-  };
-  require_real("the destination is ", ViewAccess::element(destination).basic());
-  const Basic type = require_real("the weights are ", ViewAccess::element(weights).basic());
+  require_real(call, "the destination is ", ViewAccess::element(destination).basic());
+  const Basic type = require_real(call, "the weights are ", ViewAccess::element(weights).basic());
   const NumberLine line = number_line(call, "weights", weights, type);
   if (line.count != selection->indices.size()) {
     fail(ErrorCode::invalid_argument, call, ": there are ", line.count, " weights for ",

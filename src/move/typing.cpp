@@ -48,6 +48,12 @@ void require_convertible(std::string_view call, Basic type) {
        " does not convert; float64, float32, float16 and bfloat16 do");
 }
 
+Basic require_real(std::string_view call, const char* what, std::optional<Basic> type) {
+  if (type && is_convertible(*type)) return *type;
+  fail(ErrorCode::invalid_argument, call, ": ", what, type ? name(*type) : "of a derived type",
+       ", but weights need float64, float32, float16 or bfloat16");
+}
+
 void require_op(std::string_view call, Op op, Basic type, bool on_device) {
   if (op == Op::replace) return;
   if (op == Op::avg)

@@ -1,6 +1,7 @@
 // Which basic types an op, a conversion or atomics can be applied to.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "dtpack/move.hpp"
@@ -12,6 +13,9 @@ namespace dtpack::detail {
 
 [[nodiscard]] bool is_convertible(Basic type);
 void require_convertible(std::string_view call, Basic type);
+
+/// For weights and for what they multiply. `what` leads up to the type's name in the message.
+Basic require_real(std::string_view call, const char* what, std::optional<Basic> type);
 
 /// Refuses an op that `type` does not have, or does not have where the move runs.
 void require_op(std::string_view call, Op op, Basic type, bool on_device);

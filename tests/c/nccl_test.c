@@ -124,6 +124,18 @@ static void random_mistakes_on_a_gpu_give_the_right_result_or_an_error_on_all(vo
   dtpack_comm_free(comm);
 }
 
+static void one_ranks_mistake_in_making_a_dispatch_fails_all(void) {
+  dtpack_comm* comm = NULL;
+  dtpack_dispatch* dispatch = NULL;
+  const dtpack_view* bins = view_of(NULL, "int32", 0);
+  OK(nccl_over(world, &comm));
+  REFUSED(INVALID_ARGUMENT, "bins is null",
+          dtpack_dispatch_create(comm, rank == 1 ? NULL : bins, NULL, &dispatch));
+  OK(dtpack_dispatch_create(comm, bins, NULL, &dispatch));
+  dtpack_dispatch_free(dispatch);
+  check_sum_and_free(comm);
+}
+
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   world = MPI_COMM_WORLD;
@@ -131,6 +143,7 @@ int main(int argc, char** argv) {
   RUN(a_comm_is_made_from_a_callers_bootstrap);
   RUN(a_comm_is_made_over_the_ranks_of_another);
   RUN(a_communicator_of_nccls_is_borrowed);
+  RUN(one_ranks_mistake_in_making_a_dispatch_fails_all);
   RUN(random_mistakes_on_a_gpu_give_the_right_result_or_an_error_on_all);
   MPI_Finalize();
   if (failed_checks() == 0) printf("rank %d of 2 passed\n", rank);

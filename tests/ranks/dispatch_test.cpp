@@ -253,10 +253,32 @@ TEST_RANKS(Dispatches, RowsAndWeightsSpanManyChunks) {
   check_both(each);
 }
 
+// Over NCCL the larger number does not fit in the first records.
 TEST_RANKS(Dispatches, ARankMayHaveHundredsOfBins) {
-  DispatchCase each{.bins_per_rank = 300, .arrays = {{Basic::int32, {2}}}};
+  for (const std::int64_t bins : {1024, 1025}) {
+    DispatchCase each{.bins_per_rank = bins, .arrays = {{Basic::int32, {2}}}};
+    for (int source = 0; source < ranks; ++source)
+      each.bins.push_back(drawn(40, -1, bins * ranks - 1, source));
+    check_both(each);
+  }
+}
+
+// Rank 0's rows get a view for each bin, and the others' get indices.
+TEST_RANKS(Dispatches, LongRunsOfRowsMixWithShortOnes) {
+  if (ranks != 2) GTEST_SKIP() << "two ranks show it";
+  DispatchCase each{.bins_per_rank = 2,
+                    .columns = {2},
+                    .arrays = {{Basic::float16, {}}, {Basic::float32, {2}}},
+                    .weight_type = Basic::float32};
+  each.bins = {drawn(22000, -1, 3, 0), drawn(40, -1, 3, 1)};
+  check_both(each);
+}
+
+TEST_RANKS(Dispatches, RanksMayDifferInGivingWeights) {
+  DispatchCase each{.arrays = {{Basic::float32, {3}}}};
+  if (rank == last) each.weight_type = Basic::float64;
   for (int source = 0; source < ranks; ++source)
-    each.bins.push_back(drawn(40, -1, 300 * ranks - 1, source));
+    each.bins.push_back(drawn(20, 0, ranks - 1, source));
   check_both(each);
 }
 
@@ -278,7 +300,7 @@ TEST_RANKS(Dispatches, OneRanksBadBinsAreRefusedOnAll) {
   const Tensor good = filled(Basic::int32, {2}, {0, 0});
   const auto expect_bad = [&](const View& bins, std::int64_t count, ErrorCode code,
                               const char* phrase) {
-    const DispatchOptions options{rank == last ? count : 1, stream, is_nccl()};
+    const DispatchOptions options{rank == last ? count : 1, stream};
     expect_refused([&] { Dispatch(comm, rank == last ? bins : good.view(), options); }, code,
                    {phrase});
   };
@@ -290,9 +312,12 @@ TEST_RANKS(Dispatches, OneRanksBadBinsAreRefusedOnAll) {
   expect_bad(good.view(), 0, invalid, "bins_per_rank is 0");
   expect_bad(good.view(), std::int64_t{1} << 62, ErrorCode::limit, "bins_per_rank");
   if (ranks == 1) return;
-  // Even over NCCL this takes no checked mode.
   expect_refused([&] { Dispatch(comm, good.view(), {rank == last ? 7 : 1, stream}); },
                  ErrorCode::mismatch, {"bins_per_rank 1", "bins_per_rank 7"});
+  expect_refused([&] { Dispatch(comm, good.view(), {rank == last ? 3000 : 2000, stream}); },
+                 ErrorCode::mismatch, {"bins_per_rank 2000", "bins_per_rank 3000"});
+  expect_refused([&] { Dispatch(comm, good.view(), {rank == last ? 0 : 2000, stream}); }, invalid,
+                 {"bins_per_rank is 0"});
 }
 
 TEST_RANKS(Dispatches, OneRanksBadArraysAreRefusedOnAll) {
@@ -327,8 +352,8 @@ TEST_RANKS(Dispatches, OneRanksBadArraysAreRefusedOnAll) {
                nullptr, invalid, "3 rows, but the bins have 4");
     expect_bad(is_forward, {from}, {int_rows}, nullptr, invalid, "int32 x 6");
     expect_bad(is_forward, {from, from}, {into}, nullptr, invalid, "2 sources, but 1 dest");
-    expect_bad(is_forward, {into}, {into}, nullptr, ErrorCode::overlap, "Dispatch::");
-    expect_bad(is_forward, {from, from}, {into, into}, nullptr, ErrorCode::overlap, "Dispatch::");
+    expect_bad(is_forward, {into}, {into}, nullptr, ErrorCode::overlap, "Dispatch.");
+    expect_bad(is_forward, {from, from}, {into, into}, nullptr, ErrorCode::overlap, "Dispatch.");
   }
   expect_bad(false, {from}, {into}, &short_rows, invalid, "weights have shape (3, 6)");
   expect_bad(false, {from}, {into}, &int_rows, invalid, "weights are int32");
@@ -358,7 +383,8 @@ TEST_RANKS(Dispatches, RanksThatDisagreeAllThrow) {
         ErrorCode::mismatch, phrases);
     for (const Tensor& each : tensors) each.expect_untouched();
   };
-  expect_mismatch(is_odd ? second : first, true, counted, {{6}}, {"the Dispatch of call"});
+  expect_mismatch(is_odd ? second : first, true, counted, {{6}},
+                  {"made 1 collective call ago", "made 2 collective calls ago"});
   expect_mismatch(first, is_odd, counted, {{6}}, {"forward", "backward"});
   expect_mismatch(first, true, is_odd ? Basic::float32 : counted, {{6}}, {"int32", "float32"});
   expect_mismatch(first, false, counted, {is_odd ? Shape{2, 3} : Shape{6}}, {"(2, 3)", "(6)"});
@@ -474,6 +500,23 @@ TEST_RANKS(HostDispatches, ScratchDoesNotGrowWithTheRows) {
   meet();
   EXPECT_LT(meter.peak() / GetParam().threads, as_rows(data).size() / 2);
   EXPECT_EQ(std::ranges::count(data, 4.0F), rows * width);
+}
+
+TEST_RANKS(HostDispatches, ScratchDoesNotGrowWithTheNumberOfRows) {
+  if (ranks != 2) GTEST_SKIP() << "two ranks show it";
+  constexpr std::int64_t rows = 1 << 20;
+  std::vector<std::int8_t> bins(rows);
+  for (std::int64_t row = 0; row < rows; ++row) bins[row] = static_cast<std::int8_t>(row % 4);
+  const Dispatch dispatch(comm, bins, {.bins_per_rank = 2});
+  std::vector<std::int8_t> binned(rows);
+  meet();
+  const ScratchMeter meter;
+  meet();
+  dispatch.forward(bins, binned);
+  meet();
+  EXPECT_LT(meter.peak() / GetParam().threads, 4 * rows);
+  EXPECT_EQ(std::ranges::count(binned, 2 * rank), rows / 2);
+  EXPECT_TRUE(std::ranges::is_sorted(binned));
 }
 
 DTPACK_OVER_MPI(Dispatches);

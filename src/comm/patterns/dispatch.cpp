@@ -17,6 +17,13 @@ namespace dtpack {
 namespace detail {
 namespace {
 
+/// The rows that one rank sends to one bin are a *run*. A view for each run costs up to a kernel's
+/// launch, and an index for each row costs time to write. They should break even about here, which
+/// is not measured on a GPU.
+constexpr std::int64_t long_run_rows = 4096;
+/// Past so many indices, which take 4 MiB, a call takes whichever of the two needs less memory.
+constexpr std::int64_t most_row_indices = 1 << 19;
+
 /// A row of `array`, which itself may have none, to compare with others.
 View unbound_row(const View& array) {
   const auto own = ViewAccess::dimensions(array).subspan(1);
@@ -53,10 +60,9 @@ class RowTransfer {
       add_stream(sends, peer, sent_to(peer));
       if (!add_stream(receives, peer, received_from(peer))) continue;
       receives.back().operation = operation();
-      receives.back().weights = weights_for(peer);
+      receives.back().weights = weights_from(routes_.sent_starts[peer]);
     }
-    own_sources_ = sent_to(call_.rank());
-    own_destinations_ = received_from(call_.rank());
+    plan_own_moves();
     call_.agree();
     add_pipeline(call_, std::move(sends), std::move(receives)).meanwhile = [this] { move_own(); };
   }
@@ -69,9 +75,14 @@ class RowTransfer {
   };
   /// Where the rows that one rank sends lie in the binned arrays.
   struct Places {
-    std::int64_t first_row = 0;
     std::int64_t count = 0;
-    std::optional<std::int64_t> first_index{};  ///< In `places_`, unless they follow one another.
+    std::optional<std::int64_t> first_index{};  ///< In `places_`, unless each run gets a view.
+  };
+  /// Rows that stay on this rank.
+  struct OwnMove {
+    View origin;
+    View binned;
+    Weights weights;
   };
 
   /// Checks the arrays' shapes, and claims their rows' types and shapes.
@@ -111,7 +122,11 @@ class RowTransfer {
   }
 
   [[nodiscard]] std::string describe() const {
-    std::string text = "the Dispatch of call " + std::to_string(routes_.number) + ", rows of shape";
+    // The numbers of calls wrap around.
+    const int age = call_.tag() / 2 - routes_.number;
+    std::string text = "a Dispatch made " + (age > 0 ? std::to_string(age) : "many") +
+                       (age == 1 ? " collective call" : " collective calls") +
+                       " ago, rows of shape";
     for (const View& row : call_.claim().data) text += ' ' + describe_shape(row);
     return text;
   }
@@ -145,17 +160,17 @@ class RowTransfer {
     for (Array& array : arrays_) {
       const Basic type = single_type(call_.call(), "destination", unbound_row(*array.origin));
       require_op(call_.call(), Op::sum, type, call_.placement().gpu.has_value());
-      if (weights != nullptr) require_real("the destination is ", type);
+      if (weights != nullptr) require_real(call_.call(), "the destination is ", type);
       array.element_bytes = info(type).size;
     }
     // With the widest first, each element is aligned in the stream, and so lies within one chunk.
     if (arrays_.size() > 1)
       std::ranges::stable_sort(arrays_, std::greater(), &Array::element_bytes);
-    if (weights == nullptr) return;
+    if (weights == nullptr || (weights->size() == 0 && routes_.entries() == 0)) return;
 
     require_rows(call_.call(), "array of weights", *weights);
     const Summary& element = node_of(ViewAccess::element(*weights)).summary;
-    weights_.type = require_real("the weights are ",
+    weights_.type = require_real(call_.call(), "the weights are ",
                                  element.elements == 1 ? element.basic : std::optional<Basic>());
     const auto shape = ViewAccess::dimensions(*weights);
     if (shape.size() <= 2 && shape[0].count == routes_.rows &&
@@ -164,13 +179,6 @@ class RowTransfer {
     fail(ErrorCode::invalid_argument, call_.call(), ": the weights have shape ",
          describe_shape(*weights), ", but the bins are ", routes_.rows, " rows of ",
          routes_.columns);
-  }
-
-  Basic require_real(const char* what, std::optional<Basic> type) const {
-    if (type && is_convertible(*type)) return *type;
-    fail(ErrorCode::invalid_argument, call_.call(), ": ", what,
-         type ? name(*type) : "of a derived type",
-         ", but weights need float64, float32, float16 or bfloat16");
   }
 
   /// What indices need must be there before the agreement, and before a kernel waits for a peer.
@@ -217,34 +225,49 @@ class RowTransfer {
     weights_.stride_bytes = info(weights_.type).size;
     const StagedView& dense = call_.stage({&weights, 1}, {.memory = memory});
     dense.pack();
-    const View sorted =
-        select(View(dense.data(), weights_.type, routes_.entries(), {.memory = memory}),
-               {routes_.columns == 1 ? rows_ : reachable(routes_.sorted_entries()), sent_rows()});
-    const StagedView& gathered = call_.stage({&sorted, 1}, {.memory = memory, .must_stage = true});
+    const Views sorted = call_.keep({select(
+        View(dense.data(), weights_.type, routes_.entries(), {.memory = memory}),
+        {routes_.columns == 1 ? rows_ : reachable(routes_.sorted_entries()), sent_rows()})});
+    const StagedView& gathered = call_.stage(sorted, {.memory = memory, .must_stage = true});
     gathered.pack();
     weights_.first = reinterpret_cast<std::uintptr_t>(gathered.data());
   }
 
-  /// Calls `visit(first, end)` for the binned rows of each bin that `peer` has some for.
+  /// Calls `visit(first, end)` for the binned rows of each of `peer`'s runs. Those that touch are
+  /// one.
   template <class Visit>
   void for_each_run(int peer, const Visit& visit) const {
     const std::vector<std::int64_t>& starts = routes_.received_starts;
+    std::int64_t first = 0;
+    std::int64_t end = 0;
     for (std::size_t part = peer; part + 1 < starts.size(); part += call_.ranks()) {
-      if (starts[part] < starts[part + 1]) visit(starts[part], starts[part + 1]);
+      if (starts[part] == starts[part + 1]) continue;
+      if (starts[part] != end) {
+        if (first < end) visit(first, end);
+        first = starts[part];
+      }
+      end = starts[part + 1];
     }
+    if (first < end) visit(first, end);
   }
 
   void find_places() {
+    const std::int64_t indices_like_views =
+        std::ssize(arrays_) * std::int64_t{sizeof(View) / sizeof *places_};
     std::int64_t scattered = 0;
     peers_.resize(call_.ranks());
     for (int peer = 0; peer < call_.ranks(); ++peer) {
       Places& places = peers_[peer];
+      std::int64_t runs = 0;
       for_each_run(peer, [&](std::int64_t first, std::int64_t end) {
-        if (places.count == 0) places.first_row = first;
-        if (first != places.first_row + places.count) places.first_index = scattered;
+        ++runs;
         places.count += end - first;
       });
-      if (places.first_index) scattered += places.count;
+      const bool has_room = scattered + places.count <= most_row_indices;
+      if (runs < 2 || places.count / runs >= (has_room ? long_run_rows : indices_like_views))
+        continue;
+      places.first_index = scattered;
+      scattered += places.count;
     }
     if (scattered == 0 || arrays_.empty()) return;
     places_ = make_table(scattered, [&](std::int64_t* next) {
@@ -270,6 +293,22 @@ class RowTransfer {
         Checked{call_.call()}.multiply(array.size() / bound, indices.count));
   }
 
+  /// The origins of `count` sorted entries.
+  [[nodiscard]] View origins(const Array& array, std::int64_t first, std::int64_t count) const {
+    return select(*array.origin, {rows_ + first, count, routes_.columns == 1});
+  }
+
+  /// Calls `visit(view, rows)` for each part of `peer`'s rows in a binned array.
+  template <class Visit>
+  void for_each_part(const Array& array, int peer, const Visit& visit) const {
+    const auto& [count, first_index] = peers_[peer];
+    if (first_index)
+      return visit(select(*array.binned, {places_ + *first_index, count, true}), count);
+    for_each_run(peer, [&](std::int64_t first, std::int64_t end) {
+      visit(narrow(*array.binned, 0, first, end - first), end - first);
+    });
+  }
+
   // The rows of each array that go between this rank and `peer`. If there are none, no views.
 
   [[nodiscard]] std::vector<View> origins_for(int peer) const {
@@ -278,19 +317,15 @@ class RowTransfer {
     const std::int64_t count = routes_.sent_starts[peer + 1] - first;
     if (count == 0) return views;
     views.reserve(arrays_.size());
-    for (const Array& array : arrays_)
-      views.push_back(select(*array.origin, {rows_ + first, count, routes_.columns == 1}));
+    for (const Array& array : arrays_) views.push_back(origins(array, first, count));
     return views;
   }
 
   [[nodiscard]] std::vector<View> binned_for(int peer) const {
     std::vector<View> views;
-    const auto& [first_row, count, first_index] = peers_[peer];
-    if (count == 0) return views;
-    views.reserve(arrays_.size());
     for (const Array& array : arrays_) {
-      views.push_back(first_index ? select(*array.binned, {places_ + *first_index, count, true})
-                                  : narrow(*array.binned, 0, first_row, count));
+      for_each_part(array, peer,
+                    [&](View part, std::int64_t) { views.push_back(std::move(part)); });
     }
     return views;
   }
@@ -316,21 +351,31 @@ class RowTransfer {
     return {.op = is_forward_ ? Op::replace : Op::sum};
   }
 
-  [[nodiscard]] Weights weights_for(int peer) const {
+  [[nodiscard]] Weights weights_from(std::int64_t sorted_entry) const {
     Weights weights = weights_;
-    if (weights.first != 0) weights.first += routes_.sent_starts[peer] * weights.stride_bytes;
+    if (weights.first != 0) weights.first += sorted_entry * weights.stride_bytes;
     return weights;
   }
 
+  void plan_own_moves() {
+    for (const Array& array : arrays_) {
+      std::int64_t first = routes_.sent_starts[call_.rank()];
+      for_each_part(array, call_.rank(), [&](View part, std::int64_t count) {
+        own_moves_.push_back({origins(array, first, count), std::move(part), weights_from(first)});
+        first += count;
+      });
+    }
+  }
+
   void move_own() const {
-    for (std::size_t i = 0; i < own_sources_.size(); ++i) {
+    for (const auto& [origin, binned, weights] : own_moves_) {
       run({.direction = Direction::pack,
-           .views = ViewList(own_sources_[i]),
+           .views = ViewList(is_forward_ ? origin : binned),
            .operation = operation(),
            .placement = call_.placement(),
-           .destination = &own_destinations_[i],
-           .window = {0, own_sources_[i].size()},
-           .weights = weights_for(call_.rank())});
+           .destination = is_forward_ ? &binned : &origin,
+           .window = {0, origin.size()},
+           .weights = weights});
     }
   }
 
@@ -345,8 +390,7 @@ class RowTransfer {
   const std::int64_t* rows_ = nullptr;  ///< The routes' sorted rows.
   const std::int64_t* places_ = nullptr;
   Weights weights_;  ///< One for each of the sorted rows.
-  std::vector<View> own_sources_;
-  std::vector<View> own_destinations_;
+  std::vector<OwnMove> own_moves_;
 };
 
 }  // namespace
@@ -355,14 +399,14 @@ class RowTransfer {
 class Dispatch::State {
  public:
   State(const Comm& comm, const View& bins, const DispatchOptions& options)
-      : comm_(comm), routes_(detail::CommAccess::state(comm), bins, options) {}
+      : comm_(comm), routes_(detail::make_routes(detail::CommAccess::state(comm), bins, options)) {}
 
   [[nodiscard]] const detail::DispatchRoutes& routes() const { return routes_; }
 
   void transfer(bool is_forward, Views sources, Views destinations,
                 const BackwardOptions& options) const {
     static_cast<void>(detail::Collective::run(
-        detail::CommAccess::state(comm_), is_forward ? "Dispatch::forward" : "Dispatch::backward",
+        detail::CommAccess::state(comm_), is_forward ? "Dispatch.forward" : "Dispatch.backward",
         {options.stream, options.checked}, [&](detail::Collective& call) {
           call.make<detail::RowTransfer>(call, routes_, is_forward)
               .plan(sources, destinations, options.weights);

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "device/bin_sort.hpp"
+#include "device/runtime.hpp"
+#include "device/transfer.hpp"
 #include "type/basic_info.hpp"
 
 namespace dtpack::detail {
@@ -18,9 +20,9 @@ constexpr std::int64_t word_bytes = sizeof(std::int64_t);
 /// Each rank has a few words for every bin of every rank.
 constexpr std::int64_t most_bins = std::int64_t{1} << 28;
 
-/// Over a stream the ranks do not agree first. A record there has room for at least so many counts,
-/// so that ranks whose `bins_per_rank` differ still send what the others expect, and can say so.
-constexpr std::int64_t least_queued_counts = 256;
+/// Where the ranks do not agree first, a record has room for so many counts whatever their
+/// arguments, so that each sends what the others expect.
+constexpr std::int64_t counts_without_agreement = 1024;
 
 std::int64_t table_bytes(const DispatchRoutes& routes) {
   return Checked{dispatch_call}.multiply(routes.entries(),
@@ -71,8 +73,8 @@ struct BinType {
 };
 
 template <class... Integer>
-BinType bin_type_among(const View& bins) {
-  const Node& element = node_of(ViewAccess::element(bins));
+BinType bin_type_among(const Type& type) {
+  const Node& element = node_of(type);
   const std::optional<Basic> basic = element.summary.basic;
   for (const BinType& each :
        {BinType{*basic_of<Integer>(), std::is_signed_v<Integer>, counting_sort<Integer>}...}) {
@@ -84,36 +86,27 @@ BinType bin_type_among(const View& bins) {
 }
 
 /// The collective call that makes the routes.
+///
+/// Over a stream an agreement would be a second wait, so the ranks first try without one. A rank
+/// that has refused its arguments, or has too many counts, then sends *blank* records, which are
+/// zeros. All ranks see that, and make the call again with an agreement, which tells them why.
 class CountExchange {
  public:
-  CountExchange(DispatchRoutes& routes, const DispatchOptions& options)
-      : routes_(routes), bins_per_rank_(options.bins_per_rank) {}
+  CountExchange(DispatchRoutes& routes, const View& bins, const DispatchOptions& options)
+      : routes_(routes), bins_(&bins), options_(options) {}
+  CountExchange(DispatchRoutes& routes, std::exception_ptr refusal, bool checked)
+      : routes_(routes), options_{.checked = checked}, refusal_(std::move(refusal)) {}
 
-  void plan(Collective& call, const View& bins) {
-    take_arguments(call, bins);
-    BinSort job = prepare_sort(call, bins);
-    if (!call.placement().gpu) {
-      type_.sort_on_host(job, call.arena());
-      return add_exchange(call, Contents::records, records_->data());
+  void run(CommState& comm) {
+    for (const bool always_agrees : {false, true}) {
+      static_cast<void>(Collective::run(
+          comm, dispatch_call,
+          {.stream = options_.stream, .checked = options_.checked, .always_agrees = always_agrees},
+          [&](Collective& call) { plan(call); }));
+      if (comm.stream_library() == nullptr) return;
+      wait_for_stream(comm, dispatch_call, options_.stream);
+      if (!has_blank_record()) return;
     }
-    const bool is_queued = call.library() != nullptr;
-    const std::int64_t length = (is_queued ? 2 : 1) * records_bytes();
-    std::byte* const on_gpu = call.scratch(length, Memory::device);
-    job.records = reinterpret_cast<std::int64_t*>(on_gpu);
-    device::sort_bins(job, call.placement().stream);
-    const auto fetch = [&call, on_gpu, length, pinned = records_->data()] {
-      call.unpack(on_gpu, Memory::device, bytes(pinned, length, {.memory = Memory::pinned}));
-    };
-    if (is_queued) {
-      // The records travel between the GPUs, so that one wait brings the host both sets.
-      call.make<device::QueuedScratch>(records_, length, call.placement().stream);
-      add_exchange(call, Contents::data, on_gpu);
-      return call.then(fetch);
-    }
-    fetch();
-    wait_for_stream(call.comm(), dispatch_call, call.placement().stream);
-    call.place({});
-    add_exchange(call, Contents::records, records_->data());
   }
 
   /// Every rank has a record from every other, so all throw alike.
@@ -154,9 +147,75 @@ class CountExchange {
   }
 
  private:
-  void take_arguments(Collective& call, const View& bins) {
+  void plan(Collective& call) {
     rank_ = call.rank();
     ranks_ = call.ranks();
+    const bool is_queued = call.library() != nullptr;
+    if (is_queued && !call.agrees_first()) {
+      record_words_ = kernels::header_words + counts_without_agreement;
+      if (!try_to_count(call)) make_blank_records(call);
+    } else {
+      call.claim().others = {static_cast<std::uint64_t>(bins_per_rank_), [count = bins_per_rank_] {
+                               return "bins_per_rank " + std::to_string(count);
+                             }};
+      record_words_ = kernels::header_words + std::min(bins_per_rank_, most_bins);
+      count(call);
+    }
+    if (!call.placement().gpu) return add_exchange(call, Contents::records, records_->data());
+
+    const View pinned =
+        bytes(records_->data(), (is_queued ? 2 : 1) * records_bytes(), {.memory = Memory::pinned});
+    const auto fetch = [&call, on_gpu = on_gpu_, pinned] {
+      call.unpack(on_gpu, Memory::device, pinned);
+    };
+    if (is_queued) {
+      // Loading the kernel that fetches may wait for the device, where NCCL's waits for the peers.
+      device::prepare(node_of(ViewAccess::element(pinned)), false);
+      // The records travel between the GPUs, so that one wait brings the host both sets.
+      call.make<device::QueuedScratch>(records_, pinned.size(), call.placement().stream);
+      add_exchange(call, Contents::data, on_gpu_);
+      return call.then(fetch);
+    }
+    fetch();
+    wait_for_stream(call.comm(), dispatch_call, call.placement().stream);
+    call.place({});
+    add_exchange(call, Contents::records, records_->data());
+  }
+
+  /// Sorts the entries, and writes the records to send.
+  void count(Collective& call) {
+    if (refusal_) std::rethrow_exception(refusal_);
+    take_arguments(call, *bins_);
+    BinSort job = prepare_sort(call, *bins_);
+    if (!call.placement().gpu) return type_.sort_on_host(job, call.arena());
+    job.records = reinterpret_cast<std::int64_t*>(on_gpu_);
+    device::sort_bins(job, call.placement().stream);
+  }
+
+  [[nodiscard]] bool try_to_count(Collective& call) {
+    if (bins_per_rank_ > counts_without_agreement) return false;
+    try {
+      count(call);
+    } catch (...) {
+      refusal_ = std::current_exception();
+    }
+    return !refusal_;
+  }
+
+  void make_blank_records(Collective& call) {
+    take_views(call, {});
+    allocate_records(call);
+    device::clear(on_gpu_, records_bytes(), call.placement().stream);
+  }
+
+  [[nodiscard]] bool has_blank_record() const {
+    for (int peer = 0; peer < ranks_; ++peer) {
+      if (received(peer)[kernels::word_bins_per_rank] == 0) return true;
+    }
+    return false;
+  }
+
+  void take_arguments(Collective& call, const View& bins) {
     if (bins_per_rank_ < 1 || bins_per_rank_ > most_bins / ranks_) {
       fail(bins_per_rank_ < 1 ? ErrorCode::invalid_argument : ErrorCode::limit, dispatch_call,
            ": bins_per_rank is ", bins_per_rank_, ", but must be from 1 to ", most_bins / ranks_);
@@ -169,22 +228,27 @@ class CountExchange {
     }
     routes_.rows = dimensions[0].count;
     routes_.columns = dimensions.size() == 2 ? dimensions[1].count : 1;
+    // The type of an empty array is often only its framework's default.
     type_ = bin_type_among<std::int64_t, std::int32_t, std::int16_t, std::int8_t, std::uint64_t,
-                           std::uint32_t, std::uint16_t, std::uint8_t>(bins);
+                           std::uint32_t, std::uint16_t, std::uint8_t>(
+        routes_.entries() > 0 ? ViewAccess::element(bins) : Type(Basic::int64));
+    take_views(call, {&bins, 1});
+  }
 
-    Views sources(&bins, 1);
+  static void take_views(Collective& call, Views sources) {
     Views none;
     call.take_views(sources, none);
     if (call.placement().gpu)
       call.placement().require_no_capture(dispatch_call, "the host must wait for the counts");
+  }
 
-    const std::int64_t room =
-        std::max(bins_per_rank_, call.library() != nullptr ? least_queued_counts : 0);
-    record_words_ = kernels::header_words + room;
-    // A difference in a running vote would end the Comm, so it gets none that the records can show.
-    call.claim().others = {
-        static_cast<std::uint64_t>(call.agrees_first() ? bins_per_rank_ : room),
-        [count = bins_per_rank_] { return "bins_per_rank " + std::to_string(count); }};
+  void allocate_records(Collective& call) {
+    const bool is_on_gpu = call.placement().gpu.has_value();
+    // The schedule shares them, since an abandoned send may outlast the call.
+    records_ = call.make<std::shared_ptr<const device::Scratch>>(std::make_shared<device::Scratch>(
+        2 * records_bytes(), is_on_gpu ? Memory::pinned : Memory::host));
+    if (is_on_gpu)
+      on_gpu_ = call.scratch((call.library() != nullptr ? 2 : 1) * records_bytes(), Memory::device);
   }
 
   /// Takes all the memory, since a failure after the agreement would be this rank's alone.
@@ -198,9 +262,7 @@ class CountExchange {
           std::make_shared<device::Scratch>(table_bytes(routes_), placement.own_memory());
     }
     routes_.keep_tables_for(call);
-    // The schedule shares them, since an abandoned send may outlast the call.
-    records_ = call.make<std::shared_ptr<const device::Scratch>>(std::make_shared<device::Scratch>(
-        2 * records_bytes(), placement.gpu ? Memory::pinned : Memory::host));
+    allocate_records(call);
 
     const std::int64_t bin_bytes = info(type_.type).size;
     const StagedView& dense =
@@ -241,23 +303,33 @@ class CountExchange {
   }
 
   DispatchRoutes& routes_;
-  std::int64_t bins_per_rank_;
+  const View* bins_ = nullptr;  ///< Null only with a refusal.
+  DispatchOptions options_;
+  std::int64_t bins_per_rank_ = options_.bins_per_rank;
+  std::exception_ptr refusal_;
   BinType type_{};
   int rank_ = 0;
   int ranks_ = 0;
   std::int64_t record_words_ = 0;
   std::shared_ptr<const device::Scratch> records_;  ///< Those sent, and then those received.
+  std::byte* on_gpu_ = nullptr;                     ///< Where a GPU writes them.
 };
 
 }  // namespace
 
-DispatchRoutes::DispatchRoutes(CommState& comm, const View& bins, const DispatchOptions& options) {
-  CountExchange exchange(*this, options);
-  static_cast<void>(Collective::run(comm, dispatch_call, {options.stream, options.checked},
-                                    [&](Collective& call) { exchange.plan(call, bins); }));
-  if (comm.stream_library() != nullptr) wait_for_stream(comm, dispatch_call, options.stream);
+DispatchRoutes make_routes(CommState& comm, const View& bins, const DispatchOptions& options) {
+  DispatchRoutes routes;
+  CountExchange exchange(routes, bins, options);
+  exchange.run(comm);
   exchange.require_valid_records();
   exchange.add_up_counts();
+  return routes;
+}
+
+void refuse_dispatch(const Comm& comm, const std::exception_ptr& cause, bool checked) {
+  DispatchRoutes unused;
+  CountExchange(unused, cause, checked).run(CommAccess::state(comm));
+  std::rethrow_exception(cause);
 }
 
 std::int64_t* DispatchRoutes::sorted_entries() const {

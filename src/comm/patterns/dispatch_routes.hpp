@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <vector>
 
@@ -12,9 +13,6 @@ namespace dtpack::detail {
 
 /// An entry is a place in the bins: `row * columns + column`. None of this changes once it is made.
 struct DispatchRoutes {
-  /// Sorts the entries and exchanges their counts, which is a collective call.
-  DispatchRoutes(CommState& comm, const View& bins, const DispatchOptions& options);
-
   [[nodiscard]] std::int64_t entries() const { return rows * columns; }
   /// The entries that are sent, by bin and then in their own order.
   [[nodiscard]] std::int64_t* sorted_entries() const;
@@ -36,6 +34,14 @@ struct DispatchRoutes {
   std::vector<std::int64_t> received_starts;
   std::vector<std::int64_t> counts;  ///< For each of this rank's bins.
 };
+
+/// Sorts the entries and exchanges their counts, which is a collective call.
+[[nodiscard]] DispatchRoutes make_routes(CommState& comm, const View& bins,
+                                         const DispatchOptions& options);
+
+/// Takes this rank's place in that call, for the C and Python layers when they have refused its
+/// arguments. It throws `cause`, and the other ranks its like, as with `refuse_collective`.
+[[noreturn]] void refuse_dispatch(const Comm& comm, const std::exception_ptr& cause, bool checked);
 
 /// Refuses a view that has no first dimension, or has run-time indices. `role` names it.
 void require_rows(std::string_view call, const char* role, const View& view);

@@ -111,6 +111,24 @@ def test_nothing_to_send(comm):
     assert y.shape == dispatch.backward(y, torch.empty(0, 5), []).shape == (0, 5)
 
 
+@pytest.mark.parametrize("bins", [np.array([]), np.empty((0, 2), int), torch.tensor([]), range(0)])
+@pytest.mark.parametrize("weights", [[], np.empty((0, 3), int)])
+def test_a_rank_without_rows_may_give_any_empty_bins_and_weights(comm, bins, weights):
+    if comm.rank == 0:
+        bins, weights = range(1, -1, -1), [2, 3]
+    dispatch, x = dtpack.Dispatch(comm, bins), np.array([[1.0, 2], []][comm.rank])
+    y = dispatch.forward(x)
+    assert y.tolist() == [[2], [1]][comm.rank]
+    assert dispatch.backward(y, x, weights).tolist() == [[3, 8], []][comm.rank]
+
+
+def test_messages_speak_of_pythons_call_and_arguments(comm):
+    with pytest.raises(ValueError, match=r"Dispatch\.forward: the source has 3 rows"):
+        to_peer(comm, 2).forward(np.ones(3))
+    with pytest.raises(ValueError, match=r"shape \(1,\), on the CPU"):
+        dtpack.Dispatch(comm, [2])
+
+
 def test_an_array_of_no_framework_needs_out(comm, peer):
     dispatch, x = to_peer(comm, 2), array.array("i", [comm.rank, 5])
     with pytest.raises(TypeError, match=r"cannot make a result of the class array\.array"):
@@ -226,6 +244,24 @@ def test_ranks_that_make_different_calls_raise(comm):
     with pytest.raises(ValueError, match="rank"):
         [dispatch.forward, dispatch.backward][comm.rank](np.ones(2), out)
     assert not out.any()
+
+
+def test_over_nccl_one_ranks_mistake_in_making_it_raises_on_all(nccl, gpu):  # noqa: F811
+    good = {"bins": gpu.put(list(range(nccl.size)))}
+    for change, error, message in [
+        ({"bins": gpu.put([0.0, 1.0], "float32")}, ValueError, "not integers"),
+        ({"bins": gpu.put([[[0]]])}, ValueError, "one dimension or two"),
+        ({"bins": [0]}, ValueError, "NCCL"),
+        ({"bins": None}, TypeError, "cannot be used"),
+        ({"bins_per_rank": 0}, ValueError, "bins_per_rank is 0"),
+        ({"bins_per_rank": "1"}, TypeError, "bins_per_rank must be an integer"),
+        ({"stream": "text"}, TypeError, "stream"),
+        ({"experts": 2}, TypeError, "unknown keyword 'experts'"),
+    ]:
+        with on_one_rank(nccl, 0, error, message):
+            dtpack.Dispatch(nccl, **good | (change if nccl.rank == 0 else {}))
+        assert dtpack.Dispatch(nccl, **good).counts == [nccl.size]
+    nccl.barrier()
 
 
 def test_over_nccl_a_checked_refusal_raises_on_all(nccl, gpu):  # noqa: F811
