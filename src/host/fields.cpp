@@ -31,18 +31,38 @@ struct Field {
 constexpr std::size_t words_a_pass = 4;
 constexpr std::size_t max_passes = 4;
 
-using WordsKernel = void (*)(std::byte* to, const std::byte* from, std::int64_t count,
-                             std::int64_t to_stride, std::int64_t from_stride, const Piece* words);
+/// Two places to fetch for each element, unless `stride` is 0.
+struct FetchAhead {
+  const std::byte* first = nullptr;
+  const std::byte* last = nullptr;
+  std::int64_t stride = 0;
+};
+
+using WordsKernel = void (*)(std::byte* to, const std::byte* from, Plane::Loop elements,
+                             const Piece* words, FetchAhead ahead);
 
 template <std::int64_t... widths>
-void copy_words(std::byte* to, const std::byte* from, std::int64_t count, std::int64_t to_stride,
-                std::int64_t from_stride, const Piece* words) {
+void copy_words(std::byte* to, const std::byte* from, Plane::Loop elements, const Piece* words,
+                FetchAhead ahead) {
   [&]<std::size_t... w>(std::index_sequence<w...>) {
     const std::array own{words[w]...};
-    for (; count > 0; --count, advance(to, to_stride), advance(from, from_stride)) {
-      make_opaque(to, from, count);
-      (std::memcpy(to + own[w].to, from + own[w].from, widths), ...);
-    }
+    const auto walk = [&](const auto& before) {
+      const std::int64_t to_stride = elements.to_stride;
+      const std::int64_t from_stride = elements.from_stride;
+      for (std::int64_t count = elements.count; count > 0;
+           --count, advance(to, to_stride), advance(from, from_stride)) {
+        make_opaque(to, from, count);
+        before();
+        (std::memcpy(to + own[w].to, from + own[w].from, widths), ...);
+      }
+    };
+    if (ahead.stride == 0) return walk([] {});
+    walk([&] {
+      __builtin_prefetch(ahead.first);
+      __builtin_prefetch(ahead.last);
+      advance(ahead.first, ahead.stride);
+      advance(ahead.last, ahead.stride);
+    });
   }(std::make_index_sequence<sizeof...(widths)>());
 }
 
@@ -109,7 +129,8 @@ void for_each_batch(const Box& box, std::size_t axis, const Body& body) {
                     });
 }
 
-void move_words(bool packs, const Box& box, std::size_t axis, std::span<Piece> words) {
+void move_words(const Context& context, const Box& box, std::size_t axis, std::span<Piece> words) {
+  const bool packs = context.direction == Direction::pack;
   std::array<WordsKernel, max_passes> kernels{};
   std::size_t passes = 0;
   for (std::size_t w = 0; w < words.size(); w += words_a_pass) {
@@ -120,12 +141,26 @@ void move_words(bool packs, const Box& box, std::size_t axis, std::span<Piece> w
   const Step& step = box.steps[axis];
   const std::int64_t to_stride = packs ? step.packed_stride : step.memory_stride;
   const std::int64_t from_stride = packs ? step.memory_stride : step.packed_stride;
+  // The hardware does not follow a long stride, so the first pass fetches the element's two ends.
+  const bool is_source_far = std::abs(from_stride) >= prefetch_min_stride;
+  const std::int64_t far_stride = is_source_far ? from_stride : to_stride;
+  const bool fetches = context.fetches && std::abs(far_stride) >= prefetch_min_stride;
+  const auto side = is_source_far ? &Piece::from : &Piece::to;
+  const auto [lowest, highest] = std::ranges::minmax(words, {}, side);
+  const std::int64_t first_lead = 2 * prefetch_blocks * far_stride + lowest.*side;
+  const std::int64_t last_lead = 2 * prefetch_blocks * far_stride + highest.*side;
   for_each_batch(box, axis,
                  [&](std::byte* memory, std::byte* packed, std::int64_t first, std::int64_t count) {
+                   std::byte* const to = (packs ? packed : memory) + first * to_stride;
+                   const std::byte* const from = (packs ? memory : packed) + first * from_stride;
+                   FetchAhead ahead;
+                   if (fetches) {
+                     const std::byte* const far = is_source_far ? from : to;
+                     ahead = {far + first_lead, far + last_lead, far_stride};
+                   }
                    for (std::size_t pass = 0; pass < passes; ++pass) {
-                     kernels[pass]((packs ? packed : memory) + first * to_stride,
-                                   (packs ? memory : packed) + first * from_stride, count,
-                                   to_stride, from_stride, &words[pass * words_a_pass]);
+                     kernels[pass](to, from, {count, to_stride, from_stride},
+                                   &words[pass * words_a_pass], std::exchange(ahead, {}));
                    }
                  });
 }
@@ -203,7 +238,7 @@ void move_elements(const Context& context, const Box& box, std::size_t axis,
     return;
   // Words of 16 bytes are too narrow for long fields.
   if (words <= std::min(room.size(), 3 * fields.size()))
-    return move_words(packs, box, axis, std::span(room).first(words));
+    return move_words(context, box, axis, std::span(room).first(words));
   move_in_order(context, box, axis, fields);
 }
 
