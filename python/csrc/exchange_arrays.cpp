@@ -95,6 +95,13 @@ ArrayList ArrayList::of_arrays(const CallArguments& call, const char* argument, 
   return list;
 }
 
+std::string ArrayList::keys() const {
+  std::string text;
+  for (const Item& item : items_)
+    if (item.key.is_valid()) text += (text.empty() ? "'" : ", '") + name_of(item.key) + '\'';
+  return text;
+}
+
 ArrayList ArrayList::of_boxes(const CallArguments& call, const char* argument, nb::handle boxes) {
   ArrayList list;
   list.argument_ = argument;

@@ -36,6 +36,9 @@ class ArrayList {
   [[nodiscard]] std::vector<View> borrow_others(CallArguments& call, const char* argument,
                                                 nb::handle others, BorrowMode access) const;
 
+  /// Each array's key, in their order, if they came in a dict.
+  [[nodiscard]] std::string keys() const;
+
   /// Notes what later borrowings are compared with.
   void note(Views views) { noted_.assign(views.begin(), views.end()); }
   /// Refuses views that are not where the noted ones were.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "comm/patterns/halo.hpp"
 #include "python/csrc/exchange.hpp"
 #include "python/csrc/package.hpp"
 
@@ -70,8 +71,10 @@ BoundExchange plan_halo(const Communicator& comm, nb::handle fields, nb::handle 
   ExchangeArrays arrays{ExchangeForm::fields};
   ExchangeViews views;
   HaloOptions options;
+  std::string names;
   try {
     arrays.destinations = ArrayList::of_arrays(call, "fields", fields);
+    names = arrays.destinations.keys();
     views = arrays.borrow(call);
     options.grid = per_dimension(call, "grid", grid, "the number of ranks along each dimension");
     if (!width.is_none())
@@ -84,7 +87,7 @@ BoundExchange plan_halo(const Communicator& comm, nb::handle fields, nb::handle 
     Refusal::of_current_exception().raise_on_all_ranks(comm, "halo", true);
   }
   const auto set_up = [&](const Comm& library_comm) {
-    return halo(library_comm, views.destinations, options);
+    return detail::halo_of_named_fields(library_comm, views.destinations, names, options);
   };
   return {comm, call, std::move(arrays), views, set_up};
 }

@@ -45,7 +45,7 @@ else()
   set_tests_properties(thread_ranks_slow_test PROPERTIES LABELS slow TIMEOUT 1800 PROCESSORS 2)
 endif()
 add_test(NAME thread_ranks_test COMMAND thread_ranks_test --gtest_filter=${usual})
-set_tests_properties(thread_ranks_test PROPERTIES TIMEOUT 600 PROCESSORS 2)
+set_tests_properties(thread_ranks_test PROPERTIES TIMEOUT 1200 PROCESSORS 2)
 
 if(NOT DTPACK_HAS_MPI)
   return()

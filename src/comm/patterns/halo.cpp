@@ -302,27 +302,34 @@ Pattern match_fields(const BoxTable& table, Views fields, const HaloGrid& grid) 
 }  // namespace
 
 Pattern plan_halo(UnevenBootstrap& ranks, Views fields, const HaloOptions& options,
-                  const std::function<std::optional<CartesianGrid>()>& cartesian) {
+                  const std::function<std::optional<CartesianGrid>()>& cartesian,
+                  std::string_view names) {
   HaloGrid grid;
   const BoxTable table(ranks, halo_call, [&](BoxTable::Statement& own) {
     grid = grid_of(options, cartesian ? cartesian() : std::nullopt, ranks.size());
     state_fields(own, fields, grid);
+    if (!names.empty()) own.settings.append(", with the names ").append(names);
   });
   Pattern pattern;
   throw_on_all_ranks(ranks, [&] { pattern = match_fields(table, fields, grid); });
   return pattern;
 }
 
+Exchange halo_of_named_fields(const Comm& comm, Views fields, std::string_view names,
+                              const HaloOptions& options) {
+  CommState& state = CommAccess::state(comm);
+  CommBootstrap ranks(state, halo_call);
+  Pattern pattern =
+      plan_halo(ranks, fields, options, [&] { return state.cartesian_grid(halo_call); }, names);
+  return ExchangeAccess::make(
+      comm, [&] { return std::move(pattern); },
+      {.max_scratch_bytes = options.max_scratch_bytes, .checked = options.checked});
+}
+
 }  // namespace detail
 
 Exchange halo(const Comm& comm, Views fields, const HaloOptions& options) {
-  detail::CommState& state = detail::CommAccess::state(comm);
-  detail::CommBootstrap ranks(state, detail::halo_call);
-  detail::Pattern pattern =
-      plan_halo(ranks, fields, options, [&] { return state.cartesian_grid(detail::halo_call); });
-  return detail::ExchangeAccess::make(
-      comm, [&] { return std::move(pattern); },
-      {.max_scratch_bytes = options.max_scratch_bytes, .checked = options.checked});
+  return detail::halo_of_named_fields(comm, fields, {}, options);
 }
 
 }  // namespace dtpack

@@ -160,6 +160,11 @@ def test_a_cartesian_communicator_gives_the_grid_and_the_periods(peer):
     u = np.pad([[comm.rank]], 1, constant_values=9)
     dtpack.halo(comm, u, periodic=False).run()
     assert u[1].tolist() == [[9, 0, 1], [0, 1, 9]][comm.rank]
+    u = np.pad([[[comm.rank]]], 1, constant_values=9)
+    dtpack.halo(comm, u, grid=(1, 2, 1)).run()
+    assert u[1, :, 1].tolist() == [peer, comm.rank, peer]
+    with pytest.raises(ValueError, match="not the periodic communicator's"):
+        dtpack.halo(comm, u, grid=(2, 1))
     cartesian.Free()
 
 
@@ -263,6 +268,8 @@ def test_a_halo_matches_a_dict_by_its_names(comm, peer):
     halo.run(fields=others)
     for fields in planned, others:
         assert (fields["u"][0], fields["v"][0]) == (10 + peer, 20 + peer)
+    with pytest.raises(ValueError, match="names 'u', 'v', but rank 1 .* names 'u', 'w'"):
+        dtpack.halo(comm, {"u": np.zeros(3), "vw"[comm.rank]: np.zeros(3)}, 2)
 
 
 def test_a_run_that_times_out_stays_in_flight(comm, peer):
