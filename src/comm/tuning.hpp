@@ -39,6 +39,9 @@ inline constexpr std::int64_t largest_slot_bytes = 256 << 10;
 inline constexpr std::int64_t fragments_of_a_stream = 2;
 inline constexpr std::int64_t least_fragment_bytes = 16 << 10;
 inline constexpr std::int64_t best_fragment_bytes = 64 << 10;
+/// A larger tensor that a rank sends itself repays matching its loops with the destination's, for a
+/// direct copy. For a halo's faces of float32 the two ways were level here.
+inline constexpr std::int64_t small_own_tensor_elements = 512;
 /// A planned transpose travels in strips that are so wide, since a fragment then holds enough rows
 /// for whole cache lines on both sides.
 inline constexpr std::int64_t strip_bytes = 2048;

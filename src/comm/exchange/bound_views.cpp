@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "comm/tuning.hpp"
 #include "move/check.hpp"
 #include "move/fast_path.hpp"
 #include "view/indices.hpp"
@@ -132,7 +133,12 @@ const OwnMoves& BoundViews::own_moves(Phase phase) const {
 void BoundViews::move_own(Phase phase, const Placement& placement) {
   for (Move& move : moves_.at(static_cast<std::size_t>(phase))) {
     move.placement = placement;
-    if (!try_copy(*move.views.only(), *move.destination, plan_.options.op, {.disjoint = true}))
+    const View& source = *move.views.only();
+    const std::int64_t scalar_bytes = ViewAccess::scalar_bytes(source);
+    const bool is_large_tensor =
+        scalar_bytes > 0 && source.size() > tuning::small_own_tensor_elements * scalar_bytes;
+    if (is_large_tensor ||
+        !try_copy(source, *move.destination, plan_.options.op, {.disjoint = true}))
       run(move);
   }
 }
