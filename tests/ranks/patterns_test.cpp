@@ -295,6 +295,22 @@ TEST_RANKS(Patterns, SeededHalosForwardAndInReverse) {
   }
 }
 
+TEST_RANKS(Patterns, ARankWithoutAnInteriorGetsItsGhostsAndGivesThemBack) {
+  const Shape shape{rank == 0 ? 3 : 2, 4};
+  Numbers expected(count_of(shape), -1);
+  if (rank == 0) std::ranges::copy(std::array{1, 100}, expected.begin() + 5);
+  const Tensor u(Basic::float32, shape, Tensor::Strides::dense, memory,
+                 reals(Basic::float32, expected));
+  Exchange plan = halo(comm, {u.view()}, {.grid = {ranks, 1}, .periodic = {true}});
+  plan.run({.stream = stream});
+  plan.reversed(Op::sum).run({.stream = stream});
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const bool is_interior = rank == 0 && (i == 5 || i == 6);
+    expected[i] = (i % 2 == 1 ? 1 : 100) * (is_interior ? 2 + 4 * ranks : 1);
+  }
+  u.expect_holds(reals(Basic::float32, expected));
+}
+
 TEST_RANKS(Patterns, TheNearestReplicaServesAndTheLoadIsSpread) {
   // Ranks 0 and 1 hold their own number in each of 8 arrays, whose sizes alternate.
   std::deque<Tensor> tensors;

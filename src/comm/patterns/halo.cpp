@@ -289,9 +289,11 @@ Pattern match_fields(const BoxTable& table, Views fields, const HaloGrid& grid) 
   }
   const std::vector<View> views(fields.begin(), fields.end());
   const PlannedArrays arrays{.sources = views, .destinations = views, .are_fields = true};
+  // A rank without an interior may have no sweeps of its own, and yet receive what others' have
+  // filled.
+  const bool has_sweeps = between_sweeps.size() != in_one_step.size();
   Pattern pattern = make_regions(table.rank(), std::move(between_sweeps), arrays, Op::replace);
-  // A rank without cells has neither sweeps nor transfers.
-  if (sweeps.before_transfers.empty() && sweeps.after_transfers.empty()) return pattern;
+  if (!has_sweeps) return pattern;
   pattern.before_transfers = std::move(sweeps.before_transfers);
   pattern.after_transfers = std::move(sweeps.after_transfers);
   pattern.without_sweeps = std::make_shared<const Pattern>(
