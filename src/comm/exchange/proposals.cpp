@@ -12,6 +12,7 @@ Chunking cut(const ChunkProposal& sender, const ChunkProposal& receiver, int fie
   const std::int64_t field_bytes = receiver.field_bytes;
   const std::int64_t bytes = field_bytes * fields;
   const std::int64_t element_bytes = std::lcm(sender.element_bytes, receiver.element_bytes);
+  // NOLINTNEXTLINE(*.DivideZero): neither end has elements of 0 bytes
   if (field_bytes > chunk) return {bytes, chunk - chunk % element_bytes, field_bytes};
   const std::int64_t together = std::min(most_fields, chunk / field_bytes) * field_bytes;
   return {bytes, together, together};
