@@ -25,5 +25,7 @@ target_sources(dtpack_core PRIVATE
   table_cache.cpp
   transfer.cpp
 )
+# Apart from the rest, so that a program without a Dispatch takes no CUB from the archive.
+set_source_files_properties(bin_sort.cpp TARGET_DIRECTORY dtpack_core PROPERTIES UNITY_GROUP bin_sort)
 target_include_directories(dtpack_core SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(dtpack PRIVATE CUDA::cudart_static)

@@ -268,7 +268,7 @@ def test_a_halo_matches_a_dict_by_its_names(comm, peer):
     halo.run(fields=others)
     for fields in planned, others:
         assert (fields["u"][0], fields["v"][0]) == (10 + peer, 20 + peer)
-    with pytest.raises(ValueError, match="names 'u', 'v', but rank 1 .* names 'u', 'w'"):
+    with pytest.raises(ValueError, match=r"names 'u', 'v', but rank 1 .* names 'u', 'w'"):
         dtpack.halo(comm, {"u": np.zeros(3), "vw"[comm.rank]: np.zeros(3)}, 2)
 
 
