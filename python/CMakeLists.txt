@@ -13,11 +13,12 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/dtpack)
-file(GLOB python_files CONFIGURE_DEPENDS dtpack/*.py dtpack/*.pyi dtpack/py.typed)
-file(MAKE_DIRECTORY ${package})
-foreach(path IN LISTS python_files)
-  cmake_path(GET path FILENAME name)
-  file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
+set(sources ${CMAKE_CURRENT_SOURCE_DIR}/dtpack)
+file(GLOB python_files CONFIGURE_DEPENDS RELATIVE ${sources}
+  dtpack/*.py dtpack/torch/*.py dtpack/*.pyi dtpack/py.typed)
+file(MAKE_DIRECTORY ${package}/torch)
+foreach(name IN LISTS python_files)
+  file(CREATE_LINK ${sources}/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 
 add_custom_target(dtpack_python)
@@ -37,7 +38,7 @@ endfunction()
 add_library(dtpack_python_library SHARED
   $<TARGET_OBJECTS:dtpack_core>
   $<$<BOOL:${DTPACK_HAS_CUDA}>:$<TARGET_OBJECTS:dtpack_kernels>>
-  $<$<TARGET_EXISTS:dtpack_comm_objects>:$<TARGET_OBJECTS:dtpack_comm_objects>>)
+  $<TARGET_OBJECTS:dtpack_comm_objects>)
 target_link_libraries(dtpack_python_library PRIVATE
   ${DTPACK_CORE_LIBRARIES} $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 set_target_properties(dtpack_python_library PROPERTIES OUTPUT_NAME dtpack_python)
@@ -60,18 +61,15 @@ dtpack_add_python_module(_core
   csrc/borrowed_array.cpp csrc/call_arguments.cpp csrc/cuda_interface.cpp csrc/dlpack.cpp
   csrc/explanation.cpp csrc/in_flight.cpp csrc/inspection.cpp csrc/module.cpp csrc/moves.cpp
   csrc/opaque_dtypes.cpp csrc/plain_array.cpp csrc/plain_moves.cpp csrc/torch_tensor.cpp
-  csrc/types.cpp)
+  csrc/types.cpp
+  csrc/collectives.cpp csrc/communicator.cpp csrc/dispatch.cpp csrc/dropped_work.cpp
+  csrc/exchange.cpp csrc/exchange_arrays.cpp csrc/messages.cpp csrc/patterns.cpp
+  csrc/refusal.cpp csrc/request.cpp)
 # A RUNPATH hides the interpreter's own RPATH, by which conda's Python finds its libstdc++. The
 # system's would then be loaded, and be too old for a framework that is imported later.
 foreach(target dtpack_python_library dtpack_python_core)
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
 endforeach()
-if(DTPACK_HAS_MPI OR DTPACK_HAS_NCCL)
-  target_sources(dtpack_python_core PRIVATE
-    csrc/collectives.cpp csrc/communicator.cpp csrc/dispatch.cpp csrc/dropped_work.cpp
-    csrc/exchange.cpp csrc/exchange_arrays.cpp csrc/messages.cpp csrc/patterns.cpp
-    csrc/refusal.cpp csrc/request.cpp)
-endif()
 
 if(DTPACK_HAS_MPI)
   dtpack_add_python_module(_mpi csrc/mpi_module.cpp

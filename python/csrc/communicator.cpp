@@ -177,6 +177,15 @@ void bind_comm(nb::module_& module) {
                   "A new NCCL communicator over the same ranks, each on its current GPU.\n\n"
                   "`bootstrap` is a Comm, an mpi4py communicator, or any object with `rank`, "
                   "`size` and `all_gather(bytes) -> list[bytes]`.")
+      .def_static(
+          "from_torch",
+          [](nb::handle group) {
+            PythonBootstrap ranks(
+                nb::module_::import_("dtpack._process_group").attr("StoreBootstrap")(group));
+            return Communicator(run_interruptibly([&] { return Comm::shared_memory(ranks); }),
+                                nb::none());
+          },
+          "group"_a = nb::none())
       .def_static("from_nccl", &borrow_nccl, "handle"_a, nb::kw_only(), agree, progress_thread,
                   "Borrows an ncclComm_t, given as an integer.")
       .def_prop_ro("rank", [](const Communicator& self) { return self.get().rank(); })

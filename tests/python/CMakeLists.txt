@@ -22,7 +22,8 @@ function(dtpack_add_pytest_runs name labels environment)
     HYPOTHESIS_STORAGE_DIRECTORY=${CMAKE_CURRENT_BINARY_DIR}/hypothesis)
   add_test(NAME ${name}_test
     COMMAND Python::Interpreter ${DTPACK_PYTEST} ${here}
-      --ignore ${here}/ranks --ignore ${here}/jobs ${ARGN})
+      --ignore ${here}/ranks --ignore ${here}/jobs --ignore ${here}/torchrun
+      --ignore ${here}/torchrun_jobs ${ARGN})
   set_tests_properties(${name}_test PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600
     LABELS "${labels}")
   if(NOT DTPACK_HAS_MPI)
@@ -40,6 +41,17 @@ function(dtpack_add_python_tests name environment)
 endfunction()
 
 dtpack_add_python_tests(python "")
+
+function(dtpack_add_torchrun_tests name labels)
+  add_test(NAME ${name}_test COMMAND Python::Interpreter -m support.torchrun 4
+    ${DTPACK_PYTEST} ${here}/torchrun ${ARGN})
+  add_test(NAME ${name}_jobs_test COMMAND Python::Interpreter
+    ${DTPACK_PYTEST} ${here}/torchrun_jobs ${ARGN})
+  set_tests_properties(${name}_test ${name}_jobs_test PROPERTIES WORKING_DIRECTORY ${here}
+    ENVIRONMENT "${DTPACK_PYTHON_TEST_ENVIRONMENT}" LABELS "${labels}" TIMEOUT 1200 PROCESSORS 2)
+endfunction()
+dtpack_add_torchrun_tests(python_torchrun "" --quick)
+dtpack_add_torchrun_tests(python_torchrun_full slow)
 
 if(DTPACK_HAS_MPI)
   # These start ranks of their own, and need none of the frameworks that conftest.py imports.
