@@ -58,7 +58,7 @@ nb::object run_collective(const Communicator& self, CallArguments& call, handle 
 struct ReductionArguments {
   ReductionArguments(const CallArguments& call, handle op_name, handle wire_dtype,
                      handle is_reproducible)
-      : op(to_op(call.name(), call.to_text("op", op_name), Op::sum)),
+      : op(to_op(call.name(), op_name, Op::sum)),
         wire_type(to_wire_type(wire_dtype)),
         reproducible(call.to_flag("reproducible", is_reproducible)) {}
 

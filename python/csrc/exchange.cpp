@@ -40,7 +40,7 @@ BoundExchange BoundExchange::reversed(nb::handle op) {
   try {
     use.emplace(is_in_use_, "Exchange");
     views = borrow_as_set_up(call, arrays);
-    chosen = to_op(call.name(), call.to_text("op", op));
+    chosen = to_op(call.name(), op);
     call.require_arithmetic(views.destinations, chosen);
   } catch (const std::exception&) {
     Refusal::of_current_exception().raise_on_all_ranks(communicator(), "Exchange", true);
@@ -269,7 +269,7 @@ void set_up_regions(BoundExchange* self, const Communicator& comm, nb::handle se
   try {
     outgoing = borrow_regions(call, "sends", sends, BorrowMode::read, field);
     incoming = borrow_regions(call, "receives", receives, BorrowMode::write, field);
-    options.op = to_op(call.name(), call.to_text("op", op));
+    options.op = to_op(call.name(), op);
     call.require_arithmetic(incoming.views, options.op);
     options.max_scratch_bytes = call.to_int64("max_scratch_bytes", max_scratch_bytes);
     options.route = to_route(call.to_text("route", route));

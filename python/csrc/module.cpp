@@ -88,21 +88,6 @@ void bind_build(nb::module_& module) {
   module.attr("no_peer") = no_peer;
 }
 
-void bind_communication(nb::module_& module) {
-#if DTPACK_WITH_MPI || DTPACK_WITH_NCCL
-  bind_comm(module);
-  bind_dispatch(module);
-  bind_exchange(module);
-#else
-  for (const char* name :
-       {"Comm", "Dispatch", "Exchange", "Request", "Status", "halo", "redistribute"}) {
-    module.def(name, [name](const nb::args&, const nb::kwargs&) {
-      detail::fail(ErrorCode::mpi, name, ": dtpack was built without MPI and NCCL");
-    });
-  }
-#endif
-}
-
 /// torch.compile does not know that nanobind's methods bind, and would call them without `self`.
 /// It does know Python's own wrapper of a method.
 void wrap_methods(const nb::module_& module) {
@@ -133,6 +118,7 @@ Package import_package() {
           find("dtpack._frameworks", "stream_owner"),
           find("dtpack._frameworks", "allocate_beside"),
           find("dtpack._frameworks", "empty_like"),
+          find("dtpack._ops", "op_name"),
           find("dtpack._views", "Indexed"),
           find("dtpack._views", "View"),
           find("dtpack._unwinding", "is_leaving_handler"),
@@ -153,17 +139,23 @@ Stream to_stream(nb::handle given, nb::handle array) {
   return reinterpret_cast<CUstream_st*>(nb::cast<std::uintptr_t>(handle));
 }
 
-Op to_op(const char* call, std::string_view text, Op first_valid) {
+Op to_op(const char* call, nb::handle op, Op first_valid) {
+  const nb::object op_name =
+      PyUnicode_Check(op.ptr()) ? nb::borrow(op) : package().op_name(op, call);
+  Py_ssize_t length = 0;
+  const char* const characters = PyUnicode_AsUTF8AndSize(op_name.ptr(), &length);
+  if (characters == nullptr) throw nb::python_error();
+  const std::string_view text(characters, length);
   if (text == "replace") return Op::replace;
   if (text == "sum") return Op::sum;
   const std::string wanted = detail::lower_case(text);
   constexpr int op_count = static_cast<int>(Op::avg) + 1;
-  for (int op = 0; op < op_count; ++op) {
-    if (name(static_cast<Op>(op)) == wanted) return static_cast<Op>(op);
+  for (int each = 0; each < op_count; ++each) {
+    if (name(static_cast<Op>(each)) == wanted) return static_cast<Op>(each);
   }
   std::string known;
-  for (int op = static_cast<int>(first_valid); op < op_count; ++op)
-    known.append(" ").append(name(static_cast<Op>(op)));
+  for (int each = static_cast<int>(first_valid); each < op_count; ++each)
+    known.append(" ").append(name(static_cast<Op>(each)));
   detail::fail(ErrorCode::invalid_argument, call, ": op is '", text,
                "'; it must be one of:", known);
 }
@@ -180,7 +172,9 @@ NB_MODULE(_core, module) {
   bind_types(module);
   bind_moves(module);
   bind_explanation(module);
-  bind_communication(module);
+  bind_comm(module);
+  bind_dispatch(module);
+  bind_exchange(module);
   wrap_methods(module);
   module.attr("__name__") = "dtpack._core";
 }

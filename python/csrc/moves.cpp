@@ -157,7 +157,7 @@ nb::object pack_arrays(nb::handle x, nb::handle out, nb::handle wire_dtype,
   return result;
 }
 
-void unpack_arrays(nb::handle buf, nb::handle y, std::string_view op, nb::handle wire_dtype,
+void unpack_arrays(nb::handle buf, nb::handle y, nb::handle op, nb::handle wire_dtype,
                    const ByteWindow& window, nb::handle stream, int threads, bool atomic,
                    bool checked, bool disjoint) {
   MoveOptions options{.window = range_of(window),
@@ -212,7 +212,7 @@ void copy_arrays(nb::handle src, nb::handle dst, bool convert, const ByteWindow&
                 .disjoint = disjoint});
 }
 
-void accumulate_arrays(nb::handle src, nb::handle dst, std::string_view op, bool convert,
+void accumulate_arrays(nb::handle src, nb::handle dst, nb::handle op, bool convert,
                        const ByteWindow& window, nb::handle stream, int threads, bool atomic,
                        bool checked, bool disjoint, nb::handle weights) {
   move_between(src, dst, to_op("accumulate", op), weights, stream,
@@ -236,15 +236,15 @@ void bind_moves(nb::module_& module) {
              "wire_dtype"_a = nb::none(), window, stream, threads, checked, disjoint,
              "Writes an array, or a list of them, to a dense buffer in row-major order.\n\n"
              "Returns `out`, or else a new one-dimensional array of x's framework.");
-  module.def("unpack", &unpack_arrays, "buf"_a, "y"_a, "op"_a = "replace", nb::kw_only(),
+  module.def("unpack", &unpack_arrays, "buf"_a, "y"_a, "op"_a.none() = "replace", nb::kw_only(),
              "wire_dtype"_a = nb::none(), window, stream, threads, "atomic"_a = false, checked,
              disjoint, "Writes or combines a packed buffer into an array, or a list of them.");
   module.def("copy", &copy_arrays, "src"_a, "dst"_a, nb::kw_only(), "convert"_a = false, window,
              stream, threads, checked, disjoint,
              "Copies the elements of `src` to those of `dst`, in row-major order.");
-  module.def("accumulate", &accumulate_arrays, "src"_a, "dst"_a, "op"_a = "sum", nb::kw_only(),
-             "convert"_a = false, window, stream, threads, "atomic"_a = false, checked, disjoint,
-             "weights"_a = nb::none(),
+  module.def("accumulate", &accumulate_arrays, "src"_a, "dst"_a, "op"_a.none() = "sum",
+             nb::kw_only(), "convert"_a = false, window, stream, threads, "atomic"_a = false,
+             checked, disjoint, "weights"_a = nb::none(),
              "Combines the elements of `src` into those of `dst`, in row-major order.\n\n"
              "A sum into `indexed(...)` may take `weights`, a factor for each index.");
   module.def(

@@ -20,6 +20,8 @@ struct Package {
   // From `_frameworks`.
   nb::handle export_array, is_tensor_class, numpy_numbers, is_mutable, choose_stream,
       current_stream, stream_owner, allocate_beside, empty_like;
+  // From `_ops`.
+  nb::handle op_name;
   // From `_views`.
   nb::handle indexed_class, view_class;
   // From `_unwinding`.
@@ -36,8 +38,9 @@ inline std::optional<Type> to_wire_type(nb::handle dtype) {
 }
 /// `given`, or else the current stream of the framework of `array`, or else the default one.
 Stream to_stream(nb::handle given, nb::handle array = nb::none());
-/// For an unknown name, the error lists the ops from `first_valid` on.
-Op to_op(const char* call, std::string_view text, Op first_valid = Op::replace);
+/// A name, or a `torch.distributed.ReduceOp`. For an unknown name, the error lists the ops from
+/// `first_valid` on.
+Op to_op(const char* call, nb::handle op, Op first_valid = Op::replace);
 
 /// For where an exception would do harm: a transfer has begun, or other ranks wait for this one.
 /// Python reports it as it does one in `__del__`, but Ctrl-C is put off to its next chance.

@@ -48,7 +48,7 @@ BoundExchange plan_redistribute(const Communicator& comm, nb::handle held, nb::h
     views = arrays.borrow(call);
     held_boxes = arrays.sources.boxes(views.sources);
     wanted_boxes = arrays.destinations.boxes(views.destinations);
-    options.op = to_op(call.name(), call.to_text("op", op));
+    options.op = to_op(call.name(), op);
     call.require_arithmetic(views.destinations, options.op);
     options.periods = per_dimension(call, "periods", periods,
                                     "each dimension's global length where it wraps, or else 0");

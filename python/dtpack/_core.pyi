@@ -6,6 +6,8 @@ from typing import Any, TypeAlias, TypeVar, final, overload
 _Array: TypeAlias = Any
 # A Type, its text form, or a dtype.
 _TypeLike: TypeAlias = Any
+# A name such as "sum", or a torch.distributed.ReduceOp.
+_Op: TypeAlias = str | Any
 # A stream of PyTorch or CuPy, or a cudaStream_t as an integer.
 _Stream: TypeAlias = Any
 # An offset and a length in packed bytes, where None is all the rest.
@@ -60,7 +62,7 @@ def pack(
 def unpack(
     buf: _Array,
     y: _Array,
-    op: str = "replace",
+    op: _Op = "replace",
     *,
     wire_dtype: _TypeLike = None,
     window: _Window = None,
@@ -84,7 +86,7 @@ def copy(
 def accumulate(
     src: _Array,
     dst: _Array,
-    op: str = "sum",
+    op: _Op = "sum",
     *,
     convert: bool = False,
     window: _Window = None,
@@ -346,7 +348,7 @@ class Comm:
     def all_reduce(
         self,
         tensor: _Array,
-        op: str = "sum",
+        op: _Op = "sum",
         *,
         wire_dtype: _TypeLike = None,
         reproducible: bool = False,
@@ -358,7 +360,7 @@ class Comm:
         self,
         tensor: _Array,
         dst: int,
-        op: str = "sum",
+        op: _Op = "sum",
         *,
         wire_dtype: _TypeLike = None,
         reproducible: bool = False,
@@ -370,7 +372,7 @@ class Comm:
         self,
         tensor: _Array,
         out: _Array,
-        op: str = "sum",
+        op: _Op = "sum",
         dim: int = 0,
         sizes: _Sizes = None,
         *,
@@ -472,14 +474,14 @@ class Exchange:
         comm: Comm,
         sends: Sequence[_Region],
         receives: Sequence[_Region],
-        op: str = "replace",
+        op: _Op = "replace",
         *,
         max_scratch_bytes: int = 67108864,
         route: str = "automatic",
         checked: bool = False,
         convert: bool = False,
     ) -> None: ...
-    def reversed(self, op: str = "replace") -> Exchange: ...
+    def reversed(self, op: _Op = "replace") -> Exchange: ...
     def run(
         self,
         held: _Boxes = None,
@@ -504,7 +506,7 @@ def redistribute(
     comm: Comm,
     held: _Boxes = None,
     wanted: _Boxes = None,
-    op: str = "replace",
+    op: _Op = "replace",
     periods: _Sizes | int = None,
     convert: bool = False,
     *,

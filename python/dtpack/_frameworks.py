@@ -140,6 +140,11 @@ class Torch(Framework):
         if type(array) not in self.plain_classes:
             if isinstance(array, self.torch.masked.MaskedTensor):
                 return "has a mask, which would be lost; pass its data or its mask"
+            if _is_instance(array, "torch.distributed.tensor", "DTensor"):
+                return "is a DTensor, where a plain tensor is needed; pass its .to_local()"
+            collectives = "torch.distributed._functional_collectives"
+            if _is_instance(array, collectives, "AsyncCollectiveTensor"):
+                return "is the result of a collective that may still be running; pass its .wait()"
             if type(array).__torch_dispatch__ is not self.torch.Tensor.__torch_dispatch__:
                 return "has no memory that holds its values: its class has a __torch_dispatch__"
         if self.torch._C._functorch.is_functorch_wrapped_tensor(array):
@@ -182,6 +187,11 @@ def _framework_of(array_class: type) -> Framework:
 def _framework(array: object) -> Framework:
     array_class: type = type(array)
     return _framework_of(array_class)
+
+
+def _is_instance(array: object, module: str, class_name: str) -> bool:
+    """A class has no instances until its module is imported, which may take a second."""
+    return isinstance(array, getattr(sys.modules.get(module), class_name, ()))
 
 
 def _call_dlpack(array: Any, stream: int | None) -> Any:

@@ -54,7 +54,7 @@ MISTAKES = [
     (ALL[1:], {"tensor": NoMemory()}, MemoryError, "the producer has no memory"),
     (WITH_OUT, {"out": np.ones(4, "f4")}, TypeError, "float64 but the destination float32"),
     (REDUCING, {"op": "summ"}, ValueError, "op is 'summ'"),
-    (REDUCING, {"op": 3}, TypeError, "op must be a string, not 3"),
+    (REDUCING, {"op": 3}, TypeError, "op must be a string or .*, not 3"),
     (REDUCING, {"wire_dtype": 1.5}, TypeError, "not 1.5"),
     (REDUCING, {"reproducible": "yes"}, TypeError, "reproducible must be True or False"),
     (SHARDED, {"dim": "0"}, TypeError, "dim must be an integer"),
