@@ -8,6 +8,10 @@
 
 namespace dtpack {
 
+namespace detail {
+struct DispatchAccess;
+}
+
 struct DispatchOptions {
   /// Bin `b` lives on rank `b / bins_per_rank`. It is the same on all ranks.
   std::int64_t bins_per_rank = 1;
@@ -54,7 +58,10 @@ class Dispatch {
   void backward(Views sources, Views destinations, const BackwardOptions& options = {}) const;
 
  private:
+  friend struct detail::DispatchAccess;
   class State;
+  explicit Dispatch(std::unique_ptr<State> state);
+
   std::unique_ptr<State> state_;
 };
 

@@ -125,6 +125,21 @@ class BoundDispatch {
 
   [[nodiscard]] std::int64_t rows() const { return dispatch_.rows(); }
 
+  [[nodiscard]] std::int64_t source_rows() const {
+    return detail::DispatchAccess::routes(dispatch_).rows;
+  }
+
+  [[nodiscard]] BoundDispatch flattened() const {
+    return {communicator(), detail::DispatchAccess::flattened(dispatch_)};
+  }
+
+  void refuse(handle error) const {
+    convert_or_refuse(communicator(), "Dispatch call", false, [&] {
+      PyErr_SetObject(error.type().ptr(), error.ptr());
+      throw nb::python_error();
+    });
+  }
+
   nb::object forward(handle x, handle out, handle stream, handle checked) {
     const ExclusiveUse use(is_in_use_, "Dispatch");
     CallArguments call(forward_name, stream, out, x);
@@ -227,6 +242,11 @@ void bind_dispatch(nb::module_& module) {
       .def_prop_ro("counts", &BoundDispatch::counts,
                    "How many rows arrive in each of this rank's bins, as a list of integers.")
       .def_prop_ro("rows", &BoundDispatch::rows, "The sum of `counts`.")
+      .def_prop_ro("_source_rows", &BoundDispatch::source_rows, "How many rows the bins had.")
+      .def("_flattened", &BoundDispatch::flattened,
+           "What the same bins would give as one column. It is not collective.")
+      .def("_refuse", &BoundDispatch::refuse, "error"_a,
+           "Takes this rank's place in `forward` or `backward`, and raises on all ranks.")
       .def("forward", &BoundDispatch::forward, "x"_a.none(), "out"_a = nb::none(), nb::kw_only(),
            stream, checked,
            "Sends the rows of an array, or of a list of them, to their bins.\n\n"

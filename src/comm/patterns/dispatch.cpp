@@ -403,6 +403,11 @@ class Dispatch::State {
 
   [[nodiscard]] const detail::DispatchRoutes& routes() const { return routes_; }
 
+  void flatten() {
+    routes_.rows = routes_.entries();
+    routes_.columns = 1;
+  }
+
   void transfer(bool is_forward, Views sources, Views destinations,
                 const BackwardOptions& options) const {
     static_cast<void>(detail::Collective::run(
@@ -420,6 +425,7 @@ class Dispatch::State {
 
 Dispatch::Dispatch(const Comm& comm, const View& bins, const DispatchOptions& options)
     : state_(std::make_unique<State>(comm, bins, options)) {}
+Dispatch::Dispatch(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Dispatch::Dispatch(Dispatch&& other) noexcept = default;
 Dispatch& Dispatch::operator=(Dispatch&& other) noexcept = default;
 Dispatch::~Dispatch() = default;
@@ -450,6 +456,16 @@ void Dispatch::backward(const View& source, const View& destination,
 
 void Dispatch::backward(Views sources, Views destinations, const BackwardOptions& options) const {
   detail::require_state("Dispatch", state_).transfer(false, sources, destinations, options);
+}
+
+const detail::DispatchRoutes& detail::DispatchAccess::routes(const Dispatch& dispatch) {
+  return require_state("Dispatch", dispatch.state_).routes();
+}
+
+Dispatch detail::DispatchAccess::flattened(const Dispatch& dispatch) {
+  auto state = std::make_unique<Dispatch::State>(require_state("Dispatch", dispatch.state_));
+  state->flatten();
+  return Dispatch(std::move(state));
 }
 
 }  // namespace dtpack

@@ -35,6 +35,14 @@ struct DispatchRoutes {
   std::vector<std::int64_t> counts;  ///< For each of this rank's bins.
 };
 
+/// What the derivatives in `dtpack.torch` need of a Dispatch.
+struct DispatchAccess {
+  [[nodiscard]] static const DispatchRoutes& routes(const Dispatch& dispatch);
+  /// What the same bins would give as one column, so that each entry has a row of its own. It is
+  /// not collective, and shares the sorted entries.
+  [[nodiscard]] static Dispatch flattened(const Dispatch& dispatch);
+};
+
 /// Sorts the entries and exchanges their counts, which is a collective call.
 [[nodiscard]] DispatchRoutes make_routes(CommState& comm, const View& bins,
                                          const DispatchOptions& options);
