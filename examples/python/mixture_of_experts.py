@@ -4,11 +4,10 @@ Run it with: mpiexec -n 2 python mixture_of_experts.py
 """
 
 import os
-from typing import Any
 
 import torch
 
-import dtpack
+import dtpack.torch
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
 if device == "cuda":  # Open MPI uses CUDA IPC only if the GPU is in use when MPI starts.
@@ -31,56 +30,18 @@ own_experts = experts[comm.rank * experts_per_rank :][:experts_per_rank]
 x = torch.randn(comm.size, tokens, hidden)[comm.rank].to(device).requires_grad_()
 weights, choices = router(x).softmax(-1).topk(top_k)
 
-
-def apply_experts(rows: torch.Tensor, counts: list[int]) -> torch.Tensor:
-    parts = rows.split(counts)
-    return torch.cat([expert(part) for expert, part in zip(own_experts, parts, strict=True)])
-
-
-# For inference, this is the whole layer.
-with torch.no_grad():
-    dispatch = dtpack.Dispatch(comm, choices, bins_per_rank=experts_per_rank)
-    results = apply_experts(dispatch.forward(x), dispatch.counts)
-    inferred = dispatch.backward(results, torch.zeros_like(x), weights)
-
-
-class Send(torch.autograd.Function):
-    """For training: `forward` and `backward` are each other's derivative."""
-
-    @staticmethod
-    def forward(context: Any, dispatch: dtpack.Dispatch, rows: torch.Tensor) -> torch.Tensor:
-        context.dispatch, context.shape = dispatch, rows.shape
-        return dispatch.forward(rows)
-
-    @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[None, torch.Tensor]:
-        return None, context.dispatch.backward(gradient, gradient.new_zeros(context.shape))
-
-
-class Return(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, dispatch: dtpack.Dispatch, rows: torch.Tensor, count: int) -> Any:
-        context.dispatch = dispatch
-        return dispatch.backward(rows, rows.new_zeros(count, *rows.shape[1:]))
-
-    @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[None, torch.Tensor, None]:
-        return None, context.dispatch.forward(gradient), None
-
-
-# With a row for each choice, autograd applies the weights, and so the router learns too.
-by_choice = dtpack.Dispatch(comm, choices.flatten(), bins_per_rank=experts_per_rank)
-arrived = Send.apply(by_choice, x.repeat_interleave(top_k, dim=0))
-returned = Return.apply(by_choice, apply_experts(arrived, by_choice.counts), tokens * top_k)
-trained = (returned.view(tokens, top_k, hidden) * weights[..., None]).sum(1)
+plan = dtpack.Dispatch(comm, choices, bins_per_rank=experts_per_rank)
+parts = dtpack.torch.dispatch(x, plan).split(plan.counts)
+results = torch.cat([expert(part) for expert, part in zip(own_experts, parts, strict=True)])
+out = dtpack.torch.combine(results, plan, weights)  # The router learns through the weights.
 
 # One process with all the experts must get the same.
 every_result = torch.stack([expert(x) for expert in experts], dim=1)
 expected = (every_result.take_along_dim(choices[..., None], dim=1) * weights[..., None]).sum(1)
 gradients = [
     torch.autograd.grad(y.square().sum(), [x, router.weight], retain_graph=True)
-    for y in (trained, expected)
+    for y in (out, expected)
 ]
-torch.testing.assert_close([inferred, trained], [expected, expected])
+torch.testing.assert_close(out, expected)
 torch.testing.assert_close(*gradients)
-print(f"rank {comm.rank}: its experts got {dispatch.counts} tokens")
+print(f"rank {comm.rank}: its experts got {plan.counts} tokens")

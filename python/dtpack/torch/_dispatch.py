@@ -1,0 +1,95 @@
+"""The two directions of a `Dispatch`, with their derivatives.
+
+They are no operators. A `Dispatch` is an object that a graph cannot hold, and its number of rows
+changes with every step, so `torch.compile` breaks its graph here.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._compile import _disable_dynamo
+
+from .._core import Dispatch
+from ._collectives import require_plain_tensor
+
+
+@_disable_dynamo
+def dispatch(x: Tensor, plan: Dispatch) -> Tensor:
+    """Sends the rows of `x` to their bins, and gives the `plan.rows` rows that arrive."""
+    _require_arguments("dispatch", plan, x=x)
+    result: Tensor = _Send.apply(x, plan)  # type: ignore[no-untyped-call]
+    return result
+
+
+@_disable_dynamo
+def combine(y: Tensor, plan: Dispatch, weights: Tensor | None = None) -> Tensor:
+    """Sends the rows of `y` back, and gives the sum of those for each row of the bins.
+
+    `weights` has the shape of the bins, and gives each term a factor.
+    """
+    _require_arguments("combine", plan, y=y, **({} if weights is None else {"weights": weights}))
+    if y.ndim > 0 and len(y) > plan.rows:  # Spare rows then get a gradient of zero.
+        y = y[: plan.rows]
+    result: Tensor = _Return.apply(y, plan, weights)  # type: ignore[no-untyped-call]
+    return result
+
+
+def _require_arguments(call: str, plan: Dispatch, **tensors: Tensor) -> None:
+    if not isinstance(plan, Dispatch):
+        raise TypeError(f"{call}: plan must be a dtpack.Dispatch, not {type(plan).__name__}")
+    try:
+        for name, tensor in tensors.items():
+            require_plain_tensor(call, name, tensor)
+    except TypeError as error:
+        plan._refuse(error)
+
+
+def _with_values(x: Tensor) -> Tensor:
+    """Autograd makes tensors whose memory does not hold their values."""
+    return x.clone() if x._is_zerotensor() else x.resolve_conj().resolve_neg()
+
+
+class _Send(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, plan: Dispatch) -> Any:
+        ctx.plan = plan
+        return plan.forward(_with_values(x))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return combine(grad, ctx.plan), None
+
+
+class _Return(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, y: Tensor, plan: Dispatch, weights: Tensor | None) -> Tensor:
+        ctx.plan = plan
+        # Only the weights' gradient needs the rows.
+        ctx.save_for_backward(y if weights is not None and weights.requires_grad else None, weights)
+        try:
+            out = y.new_zeros(plan._source_rows, *y.shape[1:])
+        except RuntimeError as error:  # Such as a lack of memory.
+            plan._refuse(error)
+        factors = None if weights is None else _with_values(weights)
+        return plan.backward(_with_values(y), out, factors)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None, Tensor | None]:
+        y, weights = ctx.saved_tensors
+        if weights is None:
+            return dispatch(grad, ctx.plan), None, None
+        # The weights go to the rows and only a number for each comes back, so that no rank needs
+        # room for a row of each entry of its bins.
+        by_entry = ctx.plan._flattened()
+        factors = dispatch(weights.reshape(-1).to(grad.dtype), by_entry)
+        arrived = dispatch(grad, ctx.plan)
+        y_grad = weights_grad = None
+        if ctx.needs_input_grad[0]:
+            y_grad = arrived * factors.view(-1, *[1] * (arrived.ndim - 1))
+        if ctx.needs_input_grad[2]:
+            products = (arrived * y).reshape(len(y), math.prod(y.shape[1:]))
+            dots = products.sum(1, dtype=torch.promote_types(y.dtype, torch.float32))
+            weights_grad = combine(dots, by_entry).view(weights.shape)
+        return y_grad, None, weights_grad
