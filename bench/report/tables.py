@@ -52,6 +52,11 @@ FIGURES: dict[str, dict[str, Figure]] = {
         "\N{MULTIPLICATION SIGN} PyTorch with index add": times("torch_index_add"),
         "\N{MULTIPLICATION SIGN} PyTorch with addcmul": times("torch_addcmul"),
     },
+    "sequence_parallel": {
+        "\N{MICRO SIGN}s forward and backward": microseconds("dtpack"),
+        "\N{MULTIPLICATION SIGN} gloo": times("gloo"),
+        "\N{MULTIPLICATION SIGN} mpi4py": times("mpi4py"),
+    },
     "python_pencil": {
         "\N{MICRO SIGN}s there and back": microseconds("dtpack"),
         "\N{MULTIPLICATION SIGN} dtFFT": times("dtFFT"),

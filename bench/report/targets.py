@@ -208,6 +208,16 @@ TARGETS = {
         ),
         Target("each pencil transpose, times dtFFT's best", "python_pencil/", times("dtFFT"), 2),
     ],
+    "sequence-parallel": [
+        Target(
+            f"each all-to-all of {size} with its backward pass, times {peer}",
+            f"sequence_parallel/{size}_",
+            times(peer),
+            goal,
+        )
+        for peer, goals in (("gloo", (4, 10)), ("mpi4py", (2, 1)))
+        for size, goal in zip(("24MiB", "6KiB"), goals, strict=True)
+    ],
 }
 
 
