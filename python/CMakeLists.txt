@@ -63,7 +63,7 @@ dtpack_add_python_module(_core
   csrc/opaque_dtypes.cpp csrc/plain_array.cpp csrc/plain_moves.cpp csrc/torch_tensor.cpp
   csrc/types.cpp
   csrc/collectives.cpp csrc/communicator.cpp csrc/dispatch.cpp csrc/dropped_work.cpp
-  csrc/exchange.cpp csrc/exchange_arrays.cpp csrc/messages.cpp csrc/patterns.cpp
+  csrc/exchange.cpp csrc/exchange_arrays.cpp csrc/files.cpp csrc/messages.cpp csrc/patterns.cpp
   csrc/refusal.cpp csrc/request.cpp)
 # A RUNPATH hides the interpreter's own RPATH, by which conda's Python finds its libstdc++. The
 # system's would then be loaded, and be too old for a framework that is imported later.

@@ -175,6 +175,7 @@ NB_MODULE(_core, module) {
   bind_comm(module);
   bind_dispatch(module);
   bind_exchange(module);
+  bind_files(module);
   wrap_methods(module);
   module.attr("__name__") = "dtpack._core";
 }

@@ -2,9 +2,12 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "dtpack/file.hpp"
 #include "dtpack/mpi.hpp"
+#include "mpi/backend/backend.hpp"
 #include "mpi/errors.hpp"
 #include "python/csrc/comm_capsule.hpp"
+#include "python/csrc/files.hpp"
 
 namespace {
 
@@ -48,6 +51,27 @@ bool at_finalize(const nb::capsule& function) {
   return true;
 }
 
+void require_mpi(std::string_view call, const dtpack::Comm& comm) {
+  static_cast<void>(dtpack::mpi::begin_collective(call, comm));
+}
+
+void transfer_file(const dtpack::Comm& comm, const dtpack::View& view, const dtpack::Type& layout,
+                   const dtpack::python::FileCall& call) {
+  const dtpack::FileOptions options{call.stream, call.offset_bytes, call.max_scratch_bytes,
+                                    call.checked};
+  const auto transfer = [&](const auto& file) {
+    call.writes ? write_all(comm, view, file, layout, options)
+                : read_all(comm, file, layout, view, options);
+  };
+  if (const std::string* path = std::get_if<std::string>(&call.file)) {
+    transfer(std::filesystem::path(*path));
+  } else {
+    transfer(from_integer<MPI_File>(std::get<std::uintptr_t>(call.file)));
+  }
+}
+
+constexpr dtpack::python::FileFunctions file_functions{require_mpi, transfer_file};
+
 }  // namespace
 
 NB_MODULE(_mpi, module) {
@@ -55,6 +79,7 @@ NB_MODULE(_mpi, module) {
   module.def("comm", [](std::uintptr_t handle, const nb::capsule& options) {
     return to_capsule(dtpack::Comm(from_integer<MPI_Comm>(handle), options_in(options)));
   });
+  module.attr("file_functions") = nb::capsule(&file_functions);
   module.def("at_finalize", &at_finalize);
   module.def("from_mpi", [](std::uintptr_t handle) {
     return dtpack::from_mpi(from_integer<MPI_Datatype>(handle));

@@ -64,5 +64,6 @@ void bind_explanation(nb::module_& module);
 void bind_comm(nb::module_& module);
 void bind_dispatch(nb::module_& module);
 void bind_exchange(nb::module_& module);
+void bind_files(nb::module_& module);
 
 }  // namespace dtpack::python

@@ -92,19 +92,6 @@ BoundExchange plan_halo(const Communicator& comm, nb::handle fields, nb::handle 
   return {comm, call, std::move(arrays), views, set_up};
 }
 
-/// Adds a second overload, for what does not fit the function's signature.
-void refuse_misfits(nb::module_& module, const char* name) {
-  module.def(
-      name,
-      [name](nb::handle given_comm, const nb::args& args, const nb::kwargs& kwargs) {
-        const Communicator& comm = to_communicator(name, given_comm);
-        const nb::object function = nb::module_::import_("dtpack._core").attr(name);
-        Refusal::of_signature(name, function, args, kwargs).raise_on_all_ranks(comm, name, true);
-      },
-      "comm"_a.none(), "args"_a, "kwargs"_a,
-      "Raises TypeError, and makes the other ranks raise too.");
-}
-
 }  // namespace
 
 void bind_patterns(nb::module_& module) {

@@ -96,4 +96,17 @@ const Communicator& to_communicator(const char* call, nb::handle comm) {
   throw nb::type_error(text.c_str());
 }
 
+void refuse_misfits(nb::module_& module, const char* name) {
+  using namespace nb::literals;
+  module.def(
+      name,
+      [name](nb::handle given_comm, const nb::args& args, const nb::kwargs& kwargs) {
+        const Communicator& comm = to_communicator(name, given_comm);
+        const nb::object function = nb::module_::import_("dtpack._core").attr(name);
+        Refusal::of_signature(name, function, args, kwargs).raise_on_all_ranks(comm, name, true);
+      },
+      "comm"_a.none(), "args"_a, "kwargs"_a,
+      "Raises TypeError, and makes the other ranks raise too.");
+}
+
 }  // namespace dtpack::python

@@ -58,4 +58,8 @@ class Refusal {
 /// others.
 [[nodiscard]] const Communicator& to_communicator(const char* call, nb::handle comm);
 
+/// Adds a second overload to a collective function whose first parameter is `comm`, for what does
+/// not fit its signature.
+void refuse_misfits(nb::module_& module, const char* name);
+
 }  // namespace dtpack::python

@@ -31,10 +31,12 @@ from ._core import (
     no_peer as no_peer,
     pack as pack,
     prepare as prepare,
+    read_all as read_all,
     redistribute as redistribute,
     release_cached_memory as release_cached_memory,
     synchronize as synchronize,
     unpack as unpack,
+    write_all as write_all,
 )
 from ._error import Error as Error, TimeoutError as TimeoutError
 from ._views import Indexed as Indexed, View as View, indexed as indexed

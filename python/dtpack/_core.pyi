@@ -1,5 +1,6 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from os import PathLike
 from typing import Any, TypeAlias, TypeVar, final, overload
 
 # An array of any framework, an `indexed` selection of one, or a `View`.
@@ -20,6 +21,8 @@ _Sizes: TypeAlias = Sequence[int] | _Array | None
 _Boxes: TypeAlias = Any
 # An array, a list of them, or a dict of names to either.
 _Fields: TypeAlias = Any
+# A path, or an mpi4py File.
+_File: TypeAlias = str | bytes | PathLike[str] | Any
 # Seconds.
 _Timeout: TypeAlias = float | timedelta | None
 # A Request with `async_op=True`, and otherwise None.
@@ -528,3 +531,29 @@ def halo(
     max_scratch_bytes: int = 67108864,
     checked: bool = False,
 ) -> Exchange: ...
+def write_all(
+    comm: Comm,
+    x: _Array | None,
+    file: _File,
+    layout: _TypeLike = None,
+    *,
+    shape: int | _Sizes = None,
+    origin: int | _Sizes = None,
+    offset_bytes: int = 0,
+    stream: _Stream = None,
+    max_scratch_bytes: int = 67108864,
+    checked: bool = False,
+) -> None: ...
+def read_all(
+    comm: Comm,
+    file: _File,
+    out: _Array | None,
+    layout: _TypeLike = None,
+    *,
+    shape: int | _Sizes = None,
+    origin: int | _Sizes = None,
+    offset_bytes: int = 0,
+    stream: _Stream = None,
+    max_scratch_bytes: int = 67108864,
+    checked: bool = False,
+) -> None: ...

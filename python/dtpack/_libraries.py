@@ -95,6 +95,19 @@ def at_mpi_finalize(function: Any) -> bool:
     return bool(_mpi().at_finalize(function))
 
 
+def file_functions() -> Any:
+    """None if no Comm is over MPI yet. Loading the module to find that out would start MPI."""
+    return getattr(sys.modules.get("dtpack._mpi"), "file_functions", None)
+
+
+def path_or_handle(call: str, file: Any) -> bytes | int:
+    if isinstance(file, str | bytes | os.PathLike):
+        return os.fsencode(file)
+    if is_of_mpi4py(file, "File"):
+        return _handle_of(file, "File")
+    raise TypeError(f"{call}: file must be a path or an mpi4py.MPI.File, not {type(file).__name__}")
+
+
 def from_mpi(datatype: Any) -> Any:
     handle = _handle_of(datatype, "Datatype")
     return _mpi().from_mpi(handle)

@@ -5,6 +5,7 @@ import importlib
 import os
 import signal
 import sys
+import tempfile
 import time
 import traceback
 import types
@@ -330,6 +331,20 @@ def check_patterns(seeds: int) -> None:
 
 def patterns() -> None:
     check_patterns(150)
+
+
+def saved_on_two_ranks() -> None:
+    comm, whole = dtpack.Comm(WORLD), np.arange(42.0).reshape(6, 7)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(WORLD.bcast(folder), "state.bin")
+        if two := comm.split(0 if RANK < 2 else None):
+            columns = np.array_split(whole, 2, axis=1)[RANK]
+            dtpack.write_all(two, columns, path, shape=(6, 7), origin=(0, 4 * RANK))
+        comm.barrier()
+        rows = np.zeros((2, 7))
+        dtpack.read_all(comm, path, rows, shape=(6, 7), origin=(2 * RANK, 0))
+    assert np.array_equal(rows, np.split(whole, 3)[RANK])
+    passed()
 
 
 def patterns_in_full() -> None:

@@ -68,6 +68,11 @@ def test_an_uncaught_exception_on_one_rank_lets_the_other_finalize():
     assert "rank 1 of 2 passed" in output
 
 
+def test_an_array_saved_on_two_ranks_loads_on_three():
+    job = run("saved_on_two_ranks", 3)
+    assert job.returncode == 0, job.stdout
+
+
 def test_five_ranks():
     job = run("many_ranks", 5)
     assert job.returncode == 0, job.stdout

@@ -37,6 +37,11 @@ def test_it_shares_the_nccl_that_is_loaded(nccl):
         nccl.all_reduce(np.ones(2))
 
 
+def test_files_are_refused(nccl, gpu, tmp_path):
+    with pytest.raises(ValueError, match="write_all: it needs a Comm over MPI"):
+        dtpack.write_all(nccl, dense(gpu, (2,)).view, tmp_path / "state.bin")
+
+
 def test_calls_queue_behind_their_producer(nccl, gpu, kind):
     peer, stream = nccl.size - 1 - nccl.rank, gpu.new_stream()
     y = of_kind(gpu, kind)

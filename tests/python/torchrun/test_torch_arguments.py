@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 
 import pytest
 import torch
@@ -123,3 +124,12 @@ def test_the_error_for_a_pending_collective_names_wait():
     with pytest.raises(BufferError, match=r"may still be running; pass its \.wait\(\)"):
         dtpack.pack(pending)
     assert dtpack.pack(pending.wait()).tolist() == [4, 4]
+
+
+def test_files_are_refused_without_starting_mpi(comm, tmp_path):
+    with pytest.raises(ValueError, match="write_all: it needs a Comm over MPI"):
+        dtpack.write_all(comm, torch.ones(2), tmp_path / "state.bin")
+    with pytest.raises(ValueError, match="read_all: it needs a Comm over MPI"):
+        dtpack.read_all(comm, tmp_path / "state.bin", torch.ones(2))
+    assert "mpi4py.MPI" not in sys.modules
+    assert not any(tmp_path.iterdir())
