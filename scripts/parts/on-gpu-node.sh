@@ -7,7 +7,7 @@
 #
 #   --report PATH      default: dtpack-gpu-report.txt
 #   --seconds N        the whole run's time limit; default: 570
-#   --races REGEX      only the races with such names, in bench, bench-mpi, bench-torch and ncu
+#   --races REGEX      only the races with such names, in the benchmarks and ncu
 #   --source FOLDER    first take that checkout's changes, and recompile
 #
 #   recompile          rebuild the programs from the bundle's source/, with this node's nvcc
@@ -16,18 +16,21 @@
 #   bench              the kernels against an empty launch, a copy, the floor, CUDA and Thrust
 #   bench-mpi          two ranks against Open MPI's datatypes
 #   bench-torch        against PyTorch
+#   bench-torchrun     dtpack.torch against NCCL and DTensor, with a rank for each GPU
 #   moves, messages, collectives, interposer       the device tests
 #   nccl               the NCCL tests on one rank, and on up to four if each has a GPU
 #   nccl-one-gpu       the same on two ranks that share a GPU
 #   python, cupy, jax  the Python tests, with this node's PyTorch, CuPy and JAX
+#   torchrun           the tests of Comm.from_torch on NCCL
+#   examples           the PyTorch examples
 #   memcheck, racecheck                            the kernels under compute-sanitizer
 #   ncu                hardware counters for some of the benchmark's races
 # shellcheck disable=SC2317  # Steps and judges are called by name.
 set -uo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
-all_steps=(info main bench bench-mpi bench-torch moves messages collectives interposer nccl
-  nccl-one-gpu python cupy jax memcheck racecheck ncu)
+all_steps=(info main bench bench-mpi bench-torch bench-torchrun moves messages collectives
+  interposer nccl nccl-one-gpu python cupy jax torchrun examples memcheck racecheck ncu)
 
 export OPAL_PREFIX=$here PRTE_PREFIX=$here PMIX_PREFIX=$here
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
@@ -42,6 +45,7 @@ export OMPI_MCA_opal_cuda_support=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl='^tcp,ofi,uct,
 export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 python=(env "PYTHONPATH=$here/python" "MPI4PY_LIBMPI=$here/lib/libmpi.so.40" "${PYTHON:-python3}")
 pytest=("${python[@]}" -m pytest -q --color=no -rfEs -m gpu)
+torchrun=("${python[@]}" "$here/source/tests/python/support/torchrun.py")
 
 # Running and recording
 
@@ -204,6 +208,29 @@ judge_benchmark() {
   fi
 }
 
+judge_torchrun_benchmark() {
+  if ! has '^NumPy .*, PyTorch '; then
+    echo "FAILED: it ended early"
+  elif ! has ' GB/s$'; then
+    echo "skipped: no race matches $races"
+  elif ((torch_gpus == 0)); then
+    echo "skipped: PyTorch has no GPU (it ran on the CPU)"
+  elif ((torch_gpus == 1)); then
+    echo "passed (on one GPU nothing travels, so these are not figures of communication)"
+  else
+    echo passed
+  fi
+}
+
+# An example takes the CPU unless each of its ranks has a GPU.
+judge_example() {
+  if ((torch_gpus >= ranks)); then
+    echo passed
+  else
+    echo "skipped: PyTorch has $torch_gpus GPUs for its $ranks ranks (it passed on the CPU)"
+  fi
+}
+
 judge_ncu() {
   if has gpu__time_duration; then echo passed; else echo "FAILED: no kernel was profiled"; fi
 }
@@ -242,6 +269,13 @@ if "%d.%d" % sys.version_info[:2] != sys.argv[1]: print("that version")
 else: print(*[name for name in sys.argv[2:] if not u.find_spec(name)], sep=", ")' \
     "$version" numpy torch "$@" 2>/dev/null) || lacking="a ${python[-1]} that starts"
   [[ -z $lacking ]] || skip "it needs Python $version, and this node lacks $lacking"
+}
+
+# The node's PyTorch may be one without CUDA, so it is asked for its own count.
+need_torchrun() {
+  need_python || return
+  torch_gpus=$(timeout 60 "${python[@]}" -c 'import torch; print(torch.cuda.device_count())' \
+    2>>"$report") || skip "this node's PyTorch does not start"
 }
 
 # NCCL is too large to carry, so it is the node's own or the one that PyTorch brings.
@@ -302,6 +336,18 @@ step_bench-torch() {
     "$here/source/bench/python/gpu_torch_bench.py" "--races=$races"
 }
 
+step_bench-torchrun() {
+  need_torchrun || return
+  local name count=8 options=(--device cuda)
+  # The benchmarks' heads are divided evenly among the ranks.
+  while ((count > torch_gpus)); do count=$((count / 2)); done
+  ((count > 0)) || count=2 options=(--device cpu --quick)
+  for name in sequence_parallel reshard; do
+    job "$step $name on $count" 120 judge_torchrun_benchmark ' GB/s$' "${torchrun[@]}" "$count" \
+      "$here/source/bench/python/${name}_bench.py" "${options[@]}" "--benchmark_filter=$races"
+  done
+}
+
 step_moves() { suites moves 90 '*Device*' move_test; }
 
 step_messages() {
@@ -344,7 +390,7 @@ step_python() {
   need_python || return
   local tests=$here/source/tests/python
   job python 150 judge_python "$nothing" "${pytest[@]}" "$tests" \
-    --ignore={"$tests/ranks","$tests/test_cupy.py","$tests/test_jax.py"}
+    "--ignore=$tests/"{ranks,torchrun,torchrun_jobs,test_cupy.py,test_jax.py}
   on_ranks 2
   job "python on two ranks" 150 judge_python "$nothing" "${wrapper[@]}" "${pytest[@]}" \
     "$tests/ranks"
@@ -356,6 +402,30 @@ test_library() {
 }
 step_cupy() { test_library; }
 step_jax() { test_library; }
+
+step_torchrun() {
+  need_torchrun || return
+  local tests=$here/source/tests/python/torchrun_jobs/test_cuda.py
+  job "$step" 120 judge_python "$nothing" "${python[@]}" -m pytest -q --color=no -rfEs "$tests"
+  ((torch_gpus == 1)) || return 0
+  # One rank has no peer, so two share the GPU, as in nccl-one-gpu.
+  refusal='Duplicate GPU detected'
+  # shellcheck disable=SC2016  # Each rank's own shell expands it.
+  job "$step on two ranks of one GPU" 60 judge_status "$nothing" "${torchrun[@]}" 2 --no-python \
+    sh -c 'NCCL_HOSTID=rank$RANK LOCAL_RANK=0 exec "$@"' - "${python[-1]}" "$tests" nccl
+}
+
+step_examples() {
+  need_torchrun || return
+  local example name
+  for example in "$here"/source/examples/pytorch/*.py; do
+    name=$(basename "$example" .py)
+    ranks=$(sed -En 's/^ *torchrun --nproc-per-node ([0-9]+) .*/\1/p' "$example" | head -n 1)
+    # These work on any number of ranks, so they can use a single GPU.
+    [[ $name == @(process_group|sequence_parallel) ]] && ((torch_gpus > 0)) && ranks=$torch_gpus
+    job "$step $name on $ranks" 90 judge_example "$nothing" "${torchrun[@]}" "$ranks" "$example"
+  done
+}
 
 sanitize() {
   if ((gpus > 0)); then

@@ -188,6 +188,44 @@ def test_two_ranks_on_one_gpu_are_two_hosts_to_nccl(bundle: Bundle) -> None:
     assert re.findall(r"(\w+) on 0 by lo", bundle.report.read_text()) == ["rank0", "rank1"] * 2
 
 
+def with_pytorch(bundle: Bundle, gpus: int) -> None:
+    """Its Python lacks nothing, and prints what a benchmark and pytest would."""
+    script = f"""
+        case "$*" in
+          *find_spec*) ;;
+          *device_count*) echo {gpus} ;;
+          *) printf 'a dtpack=1 GB/s\\nNumPy 2, PyTorch 2\\n3 passed in 1s\\n' ;;
+        esac
+    """
+    bundle.write("bin/python3", script)
+    shutil.copytree(PARTS.parents[1] / "examples", bundle.folder / "source/examples")
+
+
+def test_one_gpu_does_not_pass_for_several(bundle: Bundle) -> None:
+    with_pytorch(bundle, gpus=1)
+    output = bundle.run("bench-torchrun", "torchrun", "examples")
+    assert "bench-torchrun reshard on 1 passed (on one GPU nothing travels" in output
+    assert "torchrun on two ranks of one GPU passed" in output
+    assert "examples process_group on 1 passed" in output
+    assert "examples paged_kv_transfer on 3 skipped: PyTorch has 1 GPUs for its 3 ranks" in output
+
+
+def test_each_gpu_gets_a_rank_of_torchrun(bundle: Bundle) -> None:
+    with_pytorch(bundle, gpus=6)
+    output = bundle.run("bench-torchrun", "torchrun", "examples")
+    assert re.search(
+        r"torchrun\.py 4 \S+reshard_bench\.py --device cuda", bundle.report.read_text()
+    )
+    assert "examples process_group on 6 passed" in output
+    assert "one GPU" not in output
+    assert "0 failed, 0 skipped" in output
+
+
+def test_a_pytorch_without_cuda_passes_no_benchmark_or_example(bundle: Bundle) -> None:
+    with_pytorch(bundle, gpus=0)
+    assert "\n0 passed, 0 failed" in bundle.run("bench-torchrun", "examples")
+
+
 HANGS = "echo 'MISSED  grown/a/pack'; exec sleep 100"
 
 

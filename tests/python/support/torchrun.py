@@ -23,7 +23,8 @@ def environment(**more):
 def torchrun(ranks, *arguments, seconds=500, capture=True, **variables):
     """Gives the finished process, whose `stdout` has both outputs of all ranks."""
     # torchrun passes SIGTERM on to the ranks, but could not do that with subprocess's SIGKILL.
-    command = ["timeout", "--kill-after=40", str(seconds), sys.executable, "-m"]
+    # In the foreground it also gets the signals that end this process's group.
+    command = ["timeout", "--foreground", "--kill-after=40", str(seconds), sys.executable, "-m"]
     command += ["torch.distributed.run", f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1"]
     command += [f"--master-port={free_port()}", *map(str, arguments)]
     output = subprocess.PIPE if capture else None
