@@ -28,17 +28,19 @@ import importlib.metadata, importlib.resources, pathlib, sys, dtpack
 assert bytes(dtpack.pack(memoryview(b"abcdef")[::-2])) == b"fdb"
 assert [package.name for package in importlib.metadata.distributions()] == ["dtpack"]
 assert importlib.metadata.version("dtpack") == dtpack.__version__
-assert all((importlib.resources.files(dtpack) / name).is_file() for name in ("py.typed", "_core.pyi"))
+for name in "py.typed", "_core.pyi", "torch/__init__.py":
+    assert (importlib.resources.files(dtpack) / name).is_file(), name
 # The interpreter is conda's, whose PyTorch needs the libstdc++ beside it.
 runtime = pathlib.Path(sys.base_prefix, "lib/libstdc++.so.6").resolve()
 assert str(runtime) in pathlib.Path("/proc/self/maps").read_text()
-if not dtpack.features:
+assert callable(dtpack.Comm.from_torch)
+if "mpi" not in dtpack.features:
     try:
-        dtpack.Comm(None)
+        dtpack.Type("int32").to_mpi()
     except dtpack.Error as error:
         assert "built without MPI" in str(error)
     else:
-        raise AssertionError("a build without MPI made a Comm")
+        raise AssertionError("a build without MPI made an MPI datatype")
 print(f"dtpack {dtpack.__version__} works, with {sorted(dtpack.features)}")
 PYTHON
 done

@@ -211,6 +211,6 @@ def test_a_destination_is_writable_and_no_requests(comm, path, peer):
     with pytest.raises(BufferError, match="read-only"):
         dtpack.read_all(comm, path, np.broadcast_to(out, 4))
     request = comm.irecv(out, peer)
-    with pytest.raises(ValueError, match="read_all: .*in flight"):
+    with pytest.raises(ValueError, match=r"read_all: .*in flight"):
         dtpack.read_all(comm, path, out)
     assert request.cancel()
