@@ -64,7 +64,7 @@ dtpack_add_python_module(_core
   csrc/types.cpp
   csrc/collectives.cpp csrc/communicator.cpp csrc/dispatch.cpp csrc/dropped_work.cpp
   csrc/exchange.cpp csrc/exchange_arrays.cpp csrc/files.cpp csrc/messages.cpp csrc/patterns.cpp
-  csrc/refusal.cpp csrc/request.cpp)
+  csrc/process_group.cpp csrc/refusal.cpp csrc/request.cpp)
 # A RUNPATH hides the interpreter's own RPATH, by which conda's Python finds its libstdc++. The
 # system's would then be loaded, and be too old for a framework that is imported later.
 foreach(target dtpack_python_library dtpack_python_core)

@@ -140,15 +140,17 @@ std::optional<Parts> borrow_on_root(const Communicator& self, CallArguments& cal
   return Parts(call, name, arrays, mode, dim, sizes);
 }
 
-nb::object barrier(const Communicator& self, handle async_op, handle stream, handle checked) {
+nb::object barrier(const Communicator& comm, handle async_op, handle stream, handle checked) {
+  const Communicator& self = comm.for_gpu();
   CallArguments call("barrier", stream, nb::none());
   return run_collective(self, call, async_op, stream, checked, [] {
     return [](const Launch& launch) { return DTPACK_LAUNCH(launch, barrier, launch.options); };
   });
 }
 
-nb::object broadcast(const Communicator& self, handle tensor, handle src, handle async_op,
+nb::object broadcast(const Communicator& comm, handle tensor, handle src, handle async_op,
                      handle stream, handle checked) {
+  const Communicator& self = comm.for_arrays(tensor);
   CallArguments call("broadcast", stream, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const int root = call.to_int("src", src);
@@ -161,8 +163,9 @@ nb::object broadcast(const Communicator& self, handle tensor, handle src, handle
   });
 }
 
-nb::object all_reduce(const Communicator& self, handle tensor, handle op, handle wire_dtype,
+nb::object all_reduce(const Communicator& comm, handle tensor, handle op, handle wire_dtype,
                       handle reproducible, handle async_op, handle stream, handle checked) {
+  const Communicator& self = comm.for_arrays(tensor);
   CallArguments call("all_reduce", stream, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const ReductionArguments reduction(call, op, wire_dtype, reproducible);
@@ -175,8 +178,9 @@ nb::object all_reduce(const Communicator& self, handle tensor, handle op, handle
   });
 }
 
-nb::object reduce(const Communicator& self, handle tensor, handle dst, handle op, handle wire_dtype,
+nb::object reduce(const Communicator& comm, handle tensor, handle dst, handle op, handle wire_dtype,
                   handle reproducible, handle async_op, handle stream, handle checked) {
+  const Communicator& self = comm.for_arrays(tensor);
   CallArguments call("reduce", stream, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const int root = call.to_int("dst", dst);
@@ -191,9 +195,10 @@ nb::object reduce(const Communicator& self, handle tensor, handle dst, handle op
   });
 }
 
-nb::object reduce_scatter(const Communicator& self, handle tensor, handle out, handle op,
+nb::object reduce_scatter(const Communicator& comm, handle tensor, handle out, handle op,
                           handle dim, handle sizes, handle wire_dtype, handle reproducible,
                           handle async_op, handle stream, handle checked) {
+  const Communicator& self = comm.for_arrays(tensor, out);
   CallArguments call("reduce_scatter", stream, out, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const ReductionArguments reduction(call, op, wire_dtype, reproducible);
@@ -212,8 +217,9 @@ nb::object reduce_scatter(const Communicator& self, handle tensor, handle out, h
   });
 }
 
-nb::object all_gather(const Communicator& self, handle tensor, handle out, handle dim, handle sizes,
+nb::object all_gather(const Communicator& comm, handle tensor, handle out, handle dim, handle sizes,
                       handle async_op, handle stream, handle checked) {
+  const Communicator& self = comm.for_arrays(tensor, out);
   CallArguments call("all_gather", stream, out, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const View own = borrow_own_part(call, "tensor", tensor, BorrowMode::read);
@@ -227,8 +233,9 @@ nb::object all_gather(const Communicator& self, handle tensor, handle out, handl
   });
 }
 
-nb::object gather(const Communicator& self, handle tensor, handle out, handle dst, handle dim,
+nb::object gather(const Communicator& comm, handle tensor, handle out, handle dst, handle dim,
                   handle sizes, handle async_op, handle stream, handle checked) {
+  const Communicator& self = comm.for_arrays(tensor);
   CallArguments call("gather", stream, out, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const int root = call.to_int("dst", dst);
@@ -244,8 +251,9 @@ nb::object gather(const Communicator& self, handle tensor, handle out, handle ds
   });
 }
 
-nb::object scatter(const Communicator& self, handle tensor, handle out, handle src, handle dim,
+nb::object scatter(const Communicator& comm, handle tensor, handle out, handle src, handle dim,
                    handle sizes, handle async_op, handle stream, handle checked) {
+  const Communicator& self = comm.for_arrays(out);
   CallArguments call("scatter", stream, out, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const int root = call.to_int("src", src);
@@ -261,9 +269,10 @@ nb::object scatter(const Communicator& self, handle tensor, handle out, handle s
   });
 }
 
-nb::object all_to_all(const Communicator& self, handle tensor, handle out, handle split_dim,
+nb::object all_to_all(const Communicator& comm, handle tensor, handle out, handle split_dim,
                       handle concat_dim, handle input_split_sizes, handle output_split_sizes,
                       handle async_op, handle stream, handle checked) {
+  const Communicator& self = comm.for_arrays(tensor, out);
   CallArguments call("all_to_all", stream, out, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     Parts sent(call, "tensor", tensor, BorrowMode::read, split_dim, input_split_sizes,
@@ -311,8 +320,12 @@ nb::object split(const Communicator& self, handle color, handle key) {
     Comm own_part = comm.split(part, order);
     if (part != no_color) made = std::move(own_part);
   });
+  const nb::object on_gpu =
+      &self.for_gpu() != &self ? split(self.for_gpu(), color, key) : nb::none();
   if (!made) return nb::none();
-  return nb::cast(Communicator(std::move(*made), nb::none()));
+  Communicator result(std::move(*made), nb::none());
+  if (!on_gpu.is_none()) result.add_nccl(on_gpu);
+  return nb::cast(std::move(result));
 }
 
 /// Binds a collective, and then an overload that refuses whatever does not fit its signature.
@@ -328,7 +341,8 @@ void bind_collective(nb::class_<Communicator>& comm, const char* name, Function 
         };
         const bool is_split = std::string_view(name) == "split";
         return refuse(
-            self, name, !is_split && is_set("async_op"), is_split || is_set("checked"),
+            is_split ? self : self.for_arrays(args, kwargs), name, !is_split && is_set("async_op"),
+            is_split || is_set("checked"),
             Refusal::of_signature(name, nb::type<Communicator>().attr(name), args, kwargs));
       },
       "Raises TypeError, and makes the other ranks raise too.");

@@ -2,12 +2,12 @@
 
 #include <nanobind/stl/optional.h>
 
-#include <algorithm>
-
 #include "base/fail.hpp"
+#include "comm/collectives/host_collectives.hpp"
 #include "comm/comm_state.hpp"
 #include "python/csrc/in_flight.hpp"
 #include "python/csrc/package.hpp"
+#include "python/csrc/python_bootstrap.hpp"
 #include "python/csrc/refusal.hpp"
 #include "python/csrc/request.hpp"
 #include "type/text/names.hpp"
@@ -30,28 +30,6 @@ Communicator make_mpi(nb::handle communicator, const CommOptions& options) {
   finish_dropped_work_at_finalize();
   return made;
 }
-
-/// A caller's object with `rank`, `size` and `all_gather`, behind the checks of `_bootstrap`.
-class PythonBootstrap final : public Bootstrap {
- public:
-  explicit PythonBootstrap(nb::handle given)
-      : checked_(nb::module_::import_("dtpack._bootstrap").attr("CheckedBootstrap")(given)),
-        rank_(nb::cast<int>(checked_.attr("rank"))),
-        size_(nb::cast<int>(checked_.attr("size"))) {}
-
-  [[nodiscard]] int rank() const override { return rank_; }
-  [[nodiscard]] int size() const override { return size_; }
-  void all_gather(std::span<const std::byte> own, std::span<std::byte> all) override {
-    const nb::gil_scoped_acquire acquire;
-    const nb::bytes gathered(checked_.attr("gather_joined")(nb::bytes(own.data(), own.size())));
-    std::copy_n(static_cast<const std::byte*>(gathered.data()), all.size(), all.data());
-  }
-
- private:
-  nb::object checked_;
-  int rank_;
-  int size_;
-};
 
 /// `ranks` is a Comm or a Bootstrap. `refuse` tells the other ranks what this one cannot do, such
 /// as load NCCL.
@@ -93,14 +71,19 @@ Communicator borrow_nccl(std::uintptr_t handle, bool agree, bool progress_thread
   return {make_comm(borrow, nb::int_(handle), options), nb::none()};
 }
 
+bool begins_on_cpu(nb::handle first, nb::handle second) {
+  return package().begins_on_cpu(first, second).is(Py_True);
+}
+
 void synchronize(const Communicator& self, nb::handle stream) {
   const Stream chosen = to_stream(stream);
-  const Comm& comm = self.get();
+  const Comm& comm = self.for_gpu().get();
   if (device_count() > 0) run_interruptibly([&] { comm.synchronize(chosen); });
   release_finished();
 }
 
 void abort_comm(const Communicator& self) {
+  if (&self.for_gpu() != &self) abort_comm(self.for_gpu());
   const Comm& comm = self.get();
   {
     const nb::gil_scoped_release release;
@@ -117,7 +100,7 @@ Communicator::Communicator(Comm comm, nb::object mpi_comm)
   const detail::CommState& state = detail::CommAccess::state(*comm_);
   if (const detail::StreamLibrary* library = state.stream_library()) {
     nccl_gpu_ = library->gpu();
-  } else if (state.options().progress_thread) {
+  } else if (state.options().progress_thread && !is_of_process_group(*comm_)) {
     abort_at_finalize(*comm_);
   }
 }
@@ -135,6 +118,24 @@ const Comm& Communicator::get() const {
   static PyObject* const handle = PyUnicode_InternFromString("handle");
   if (mpi_comm_.is_none() || mpi_handle_.equal(mpi_comm_.attr(nb::handle(handle)))) return *comm_;
   fail(ErrorCode::invalid_argument, "the mpi4py communicator under this Comm has been freed");
+}
+
+const Communicator& Communicator::by_device_of(nb::handle first, nb::handle second) const {
+  return begins_on_cpu(first, second) ? *this : for_gpu();
+}
+
+const Communicator& Communicator::for_set_up(const char* call, nb::handle first,
+                                             nb::handle second) const {
+  if (!nccl_.is_valid()) return *this;
+  const bool has_cpu = begins_on_cpu(first, second);
+  const bool any_has_cpu = run_interruptibly(
+      [&] { return detail::on_any_rank(detail::CommAccess::state(*comm_), call, has_cpu); });
+  return any_has_cpu ? *this : for_gpu();
+}
+
+Comm connect_nccl(Bootstrap& ranks, const CommOptions& options) {
+  return make_comm(package().libraries.attr("nccl")().attr("create_over_bootstrap"),
+                   nb::capsule(&ranks), options);
 }
 
 Stream Communicator::stream_for(nb::handle given, nb::handle array) const {
@@ -159,8 +160,9 @@ Route to_route(std::string_view text) {
 
 void bind_comm(nb::module_& module) {
   bind_request(module);
-  nb::class_<Communicator> comm(module, "Comm",
-                                "Sends, receives and reduces any views, over MPI or NCCL.");
+  nb::class_<Communicator> comm(
+      module, "Comm",
+      "Sends, receives and reduces any views, over MPI, NCCL or a PyTorch process group.");
   const auto agree = "agree"_a = true;
   const auto progress_thread = "progress_thread"_a = false;
   comm.def(
@@ -177,15 +179,6 @@ void bind_comm(nb::module_& module) {
                   "A new NCCL communicator over the same ranks, each on its current GPU.\n\n"
                   "`bootstrap` is a Comm, an mpi4py communicator, or any object with `rank`, "
                   "`size` and `all_gather(bytes) -> list[bytes]`.")
-      .def_static(
-          "from_torch",
-          [](nb::handle group) {
-            PythonBootstrap ranks(
-                nb::module_::import_("dtpack._process_group").attr("StoreBootstrap")(group));
-            return Communicator(run_interruptibly([&] { return Comm::shared_memory(ranks); }),
-                                nb::none());
-          },
-          "group"_a = nb::none())
       .def_static("from_nccl", &borrow_nccl, "handle"_a, nb::kw_only(), agree, progress_thread,
                   "Borrows an ncclComm_t, given as an integer.")
       .def_prop_ro("rank", [](const Communicator& self) { return self.get().rank(); })
@@ -194,6 +187,7 @@ void bind_comm(nb::module_& module) {
            "Ends this rank's Comm, but not the job. Its requests and later calls raise.")
       .def("synchronize", &synchronize, "stream"_a,
            "Waits for a stream, and raises if NCCL fails meanwhile.");
+  bind_process_group(module, comm);
   bind_messages(comm);
   bind_collectives(comm);
 }

@@ -10,13 +10,29 @@
 
 namespace dtpack::python {
 
-/// Python's `Comm`.
+/// Python's `Comm`. One from a process group may have a second for arrays on a GPU, over NCCL, so a
+/// call begins by asking for the one that suits its arrays.
 class Communicator {
  public:
   /// `mpi_comm` is the mpi4py communicator that it borrows, or None.
   Communicator(Comm comm, nb::object mpi_comm);
   Communicator(Communicator&&) = default;
   ~Communicator();
+
+  void add_nccl(nb::object communicator) { nccl_ = std::move(communicator); }
+  [[nodiscard]] const Communicator& for_gpu() const {
+    return nccl_.is_valid() ? *nb::inst_ptr<Communicator>(nccl_) : *this;
+  }
+  /// By the first array in the arguments. A call without any takes NCCL, where a refusal does not
+  /// wait for the other ranks.
+  [[nodiscard]] const Communicator& for_arrays(nb::handle first,
+                                               nb::handle second = nb::none()) const {
+    return nccl_.is_valid() ? by_device_of(first, second) : *this;
+  }
+  /// The same for a set-up, in which a rank may have no arrays. It is collective, and takes NCCL
+  /// unless some rank's are on the CPU. `call` is a literal.
+  [[nodiscard]] const Communicator& for_set_up(const char* call, nb::handle first,
+                                               nb::handle second = nb::none()) const;
 
   /// Refuses once mpi4py has freed the communicator, where MPI might crash.
   [[nodiscard]] const Comm& get() const;
@@ -59,7 +75,10 @@ class Communicator {
   }
 
  private:
+  [[nodiscard]] const Communicator& by_device_of(nb::handle first, nb::handle second) const;
+
   std::unique_ptr<const Comm> comm_;
+  nb::object nccl_;
   nb::object mpi_comm_;
   nb::object mpi_handle_;
   int nccl_gpu_ = -1;
@@ -77,12 +96,16 @@ class ExclusiveUse {
   bool& is_in_use_;
 };
 
+/// It is collective, and for ranks that have all loaded NCCL.
+[[nodiscard]] Comm connect_nccl(Bootstrap& ranks, const CommOptions& options);
+
 Route to_route(std::string_view text);
 
 /// Borrows a list of `(tensor, peer)` or `(tensor, peer, tag)`.
 std::vector<Message> borrow_messages(CallArguments& call, const char* name, nb::handle list,
                                      BorrowMode access);
 
+void bind_process_group(nb::module_& module, nb::class_<Communicator>& comm);
 void bind_messages(nb::class_<Communicator>& comm);
 void bind_collectives(nb::class_<Communicator>& comm);
 

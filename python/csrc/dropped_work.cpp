@@ -49,6 +49,7 @@ struct AbandonedArrays {
 /// Never destroyed, since mpi4py finalises MPI after Python has ended.
 struct DroppedWork {
   Adopted adopted;
+  Adopted ended_with_groups;
   AdoptionKey last_tested;
   std::uint64_t serial = 0;
   std::optional<Error> first_failure;
@@ -209,11 +210,12 @@ void finish_one(AdoptedWork& one, const WaitOptions& options) {
     });
     one.is_finished_at_exit = false;
   } catch (const Error& error) {
-    const bool is_late = error.code() == ErrorCode::timeout;
-    keep_failure(one, is_late ? Error(ErrorCode::timeout,
-                                      "irecv: its message had not come by MPI_Finalize; wait for "
-                                      "a receive, or cancel it")
-                              : error);
+    const bool is_late = error.code() == ErrorCode::timeout && options.timeout;
+    keep_failure(one, is_late
+                          ? Error(ErrorCode::timeout,
+                                  "irecv: its message had not come by the end of the job; wait for "
+                                  "a receive, or cancel it")
+                          : error);
     one.is_finished_at_exit = is_late;
   }
 }
@@ -241,9 +243,6 @@ void finish(Adopted& all, bool waits) noexcept {
     one.work = {};
     one.comm.reset();
   }
-  for (const auto& known : dropped().comms_with_threads) {
-    if (const auto comm = known.lock()) detail::quietly([&] { comm->abort(); });
-  }
 }
 
 /// The arrays are kept for good: MPI may use them until it has ended.
@@ -257,7 +256,12 @@ void finish_at_finalize() noexcept {
   state.is_finalized = true;
   // What is known comes first, since it may be why a wait below does not end.
   print_failures();
-  const auto finish_all = [&] { finish(state.adopted, !state.exits_by_exception); };
+  const auto finish_all = [&] {
+    finish(state.adopted, !state.exits_by_exception);
+    for (const auto& known : state.comms_with_threads) {
+      if (const auto comm = known.lock()) detail::quietly([&] { comm->abort(); });
+    }
+  };
   detail::quietly([&] { acquire ? run_interruptibly(finish_all) : finish_all(); });
   for (auto& entry : state.adopted) detail::quietly([&] { pass_on_failure(entry.second); });
   print_failures();
@@ -301,6 +305,8 @@ void drop_in_flight(const Comm& comm, RequestOrExchange work, Arrays arrays,
                     const DropOptions& options) {
   if (dropped().is_finalized) return discard(comm, std::move(work), std::move(arrays));
   const bool is_by_exception = is_dropped_by_exception();
+  // Letting go of tensors calls Python, which would lose an exception that is on its way.
+  const nb::error_scope passing_exception;
   AdoptedWork one{std::move(arrays), comm, std::move(work), !is_by_exception && !options.is_overdue,
                   options.is_failure_noted};
   if (is_by_exception && options.writes) {
@@ -383,6 +389,28 @@ void finish_dropped_work_at_finalize() {
   if (!nb::cast<bool>(package().libraries.attr("at_mpi_finalize")(hook))) return;
   dropped().has_finalize_hook = true;
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(&note_uncaught_exception));
+}
+
+bool is_of_process_group(const Comm& comm) {
+  return detail::CommAccess::state(comm).timeout().has_value();
+}
+
+void finish_dropped_work_of_groups() {
+  note_uncaught_exception();
+  DroppedWork& state = dropped();
+  // What is left of it stays for good, since a progress thread may still be at a late receive.
+  Adopted& ending = state.ended_with_groups;
+  for (auto next = state.adopted.begin(); next != state.adopted.end();) {
+    const auto place = next++;
+    const AdoptedWork& one = place->second;
+    if (!one.is_in_use && one.comm && is_of_process_group(*one.comm))
+      ending.insert(state.adopted.extract(place));
+  }
+  print_failures();
+  run_interruptibly([&] { finish(ending, !state.exits_by_exception); });
+  PyErr_Clear();  // Ctrl-C has ended the waits, and the process is ending in any case.
+  for (auto& entry : ending) pass_on_failure(entry.second);
+  print_failures();
 }
 
 void abort_at_finalize(const Comm& comm) {

@@ -1,7 +1,7 @@
 // Transfers that Python has let go of while they were in flight. Waiting for one in its destructor
 // could deadlock, so the process adopts them with their arrays. Later calls move them on and raise
-// their failures, and MPI_Finalize ends them. All of this needs the GIL, which also guards the
-// lists.
+// their failures, and MPI_Finalize or the exit ends them. All of this needs the GIL, which also
+// guards the lists.
 #pragma once
 
 #include <compare>
@@ -83,6 +83,10 @@ void release_dropped_work();
 /// Has MPI_Finalize finish the adopted work, except what is overdue or an exception has dropped,
 /// and report the failures that no call has raised.
 void finish_dropped_work_at_finalize();
+
+[[nodiscard]] bool is_of_process_group(const Comm& comm);
+/// Does at once, for the work of such Comms, what MPI_Finalize does for MPI's. It is for the exit.
+void finish_dropped_work_of_groups();
 
 /// Has MPI_Finalize then abort a Comm with a progress thread, which would otherwise go on calling
 /// MPI for the requests that are still held.

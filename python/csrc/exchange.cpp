@@ -258,9 +258,10 @@ RegionList borrow_regions(CallArguments& call, const char* name, nb::handle list
 }
 
 /// It takes its options as the caller gave them, so that a bad one is refused on all ranks.
-void set_up_regions(BoundExchange* self, const Communicator& comm, nb::handle sends,
+void set_up_regions(BoundExchange* self, const Communicator& given, nb::handle sends,
                     nb::handle receives, nb::handle op, nb::handle max_scratch_bytes,
                     nb::handle route, nb::handle checked, nb::handle convert) {
+  const Communicator& comm = given.for_set_up("Exchange", sends, receives);
   CallArguments call("Exchange", nb::none(), receives, sends);
   RegionList outgoing;
   RegionList incoming;
@@ -325,7 +326,8 @@ void bind_exchange(nb::module_& module) {
           "__init__",
           [](BoundExchange* /*self*/, nb::handle given_comm, const nb::args& args,
              const nb::kwargs& kwargs) {
-            const Communicator& comm = to_communicator("Exchange", given_comm);
+            const Communicator& comm =
+                to_communicator("Exchange", given_comm).for_set_up("Exchange", args, kwargs);
             misfit("Exchange", "__init__", args, kwargs).raise_on_all_ranks(comm, "Exchange", true);
           },
           "comm"_a.none(), "args"_a, "kwargs"_a, refuses)

@@ -89,7 +89,7 @@ void bind_send(nb::class_<Communicator>& comm, const char* name, const char* doc
              nb::handle stream, bool checked, std::string_view route) {
         MessageArguments message(name, BorrowMode::read, tensor, dst, tag, stream, checked, route,
                                  false);
-        return transfer(self, message);
+        return transfer(self.for_arrays(tensor), message);
       },
       "tensor"_a, "dst"_a, "tag"_a = 0, nb::kw_only(), "stream"_a = nb::none(), "checked"_a = false,
       "route"_a = "automatic", doc);
@@ -103,7 +103,7 @@ void bind_receive(nb::class_<Communicator>& comm, const char* name, const char* 
              nb::handle stream, bool checked, std::string_view route, bool partial) {
         MessageArguments message(name, BorrowMode::write, tensor, src, tag, stream, checked, route,
                                  partial);
-        return transfer(self, message);
+        return transfer(self.for_arrays(tensor), message);
       },
       "tensor"_a, "src"_a = nb::none(), "tag"_a = 0, nb::kw_only(), "stream"_a = nb::none(),
       "checked"_a = false, "route"_a = "automatic", "partial"_a = false, doc);
@@ -123,7 +123,7 @@ std::optional<Status> iprobe(const Communicator& self, std::optional<int> src, i
   return status;
 }
 
-Status sendrecv(Communicator& self, nb::handle tensor, int dst, nb::handle out,
+Status sendrecv(const Communicator& self, nb::handle tensor, int dst, nb::handle out,
                 std::optional<int> src, int tag, nb::handle stream, bool checked,
                 std::string_view route, bool partial) {
   CallArguments call("sendrecv", stream, out, tensor);
@@ -131,13 +131,13 @@ Status sendrecv(Communicator& self, nb::handle tensor, int dst, nb::handle out,
   const View destination = call.borrow("out", out, BorrowMode::write);
   const MessageOptions options = options_of(call, tag, checked, route, partial);
   Status status;
-  run_receives(self, call, std::span(&status, 1), [&](const Comm& comm) {
+  run_receives(self.for_arrays(tensor, out), call, std::span(&status, 1), [&](const Comm& comm) {
     status = comm.sendrecv(source, dst, destination, src.value_or(any_source), options);
   });
   return status;
 }
 
-std::vector<Status> group(Communicator& self, nb::handle sends, nb::handle receives, int tag,
+std::vector<Status> group(const Communicator& self, nb::handle sends, nb::handle receives, int tag,
                           nb::handle stream, bool checked, std::string_view route, bool partial) {
   CallArguments call("group", stream, receives, sends);
   const std::vector<Message> outgoing = borrow_messages(call, "sends", sends, BorrowMode::read);
@@ -145,7 +145,7 @@ std::vector<Status> group(Communicator& self, nb::handle sends, nb::handle recei
       borrow_messages(call, "receives", receives, BorrowMode::write);
   const MessageOptions options = options_of(call, tag, checked, route, partial);
   std::vector<Status> statuses;
-  run_receives(self, call, statuses,
+  run_receives(self.for_arrays(sends, receives), call, statuses,
                [&](const Comm& comm) { statuses = comm.group(outgoing, incoming, options); });
   return statuses;
 }
@@ -199,7 +199,8 @@ void bind_messages(nb::class_<Communicator>& comm) {
             CallArguments call("explain", nb::none(), tensor);
             const View view = call.borrow("tensor", tensor, BorrowMode::read);
             const MessageOptions options = options_of(call, 0, false, route);
-            return call.describing_errors([&] { return self.get().explain(view, options); });
+            return call.describing_errors(
+                [&] { return self.for_arrays(tensor).get().explain(view, options); });
           },
           "tensor"_a, nb::kw_only(), "route"_a = "automatic",
           "How send and recv would move the tensor: its plan, its route and any staging.");

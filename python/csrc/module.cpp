@@ -115,6 +115,7 @@ Package import_package() {
           find("dtpack._frameworks", "is_mutable"),
           find("dtpack._frameworks", "choose_stream"),
           find("dtpack._frameworks", "current_stream"),
+          find("dtpack._frameworks", "begins_on_cpu"),
           find("dtpack._frameworks", "stream_owner"),
           find("dtpack._frameworks", "allocate_beside"),
           find("dtpack._frameworks", "empty_like"),

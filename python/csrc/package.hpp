@@ -19,7 +19,7 @@ struct Package {
   nb::handle as_type, element_of;
   // From `_frameworks`.
   nb::handle export_array, is_tensor_class, numpy_numbers, is_mutable, choose_stream,
-      current_stream, stream_owner, allocate_beside, empty_like;
+      current_stream, begins_on_cpu, stream_owner, allocate_beside, empty_like;
   // From `_ops`.
   nb::handle op_name;
   // From `_views`.

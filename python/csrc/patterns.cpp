@@ -33,9 +33,10 @@ std::vector<bool> to_periodic(const CallArguments& call, nb::handle value) {
                  nb::repr(value).c_str());
 }
 
-BoundExchange plan_redistribute(const Communicator& comm, nb::handle held, nb::handle wanted,
+BoundExchange plan_redistribute(const Communicator& given, nb::handle held, nb::handle wanted,
                                 nb::handle op, nb::handle periods, nb::handle convert,
                                 nb::handle max_scratch_bytes, nb::handle checked) {
+  const Communicator& comm = given.for_set_up("redistribute", held, wanted);
   CallArguments call("redistribute", nb::none(), wanted, held);
   ExchangeArrays arrays{ExchangeForm::boxes};
   ExchangeViews views;
@@ -64,9 +65,10 @@ BoundExchange plan_redistribute(const Communicator& comm, nb::handle held, nb::h
   return {comm, call, std::move(arrays), views, set_up};
 }
 
-BoundExchange plan_halo(const Communicator& comm, nb::handle fields, nb::handle grid,
+BoundExchange plan_halo(const Communicator& given, nb::handle fields, nb::handle grid,
                         nb::handle width, nb::handle periodic, nb::handle corners,
                         nb::handle max_scratch_bytes, nb::handle checked) {
+  const Communicator& comm = given.for_set_up("halo", fields);
   CallArguments call("halo", nb::none(), fields);
   ExchangeArrays arrays{ExchangeForm::fields};
   ExchangeViews views;

@@ -101,7 +101,7 @@ void refuse_misfits(nb::module_& module, const char* name) {
   module.def(
       name,
       [name](nb::handle given_comm, const nb::args& args, const nb::kwargs& kwargs) {
-        const Communicator& comm = to_communicator(name, given_comm);
+        const Communicator& comm = to_communicator(name, given_comm).for_set_up(name, args, kwargs);
         const nb::object function = nb::module_::import_("dtpack._core").attr(name);
         Refusal::of_signature(name, function, args, kwargs).raise_on_all_ranks(comm, name, true);
       },

@@ -3,6 +3,7 @@
 No framework is imported here. Whoever passes one's array has imported it.
 """
 
+import contextlib
 import functools
 import sys
 from collections.abc import Iterator
@@ -290,6 +291,20 @@ def current_stream(gpu: int) -> int:
     if cupy := sys.modules.get("cupy"):
         return int(cupy.cuda.get_current_stream(gpu).ptr)
     return 0
+
+
+def begins_on_cpu(*arguments: Any) -> bool:
+    """Whether there is an array among them, and the first is on the CPU. It refuses nothing."""
+    for array in _arrays_in(arguments):
+        if hasattr(array, "__dlpack_device__"):
+            with contextlib.suppress(Exception):  # Such as a tensor on the device "meta".
+                return not _framework(array).is_on_gpu(array)
+        elif hasattr(array, "__cuda_array_interface__"):
+            return False
+        else:
+            with contextlib.suppress(TypeError, ValueError), memoryview(array):
+                return True
+    return False
 
 
 def stream_owner(given: Any, array: Any) -> Any:

@@ -23,6 +23,7 @@ dtpack_add_comm_objects(comm
   collectives/small_reduction.cpp
   comm.cpp
   comm_state.cpp
+  message_length.cpp
   operation.cpp
   placement.cpp
   queued_operation.cpp
@@ -32,7 +33,6 @@ dtpack_add_comm_objects(comm
   schedule/pipeline.cpp
   schedule/round.cpp
   schedule/schedule.cpp
-  shared_memory/backend.cpp
   shared_memory/link.cpp
   shared_memory/node_peers.cpp
   shared_memory/route.cpp
@@ -53,6 +53,11 @@ target_sources(dtpack_comm_objects PRIVATE
   exchange/proposals.cpp
   exchange/region_set.cpp
   exchange/separation.cpp
+  links/backend.cpp
+  links/channel.cpp
+  links/message.cpp
+  links/messenger.cpp
+  links/transport.cpp
   patterns/bounds.cpp
   patterns/box_regions.cpp
   patterns/box_table.cpp

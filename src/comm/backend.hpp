@@ -3,6 +3,7 @@
 // caller's own messages, as a Messenger, and work that is queued on a GPU, as a StreamLibrary.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -14,6 +15,7 @@
 #include "comm/operation.hpp"
 #include "comm/tags.hpp"
 #include "dtpack/comm.hpp"
+#include "dtpack/error.hpp"
 
 namespace dtpack::detail {
 
@@ -125,6 +127,14 @@ struct CartesianGrid {
   std::vector<bool> periodic;
 };
 
+/// How long a Comm waits for other ranks, where a call names no timeout of its own.
+struct DefaultTimeout {
+  std::chrono::duration<double> length;
+  /// For work on a stream, which nobody waits for: it comes from another thread, just before the
+  /// library lets the stream go on without that work's result.
+  void (*before_giving_up)(const Error& cause) noexcept;
+};
+
 /// One rank's end of a communicator. Its queries never communicate.
 class Backend {
  public:
@@ -180,6 +190,8 @@ class Backend {
                                                Route route) const;
   /// Throws a failure that the library has met since the last call.
   virtual void require_healthy(std::string_view /*call*/) {}
+  /// Has a StreamLibrary end the communicator if its queued work fails or is overdue.
+  virtual void watch_queued_work(const DefaultTimeout& /*timeout*/) {}
   /// Comes from any thread, after the Comm's operations have been abandoned.
   virtual void abort() noexcept {}
   /// For a caller that is exiting in a way that C++ cannot see: the destructor then waits for no

@@ -36,6 +36,12 @@ class CommState : public std::enable_shared_from_this<CommState> {
   }
   void inherit_grid(std::optional<CartesianGrid> grid) { inherited_grid_ = std::move(grid); }
 
+  [[nodiscard]] const std::optional<DefaultTimeout>& timeout() const { return timeout_; }
+  /// It comes before the first call.
+  void set_timeout(const DefaultTimeout& timeout) {
+    backend_->watch_queued_work(timeout_.emplace(timeout));
+  }
+
   [[nodiscard]] bool is_aborted() const { return is_aborted_.load(std::memory_order_relaxed); }
   /// Refuses an aborted Comm.
   void require_usable(std::string_view call) const {
@@ -74,6 +80,7 @@ class CommState : public std::enable_shared_from_this<CommState> {
   StreamLibrary* stream_library_;
   CommOptions options_;
   std::optional<CartesianGrid> inherited_grid_;
+  std::optional<DefaultTimeout> timeout_;
   std::atomic<Tags*> tags_ = nullptr;  ///< From its first collective on.
   std::atomic<bool> is_aborted_ = false;
   std::atomic<bool> has_dropped_failure_ = false;

@@ -261,7 +261,7 @@ void Operation::withdraw() {
   if (is_over()) return;
   if (!is_receive()) {
     detail::fail(ErrorCode::unsupported,
-                 "cancel: only a receive over MPI can be cancelled, and this ", call_,
+                 "cancel: only a receive can be cancelled, and none over NCCL, but this ", call_,
                  " is still in flight; wait for it, or abort the Comm");
   }
   static_cast<void>(cancel());
@@ -296,15 +296,16 @@ void DropOperation::operator()(Operation* operation) const noexcept {
 
 Waiter::Waiter(CommState& comm, std::string_view call,
                std::optional<std::chrono::duration<double>> timeout)
-    : comm_(comm), call_(call), timeout_(timeout) {
-  if (timeout) start_ = Clock::now();
+    : comm_(comm), call_(call), timeout_(timeout), is_default_(!timeout) {
+  if (is_default_ && comm.timeout()) timeout_ = comm.timeout()->length;
+  if (timeout_) start_ = Clock::now();
 }
 
 void Waiter::pause() {
   comm_.require_usable(call_);
   if (timeout_ && !(Clock::now() - start_ < *timeout_)) {
     fail(ErrorCode::timeout, call_, ": it has not ended within ", timeout_->count(),
-         " s, and is still in flight");
+         is_default_ ? " s, which is the process group's timeout" : " s, and is still in flight");
   }
   const bool is_long = ++pauses_ > tuning::polls_before_yielding;
   if (is_long || pauses_ % tuning::polls_for_each_drive == 0) drive_in_flight(comm_);

@@ -133,6 +133,7 @@ class Waiter {
   CommState& comm_;
   std::string_view call_;
   std::optional<std::chrono::duration<double>> timeout_;
+  bool is_default_;  ///< Whether any timeout is the Comm's own.
   std::chrono::steady_clock::time_point start_;
   std::chrono::steady_clock::time_point last_interrupt_check_;
   std::int64_t pauses_ = 0;

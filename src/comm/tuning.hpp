@@ -48,6 +48,14 @@ inline constexpr std::int64_t strip_bytes = 2048;
 /// A receiver asks for so much of a fragment at once, before it unpacks it.
 inline constexpr std::int64_t fetched_fragment_bytes = 8 << 10;
 
+/// The largest fragment that goes through a caller's transport, and how many may wait at each end.
+inline constexpr std::int64_t frame_bytes = 1 << 20;
+inline constexpr std::int64_t frames_ahead = 3;
+/// A larger one lies in a buffer of the largest size, which is used again.
+inline constexpr std::int64_t small_frame_bytes = 128 << 10;
+/// A thread that serves such a transport ends when it has had nothing to do for so long.
+inline constexpr std::chrono::seconds idle_thread_life{2};
+
 /// A sender that has found no room so often moves what has come to the heap.
 inline constexpr std::int64_t polls_before_making_room = 64;
 

@@ -22,7 +22,6 @@ dtpack_add_comm_objects(mpi
   backend/backend.cpp
   backend/channel.cpp
   backend/launcher.cpp
-  backend/message_length.cpp
   backend/message_operations.cpp
   backend/messenger.cpp
   backend/private_communicator.cpp

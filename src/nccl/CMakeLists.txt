@@ -3,7 +3,8 @@ if(NOT DTPACK_HAS_NCCL)
 endif()
 
 dtpack_add_comm_objects(nccl
-  backend.cpp bootstrap.cpp channel.cpp communicator.cpp messages.cpp running_vote.cpp)
+  backend.cpp bootstrap.cpp channel.cpp communicator.cpp messages.cpp running_vote.cpp
+  watchdog.cpp)
 target_include_directories(dtpack_nccl_objects SYSTEM PUBLIC
   ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
 dtpack_add_library(dtpack_nccl

@@ -121,6 +121,9 @@ class NcclBackend final : public Backend, private detail::StreamLibrary {
     communicator_->require_healthy(call);
   }
 
+  void watch_queued_work(const detail::DefaultTimeout& timeout) override {
+    communicator_->watch(gpu_, timeout);
+  }
   void abort() noexcept override { communicator_->abort(); }
   void leave() noexcept override { communicator_->leave(); }
 

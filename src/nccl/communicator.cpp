@@ -63,6 +63,7 @@ class Communicator::Turn {
 };
 
 Communicator::~Communicator() {
+  watchdog_.reset();
   if (is_aborted_ || is_left_ || is_exiting || !may_end()) return;
   // Destroying waits for the queued work and for the node's other ranks. After a failure that would
   // never end, and during an exception it would keep the handler from running.
@@ -78,6 +79,31 @@ void Communicator::create(int ranks, const ncclUniqueId& id, int rank) {
   const ncclResult_t result = ncclCommInitRank(&handle_, ranks, id, rank);
   if (has_failed(result)) give_up(ncclGetErrorString(result));
   check("ncclCommInitRank", result);
+}
+
+void Communicator::watch(int gpu, const detail::DefaultTimeout& timeout) {
+  const device::DeviceGuard guard(gpu);
+  watchdog_ = std::make_unique<Watchdog>(gpu, [this, timeout](std::chrono::duration<double> wait) {
+    return ends_after(wait, timeout);
+  });
+}
+
+bool Communicator::ends_after(std::chrono::duration<double> wait,
+                              const detail::DefaultTimeout& timeout) {
+  const Turn turn(*this);
+  if (failure_ != nullptr || is_exiting) return true;
+  ncclResult_t state = ncclSuccess;
+  if (const ncclResult_t result = ncclCommGetAsyncError(handle_, &state); has_failed(result))
+    state = result;
+  if (!has_failed(state) && wait < timeout.length) return false;
+  const ErrorCode code = has_failed(state) ? ErrorCode::nccl : ErrorCode::timeout;
+  const char* const cause = has_failed(state)
+                                ? ncclGetErrorString(state)
+                                : "its work has not ended within the process group's timeout";
+  timeout.before_giving_up(Error(code, std::string("dtpack has aborted an NCCL communicator: ") +
+                                           cause + "; the results of its queued calls are wrong"));
+  give_up(cause, code);
+  return true;
 }
 
 bool Communicator::may_end() const noexcept {
@@ -158,6 +184,7 @@ void Communicator::enqueue(std::string_view call, Stream stream,
     give_up(ncclGetErrorString(result));
   }
   poll_until_queued(call);
+  if (watchdog_ && !device::is_capturing(stream)) watchdog_->note_work(stream);
 }
 
 void Communicator::synchronize(std::string_view call, Stream stream) {

@@ -10,9 +10,11 @@
 #include <string>
 #include <string_view>
 
+#include "comm/backend.hpp"
 #include "device/scratch.hpp"
 #include "dtpack/error.hpp"
 #include "dtpack/memory.hpp"
+#include "nccl/watchdog.hpp"
 
 static_assert(NCCL_VERSION_CODE >= NCCL_VERSION(2, 14, 0), "dtpack needs NCCL 2.14 or later");
 
@@ -38,6 +40,9 @@ class Communicator {
 
   /// On the current GPU. It is collective.
   void create(int ranks, const ncclUniqueId& id, int rank);
+  /// From now on, work that is queued on `gpu` and fails or is overdue ends it, even if nobody
+  /// asks.
+  void watch(int gpu, const detail::DefaultTimeout& timeout);
   /// Makes the destructor act as it does at exit.
   void leave() noexcept { is_left_ = true; }
 
@@ -64,6 +69,8 @@ class Communicator {
   /// NCCL ends a communicator only after every graph that uses it, and blocks until then.
   [[nodiscard]] bool may_end() const noexcept;
   void abort_if_asked() noexcept;
+  [[nodiscard]] bool ends_after(std::chrono::duration<double> wait,
+                                const detail::DefaultTimeout& timeout);
   // These need `mutex_`.
   void give_up(const char* cause, ErrorCode code = ErrorCode::nccl) noexcept;
   void poll_until_queued(std::string_view call);
@@ -80,6 +87,7 @@ class Communicator {
   std::atomic<bool> is_left_ = false;
   int exceptions_ = std::uncaught_exceptions();
   std::shared_ptr<const void> held_by_graphs_ = std::make_shared<char>();
+  std::unique_ptr<Watchdog> watchdog_;
 };
 
 }  // namespace dtpack::nccl

@@ -15,6 +15,9 @@ class Block(NamedTuple):
     language: str
     text: str
 
+    def is_for_torchrun(self):
+        return self.page.name.startswith("pytorch") or "init_process_group" in self.text
+
     def __str__(self):
         return f"{self.page.relative_to(ROOT)}:{self.line}"
 

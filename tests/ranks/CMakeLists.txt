@@ -33,10 +33,10 @@ add_executable(thread_ranks_test
 target_link_libraries(thread_ranks_test PRIVATE ${libraries} dtpack_comm GTest::gtest_main
   $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
 # These numbers of ranks take each algorithm. The slow test has the others up to 17.
-set(usual *on_1:*on_2:*on_3:*on_9:Traffic*:Link*:Processes*)
+set(usual *on_1:*on_2:*on_3:*on_9:*linked_3:Traffic*:Link*:Processes*)
 if(DTPACK_SANITIZE STREQUAL "thread")
   # It is many times slower, so it gets the tests in which threads share operations.
-  set(usual *Requests*on_2:*Exchanges*on_2:*Sharing*on_3:Link*:*Split*on_3:*AMismatch*on_9-*Thousands*)
+  set(usual *Requests*on_2:*Exchanges*on_2:*Requests*linked_2:*Sharing*on_3:Link*:*Split*on_3:*AMismatch*on_9-*Thousands*)
 elseif(CMAKE_CROSSCOMPILING)
   # So is an emulator.
   set(usual *on_2:Link*:Processes*)

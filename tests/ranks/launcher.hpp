@@ -15,7 +15,8 @@ namespace dtpack::test {
 
 /// Where the ranks keep their data, and what carries it.
 struct Setting {
-  enum class Carrier { mpi, cuda_aware_mpi, nccl, threads };
+  /// `links` is dtpack's own backend, over a transport between threads.
+  enum class Carrier { mpi, cuda_aware_mpi, nccl, threads, links };
   /// Which ranks share memory: all, none since the option is off, or the even ones and the odd.
   enum class Sharing { all, none, two_machines };
 

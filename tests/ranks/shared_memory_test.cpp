@@ -277,9 +277,11 @@ TEST_RANKS(SharingOnHost, ABootstrapIsEnoughOnOneMachine) {
   };
   EXPECT_EQ(by_library(work), std::set<int>());
   check_ring({7, 900}, {});
-  int number = 0;
-  expect_error([&] { comm.send(View(&number, int32), next); }, ErrorCode::unsupported,
-               {"only collectives"});
+  int number = -1;
+  comm.sendrecv(View(&rank, int32), next, View(&number, int32), previous);
+  EXPECT_EQ(number, previous);
+  expect_error([&] { comm.recv(View(&number, int32), any_source); }, ErrorCode::unsupported,
+               {"wildcards"});
   expect_error([&] { check_ring({3}, {.route = Route::datatype}); }, ErrorCode::unsupported,
                {"only shared memory"});
   if (ranks > 1) {

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "comm/comm_state.hpp"
+#include "comm/links/backend.hpp"
 
 namespace dtpack::test {
 
@@ -22,6 +23,7 @@ struct Job {
   std::vector<std::span<const std::byte>> offered;
   std::mutex mutex;
   std::vector<std::shared_ptr<Mailboxes>> communicators;  ///< The world's comes first.
+  ThreadTransport::Network network;
 };
 
 namespace {
@@ -34,7 +36,19 @@ std::shared_ptr<Launcher> being_prepared;
 }  // namespace
 
 ThreadLauncher::ThreadLauncher(std::shared_ptr<Job> job, int rank)
-    : job_(std::move(job)), rank_(rank), world_(detail::CommAccess::make(new_backend())) {}
+    : job_(std::move(job)),
+      rank_(rank),
+      transport_(job_->network, rank),
+      world_(detail::CommAccess::make(new_backend())) {}
+
+ThreadLauncher::~ThreadLauncher() {
+  if (links_) links_->close();
+}
+
+void ThreadLauncher::link() {
+  links_ = std::make_shared<detail::TransportLinks>(&transport_, rank_);
+  world_ = new_comm({});
+}
 
 int ThreadLauncher::size() const { return job_->ranks; }
 
@@ -47,7 +61,11 @@ void ThreadLauncher::all_gather(std::span<const std::byte> own, std::span<std::b
 }
 
 Comm ThreadLauncher::new_comm(CommOptions options) {
-  return detail::CommAccess::make(new_backend(), options);
+  if (!links_) return detail::CommAccess::make(new_backend(), options);
+  options.shared_memory = false;
+  const detail::LinkOptions links{
+      .call = "link", .transport = links_, .shared_memory = false, .has_channels = true};
+  return detail::CommAccess::make(detail::make_link_backend(*this, links), options);
 }
 
 std::shared_ptr<detail::Backend> ThreadLauncher::new_backend() {
@@ -68,6 +86,10 @@ std::vector<Setting> host_settings() {
     settings.push_back({"sharing_on_" + std::to_string(ranks), Memory::host, Memory::host,
                         Setting::Carrier::threads, ranks});
   }
+  for (const int ranks : {2, 3, 9}) {
+    settings.push_back({"linked_" + std::to_string(ranks), Memory::host, Memory::host,
+                        Setting::Carrier::links, ranks, Setting::Sharing::none});
+  }
   return settings;
 }
 
@@ -83,11 +105,18 @@ std::shared_ptr<Launcher> own_launcher(const Setting& /*setting*/) {
 void run_ranks(const Setting& setting, const std::function<std::function<void()>()>& prepare) {
   const auto job = std::make_shared<Job>(setting.threads, setting.sharing == Setting::Sharing::all);
   std::vector<std::function<void()>> bodies;
+  std::vector<std::shared_ptr<ThreadLauncher>> launchers;
+  std::vector<std::jthread> threads;
   for (int rank = 0; rank < job->ranks; ++rank) {
-    being_prepared = std::make_shared<ThreadLauncher>(job, rank);
+    const auto launcher = launchers.emplace_back(std::make_shared<ThreadLauncher>(job, rank));
+    if (setting.carrier == Setting::Carrier::links)
+      threads.emplace_back([launcher] { launcher->link(); });
+  }
+  threads.clear();
+  for (auto& launcher : launchers) {
+    being_prepared = std::move(launcher);
     bodies.push_back(prepare());
   }
-  std::vector<std::jthread> threads;
   threads.reserve(bodies.size());
   for (int rank = 0; rank < job->ranks; ++rank) {
     threads.emplace_back([&, rank] {

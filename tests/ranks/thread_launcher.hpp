@@ -4,6 +4,7 @@
 
 #include "launcher.hpp"
 #include "thread_backend.hpp"
+#include "thread_transport.hpp"
 
 namespace dtpack::test {
 
@@ -13,10 +14,16 @@ struct Job;
 class ThreadLauncher final : public Launcher {
  public:
   ThreadLauncher(std::shared_ptr<Job> job, int rank);
+  ThreadLauncher(const ThreadLauncher&) = delete;
+  ThreadLauncher& operator=(const ThreadLauncher&) = delete;
+  ~ThreadLauncher() override;
 
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override;
   void all_gather(std::span<const std::byte> own, std::span<std::byte> all) override;
+
+  /// Puts a Comm over links in the world's place. All ranks call it.
+  void link();
 
   Comm world() override { return world_; }
   Comm comm() override { return world_; }
@@ -32,6 +39,8 @@ class ThreadLauncher final : public Launcher {
   std::shared_ptr<Job> job_;
   int rank_;
   std::size_t communicators_ = 0;
+  ThreadTransport transport_;
+  std::shared_ptr<detail::TransportLinks> links_;
   Comm world_;
 };
 

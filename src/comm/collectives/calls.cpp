@@ -245,7 +245,9 @@ Comm Comm::split(int color, int key) const {
   std::iota(members.begin(), members.end(), 0);
   std::erase_if(members, [&](int rank) { return choices[rank].color != color; });
   std::ranges::stable_sort(members, {}, [&](int rank) { return choices[rank].key; });
-  return detail::CommAccess::make(state_->backend().split(all, members), state_->options());
+  Comm part = detail::CommAccess::make(state_->backend().split(all, members), state_->options());
+  if (const auto& timeout = state_->timeout()) part.state_->set_timeout(*timeout);
+  return part;
 }
 
 }  // namespace dtpack

@@ -90,8 +90,8 @@ Status receive_small(std::string_view call, const View& destination, MPI_Comm co
   MPI_Status status{};
   const int code = receive(wire, &status);
   const Status message = received(function, code, status);
-  if (!takes_message({&destination, 1}, size, true, message.bytes))
-    refuse_message(call, {&destination, 1}, size, true, message);
+  if (!detail::takes_message({&destination, 1}, size, true, message.bytes))
+    detail::refuse_message(call, {&destination, 1}, size, true, message);
   if (array != nullptr) {
     if (wire.address != array) std::memcpy(array, own.data(), message.bytes);
   } else if (message.bytes == size) {

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string_view>
 
+#include "comm/message_length.hpp"
 #include "dtpack/comm.hpp"
 #include "move/staged_view.hpp"
-#include "mpi/backend/message_length.hpp"
 #include "mpi/datatype/buffer.hpp"
 #include "mpi/policy.hpp"
 
@@ -47,11 +47,11 @@ class Payload {
   }
   /// Whether a message of that length may be delivered.
   [[nodiscard]] bool takes(std::int64_t bytes) const {
-    return takes_message(views_, size_, is_partial_, bytes);
+    return detail::takes_message(views_, size_, is_partial_, bytes);
   }
   /// Throws why it may not.
   [[noreturn]] void refuse(const Status& message) const {
-    refuse_message(call_, views_, size_, is_partial_, message);
+    detail::refuse_message(call_, views_, size_, is_partial_, message);
   }
   /// Makes the wire safe for any message.
   void guard(Capacity capacity = Capacity::one_more);

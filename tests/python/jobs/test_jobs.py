@@ -47,7 +47,7 @@ def test_what_fails_at_exit_is_reported():
     job = run("failures_at_exit")
     assert job.returncode == 0, job.stdout
     assert "has 16 bytes, but the destination has 24" in job.stdout
-    assert "its message had not come by MPI_Finalize" in job.stdout
+    assert "its message had not come by the end of the job" in job.stdout
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

@@ -55,8 +55,8 @@ class Array:
 
 
 class Case:
-    def __init__(self, comm, framework, seed):
-        self.comm, self.framework = comm, framework
+    def __init__(self, comm, framework, seed, has_wildcards):
+        self.comm, self.framework, self.has_wildcards = comm, framework, has_wildcards
         self.random = np.random.default_rng(seed)
         self.own_random = np.random.default_rng([*seed, comm.rank])
         self.dtype = self.choose(list(OF_EQUAL_WIDTH))
@@ -113,7 +113,7 @@ def message(case):
     if mistake == "split":
         values = np.ones((1, values.nbytes + 1), "uint8")
     route = case.choose(["automatic", "packed"])
-    source = case.choose([sender, None])
+    source = case.choose([sender, None if case.has_wildcards else sender])
 
     if comm.rank == sender:
         comm.send(case.array(values).view, receiver)
@@ -272,13 +272,13 @@ def exchange(case):
     return mistake is not None
 
 
-def check_cases(run_case, comm, framework, count):
+def check_cases(run_case, comm, framework, count, has_wildcards=True):
     """DTPACK_TEST_SEED chooses other cases, and DTPACK_TEST_MISTAKES how many."""
     seed = int(os.environ.get("DTPACK_TEST_SEED", "0"))
     count = int(os.environ.get("DTPACK_TEST_MISTAKES", count))
     outcomes = collections.Counter()
     for number in range(count):
-        case = Case(comm, framework, (seed, number))
+        case = Case(comm, framework, (seed, number), has_wildcards)
         try:
             outcomes[run_case(case)] += 1
             case.check()

@@ -1,4 +1,4 @@
-"""These tests run on four ranks at once: torchrun --nproc-per-node 4 -m pytest tests/python/torchrun"""
+"""These tests run on four ranks at once: torchrun --nproc-per-node 4 -m pytest THIS_FOLDER"""
 
 import os
 from datetime import timedelta

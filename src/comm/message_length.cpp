@@ -1,4 +1,4 @@
-#include "mpi/backend/message_length.hpp"
+#include "comm/message_length.hpp"
 
 #include <optional>
 #include <string>
@@ -7,7 +7,7 @@
 #include "inspect/seek.hpp"
 #include "view/view_access.hpp"
 
-namespace dtpack::mpi {
+namespace dtpack::detail {
 namespace {
 
 /// The basic type of the element that a message of `bytes` would split.
@@ -19,9 +19,9 @@ std::optional<Basic> split_element(Views views, std::int64_t bytes) {
       continue;
     }
     // A view's packed bytes are repetitions of its element type.
-    const Type& type = detail::ViewAccess::element(view);
-    const detail::Element last = detail::element_at(type, bytes - 1, detail::Measure::bytes);
-    const detail::Element next = detail::element_at(type, bytes, detail::Measure::bytes);
+    const Type& type = ViewAccess::element(view);
+    const Element last = element_at(type, bytes - 1, Measure::bytes);
+    const Element next = element_at(type, bytes, Measure::bytes);
     if (last.index == next.index) return last.basic;
     break;
   }
@@ -38,16 +38,14 @@ void refuse_message(std::string_view call, Views views, std::int64_t size, bool 
                               std::to_string(message.peer) + " with tag " +
                               std::to_string(message.tag);
   if (message.bytes > size)
-    detail::fail(ErrorCode::truncated, subject, " is longer than the destination's ", size,
-                 " bytes");
+    fail(ErrorCode::truncated, subject, " is longer than the destination's ", size, " bytes");
   if (const std::optional<Basic> split = split_element(views, message.bytes); split && partial) {
-    detail::fail(ErrorCode::mismatch, subject, " has ", message.bytes,
-                 " bytes, which end inside an element of ", Type(*split),
-                 ", so it was sent as another type");
+    fail(ErrorCode::mismatch, subject, " has ", message.bytes,
+         " bytes, which end inside an element of ", Type(*split),
+         ", so it was sent as another type");
   }
-  detail::fail(ErrorCode::mismatch, subject, " has ", message.bytes,
-               " bytes, but the destination has ", size,
-               "; the option partial takes a shorter one");
+  fail(ErrorCode::mismatch, subject, " has ", message.bytes, " bytes, but the destination has ",
+       size, "; the option partial takes a shorter one");
 }
 
-}  // namespace dtpack::mpi
+}  // namespace dtpack::detail

@@ -7,7 +7,7 @@
 
 #include "dtpack/comm.hpp"
 
-namespace dtpack::mpi {
+namespace dtpack::detail {
 
 /// Whether the first `bytes` of the views, which hold more, are whole basic elements.
 [[nodiscard]] bool ends_between_elements(Views views, std::int64_t bytes);
@@ -23,4 +23,4 @@ namespace dtpack::mpi {
 [[noreturn]] void refuse_message(std::string_view call, Views views, std::int64_t size,
                                  bool partial, const Status& message);
 
-}  // namespace dtpack::mpi
+}  // namespace dtpack::detail
