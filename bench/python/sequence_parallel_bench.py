@@ -55,6 +55,18 @@ class WithCopies(torch.autograd.Function):
         return with_copies(grad, TOKENS, HEADS, *ctx.how), None
 
 
+class LocalCopy(torch.autograd.Function):
+    """One dense copy each way and no other rank, which is the least that a contender could do."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return grad.clone()
+
+
 class GpuTimer(timeit.Timer):
     def timeit(self, number: int = 1) -> float:
         torch.cuda.synchronize()
@@ -71,9 +83,9 @@ def race(shape: tuple[int, ...], device: str, transports: dict[str, Transport]):
     x = whole.chunk(ranks, TOKENS)[rank].contiguous().requires_grad_()
     expected = whole.chunk(ranks, HEADS)[rank].contiguous()
 
-    def step(forward: Callable[[], Tensor]) -> tuple[Tensor, Tensor]:
+    def step(forward: Callable[[], Tensor], grad: Tensor = expected) -> tuple[Tensor, Tensor]:
         y = forward()
-        return y, torch.autograd.grad(y, x, expected)[0]
+        return y, torch.autograd.grad(y, x, grad)[0]
 
     def slowest(seconds: float) -> float:
         most = torch.tensor(seconds, device=device)
@@ -87,6 +99,7 @@ def race(shape: tuple[int, ...], device: str, transports: dict[str, Transport]):
         assert all(map(torch.equal, step(forward), (expected, x))), name
     timer = GpuTimer if device == "cuda" else timeit.Timer
     timers = {name: timer(partial(step, forward)) for name, forward in forwards.items()}
+    timers["local_copy"] = timer(partial(step, partial(LocalCopy.apply, x), expected.view_as(x)))
     return 2 * x.nbytes, pack_bench.best_seconds(timers, slowest)
 
 

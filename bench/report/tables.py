@@ -56,6 +56,7 @@ FIGURES: dict[str, dict[str, Figure]] = {
         "\N{MICRO SIGN}s forward and backward": microseconds("dtpack"),
         "\N{MULTIPLICATION SIGN} gloo": times("gloo"),
         "\N{MULTIPLICATION SIGN} mpi4py": times("mpi4py"),
+        "a local copy, \N{MULTIPLICATION SIGN} gloo": times("gloo", own="local_copy"),
     },
     "python_pencil": {
         "\N{MICRO SIGN}s there and back": microseconds("dtpack"),

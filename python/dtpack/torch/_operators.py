@@ -29,6 +29,7 @@ from .._torch import (
     plain_classes,
 )
 from ._comms import comm_of
+from ._huge_pages import HUGE_PAGES_FROM_BYTES, advise_huge_pages
 
 Shape: TypeAlias = Sequence[int]
 Sizes: TypeAlias = Sequence[int] | None
@@ -98,7 +99,7 @@ def _refusal_fake(x: Tensor, shape: Shape, kind: str, text: str, group: str | No
 _refusal = _define("refuse", "str kind, str text, str? group", _refusal_kernel, _refusal_fake)
 
 
-def refuse(x: object, error: TypeError | ValueError, group: ProcessGroup) -> Tensor:
+def refuse(x: object, error: Exception, group: ProcessGroup) -> Tensor:
     """Takes this rank's place in a collective on `x`, and raises there on all ranks."""
     if not isinstance(x, Tensor):
         x = torch.empty(0, device="cpu")
@@ -107,7 +108,7 @@ def refuse(x: object, error: TypeError | ValueError, group: ProcessGroup) -> Ten
     kind = "TypeError" if isinstance(error, TypeError) else "ValueError"
     like = torch.empty(0, dtype=x.dtype, device=x.device)
     shape = x.shape if is_dynamo_compiling() else ()
-    result: Tensor = _refusal(like, shape, kind, error.args[0], group.group_name)
+    result: Tensor = _refusal(like, shape, kind, str(error), group.group_name)
     return result
 
 
@@ -146,6 +147,8 @@ class Collective:
             out = x.new_empty(shape)
         except RuntimeError as error:  # Such as a lack of memory.
             _raise_on_all_ranks(comm, x.device, error)
+        if out.nbytes >= HUGE_PAGES_FROM_BYTES:
+            advise_huge_pages(out)
         self.fill(comm, x, out, *options)
         return out
 
@@ -158,7 +161,7 @@ class Collective:
         elif _needs_dispatcher(x):
             result = self.operator(x, shape, *options, group.group_name)
         elif x.requires_grad and torch.is_grad_enabled():
-            result = _Eager.apply(x, (self, shape, group, options))  # type: ignore[no-untyped-call]
+            result = _apply_eager(x, (self, shape, group, options))
         else:
             result = self.compute(x, shape, group, options)
         return result
@@ -193,6 +196,10 @@ class _Eager(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         collective, _, group, options = ctx.call
         return collective.gradient(grad, ctx.shape, group, *options), None
+
+
+# `Function.apply` first spends microseconds on `torch.func`, which `run` has ruled out.
+_apply_eager: Any = super(torch.autograd.Function, _Eager).apply
 
 
 class _Transformable(torch.autograd.Function):
