@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.distributed import ProcessGroup, ReduceOp
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor
@@ -48,7 +50,7 @@ def all_to_all(
             sent = _sizes("all_to_all", "input_split_sizes", input_split_sizes, ranks)
         if output_split_sizes is not None:
             received = _sizes("all_to_all", "output_split_sizes", output_split_sizes, ranks)
-    except (TypeError, ValueError) as error:
+    except Exception as error:
         return refuse(x, error, group)
     shape[split_dim], sent = _split(shape[split_dim], sent, group, ranks)
     shape[concat_dim] = shape[concat_dim] * ranks if received is None else sum(received)
@@ -65,7 +67,7 @@ def all_gather(x: Tensor, dim: int = 0, group: Group = None, *, sizes: _Sizes = 
         shape = _shape_of("all_gather", x) or [1]
         dim = _dimension("all_gather", "dim", dim, shape)
         lengths = None if sizes is None else _sizes("all_gather", "sizes", sizes, group.size())
-    except (TypeError, ValueError) as error:
+    except Exception as error:
         return refuse(x, error, group)
     shape[dim] = shape[dim] * group.size() if lengths is None else sum(lengths)
     return _operators.all_gather.run(x if x.ndim else x[None], shape, group, dim, lengths)
@@ -85,7 +87,7 @@ def reduce_scatter(
         name = op_name(op, "reduce_scatter").lower()
         dim = _dimension("reduce_scatter", "dim", dim, shape)
         lengths = None if sizes is None else _sizes("reduce_scatter", "sizes", sizes, ranks)
-    except (TypeError, ValueError) as error:
+    except Exception as error:
         return refuse(x, error, group)
     shape[dim], lengths = _split(shape[dim], lengths, group, ranks)
     return _operators.reduce_scatter.run(x, shape, group, name, dim, lengths)
@@ -97,7 +99,7 @@ def all_reduce(x: Tensor, op: _Op = "sum", group: Group = None) -> Tensor:
     try:
         shape = _shape_of("all_reduce", x)
         name = op_name(op, "all_reduce").lower()
-    except (TypeError, ValueError) as error:
+    except Exception as error:
         return refuse(x, error, group)
     return _operators.all_reduce.run(x, shape, group, name)
 
@@ -112,8 +114,13 @@ def require_plain_tensor(call: str, name: str, x: object) -> None:
 
 
 def _process_group(group: Group) -> ProcessGroup:
-    if isinstance(group, DeviceMesh) and group.ndim != 1:
-        raise ValueError(f"the mesh has {group.ndim} dimensions; give (mesh, dimension) as group")
+    if group is not None:
+        if isinstance(group, DeviceMesh) and group.ndim != 1:
+            raise ValueError(f"the mesh has {group.ndim} dimensions; pass (mesh, dimension)")
+        if is_dynamo_compiling():
+            # Compiled code knows a group only by its name, which a later world uses again with
+            # other ranks. To read this ties the code to the present world.
+            _ = dist.group.WORLD
     return resolve_group(group)[0]
 
 

@@ -192,6 +192,11 @@ def test_grad_modes_and_autocast(case):
     assert torch.equal(*(torch.autograd.grad(each.sum(), x)[0] for each in (y, expected)))
 
 
+def test_a_large_result():
+    x = torch.arange(2**18 + 1.0)
+    assert torch.equal(all_gather(x), x.repeat(4))
+
+
 def test_a_result_may_be_written_in_place():
     x = torch.ones(4, requires_grad=True)
     all_to_all(x).mul_(3).sum().backward()
@@ -220,6 +225,7 @@ MISTAKES = [
     (all_gather, {"sizes": [4, 4, 4, 2**70]}, ValueError, "no length of a shard"),
     (all_gather, {"sizes": [4, 4, 4, 2**58]}, RuntimeError, "allocate"),
     (all_gather, {"sizes": [4, 4, 4, "4"]}, TypeError, "each of sizes must be an integer"),
+    (all_gather, {"sizes": torch.ones(4, device="meta")}, ValueError, "meta tensor"),
     (all_gather, {"x": np.ones((4, 3))}, TypeError, "x must be a tensor, not ndarray"),
     (all_gather, {"x": freed}, BufferError, "storage"),
     (reduce_scatter, {"op": "mean"}, ValueError, "mean"),
@@ -254,7 +260,7 @@ def test_unequal_lengths_ask_for_the_sizes():
 
 
 def test_a_bad_group(mesh):
-    with pytest.raises(ValueError, match=r"give \(mesh, dimension\)"):
+    with pytest.raises(ValueError, match=r"pass \(mesh, dimension\)"):
         all_reduce(torch.ones(1), group=mesh)
     with pytest.raises(TypeError, match="group must be"):
         all_reduce(torch.ones(1), group="world")

@@ -53,6 +53,7 @@ def calls_in(graph_module):
     return [n for n in graph_module.graph.nodes if getattr(n.target, "namespace", "") == "dtpack"]
 
 
+@pytest.mark.filterwarnings("ignore:The .grad attribute")
 def test_opcheck(case):
     x = example(case).mT.contiguous().mT.requires_grad_()
     (node,) = calls_in(make_fx(lambda x: case.call(x))(x))

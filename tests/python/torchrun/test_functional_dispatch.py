@@ -64,7 +64,7 @@ def test_first_and_second_derivatives(comm, shapes, row):
         )
 
 
-@pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace", "ignore:The .grad attr")
+@pytest.mark.filterwarnings("ignore:Dynamo", "ignore:The .grad attr")
 @pytest.mark.parametrize("how", ["compile", "checkpoint", "reentrant"])
 def test_compiled_and_checkpointed(comm, how):
     def call(*arguments):
