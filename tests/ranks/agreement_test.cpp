@@ -407,6 +407,7 @@ TEST_RANKS(AgreementOverMpi, RanksMayDifferInCheckedAndReproducible) {
 }
 
 TEST_RANKS(AgreementOverMpi, WithoutItAGatherSendsOnlyToTheRoot) {
+  DTPACK_SKIP_WITHOUT_COUNTS();
   comm = launcher->new_comm({.agree = false, .shared_memory = false});
   // The first call compares the option itself.
   comm.barrier({.stream = stream});

@@ -234,6 +234,7 @@ DTPACK_OVER_NCCL(Exchanges);
 using ExchangesOverMpi = Exchanges;
 
 TEST_RANKS(ExchangesOverMpi, EachOtherPeerWithDataGetsOneMessage) {
+  DTPACK_SKIP_WITHOUT_COUNTS();
   comm = launcher->new_comm({.shared_memory = false});
   const Halo halo(rank, ranks);
   const Buffer a(bytes_of(halo.before(0)), memory);

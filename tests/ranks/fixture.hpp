@@ -97,6 +97,9 @@ class OnRanks : public testing::TestWithParam<Setting> {
 #define DTPACK_SKIP_ON_ONE_RANK() \
   if (ranks == 1) GTEST_SKIP() << "it needs a peer"
 
+#define DTPACK_SKIP_WITHOUT_COUNTS() \
+  if (GetParam().carrier == Setting::Carrier::links) GTEST_SKIP() << "nothing counts its messages"
+
 #define DTPACK_IN_SETTINGS(prefix, suite, settings) \
   INSTANTIATE_TEST_SUITE_P(prefix, suite, settings, testing::PrintToStringParamName())
 #define DTPACK_ON_HOST(suite) DTPACK_IN_SETTINGS(Host, suite, testing::ValuesIn(host_settings()))

@@ -48,6 +48,7 @@ class Sharing : public Exchanges {
 };
 
 TEST_RANKS(Sharing, OnlyFarPeersAndDeviceDataTakeTheLibrary) {
+  DTPACK_SKIP_WITHOUT_COUNTS();
   comm.barrier({.stream = stream});
   EXPECT_EQ(by_library([&] { check(all_to_all, {.shape = {7, 900}}); }), far_ones(all_others()));
 
@@ -175,6 +176,7 @@ DTPACK_OVER_MPI(Sharing);
 using SharingOnHost = Sharing;
 
 TEST_RANKS(SharingOnHost, ItCountsAgainstAnExchangesCap) {
+  DTPACK_SKIP_WITHOUT_COUNTS();
   DTPACK_SKIP_ON_ONE_RANK();
   const Halo halo(rank, ranks);
   // One rank's cap decides for both ends of its streams.

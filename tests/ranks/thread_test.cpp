@@ -21,6 +21,7 @@ class OnThreads : public OnRanks {
 using Counts = OnThreads;
 
 TEST_RANKS(Counts, AreWhatTheScheduleThenSends) {
+  DTPACK_SKIP_WITHOUT_COUNTS();
   DTPACK_SKIP_ON_ONE_RANK();
   if (GetParam().sharing != Setting::Sharing::none) GTEST_SKIP() << "it counts the channel's bytes";
   for (const Collective collective : all_collectives) {
