@@ -200,7 +200,7 @@ class Comm {
   [[nodiscard]] static Comm nccl(Bootstrap& bootstrap, const CommOptions& options = {});
 #endif
   /// A Comm of ranks on one machine, which is in `dtpack::comm` and needs no MPI. It is collective.
-  /// The result has the collectives and exchanges of host data, but no messages.
+  /// The result has the messages, collectives and exchanges of host data, but no wildcards.
   /// @throws Error `unsupported` on all ranks, with the reason, if they cannot share memory.
   [[nodiscard]] static Comm shared_memory(Bootstrap& bootstrap, const CommOptions& options = {});
 

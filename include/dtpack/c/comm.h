@@ -38,7 +38,7 @@ typedef struct dtpack_bootstrap {
 } dtpack_bootstrap;
 
 /// A communicator of ranks on one machine, which needs no MPI. It is collective. The result has the
-/// collectives and exchanges of host data, but no messages.
+/// messages, collectives and exchanges of host data, but no wildcards.
 dtpack_error_code dtpack_comm_shared_memory(const dtpack_bootstrap* bootstrap,
                                             const dtpack_comm_options* options,
                                             dtpack_comm** result);

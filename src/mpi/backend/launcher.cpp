@@ -24,7 +24,10 @@ constexpr const char* use_own_mpiexec =
 // Launchers nest, as when mpiexec runs in a Slurm step, so the first that has set its variables
 // decides. Slurm's SLURM_NTASKS would not do, since a batch script has it too.
 constexpr std::array launchers{
-    Launcher{"torchrun or a launcher like it", "WORLD_SIZE", "RANK", use_own_mpiexec, false},
+    Launcher{"torchrun or a launcher like it", "WORLD_SIZE", "RANK",
+             "in Python use Comm.from_torch(), or else start the job with the mpiexec of the MPI "
+             "that this program runs on",
+             false},
     Launcher{"Open MPI's mpiexec", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", use_own_mpiexec},
     Launcher{"an mpiexec or srun with PMI, as for MPICH,", "PMI_SIZE", "PMI_RANK", use_own_mpiexec},
     Launcher{"srun", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID",
