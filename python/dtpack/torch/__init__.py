@@ -7,3 +7,5 @@ from ._collectives import (
     reduce_scatter as reduce_scatter,
 )
 from ._dispatch import combine as combine, dispatch as dispatch
+from ._redistribute import redistribute as redistribute
+from ._reshard import ReshardPlan as ReshardPlan, reshard as reshard

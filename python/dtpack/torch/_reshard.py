@@ -1,0 +1,235 @@
+"""Copies a model's weights from one sharding to another, with one `Exchange` for all of them."""
+
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import torch
+from torch._compile import _disable_dynamo
+
+from .._core import Exchange, redistribute
+from .._process_group import Group
+from .._torch import increment_versions
+from ._agreement import all_equal, gather_or_raise
+from ._comms import comm_of
+from ._state_boxes import (
+    Box,
+    Entry,
+    State,
+    Statement,
+    common_device_type,
+    copy_of,
+    read_entries,
+    require_one_shape,
+)
+
+_CALL = "reshard"
+_CONVERTED_IN_TRANSIT = {torch.float64, torch.float32, torch.float16, torch.bfloat16}
+
+_Items = dict[str, list[Any]]
+_Boxes = dict[str, list[Box]]
+
+
+class _Tensors(NamedTuple):
+    """This rank's two sides, as they are at one moment."""
+
+    held: list[Entry]
+    wanted: list[Entry]
+
+    def layouts(self) -> list[Any]:
+        """All that a plan depends on. Of the addresses, that is only which are equal."""
+        numbers: dict[int, int] = {}
+
+        def layout(tensor: torch.Tensor) -> tuple[Any, ...]:
+            number = numbers.setdefault(tensor.data_ptr(), len(numbers))
+            flags = type(tensor), tensor.is_conj(), tensor.is_neg()
+            return number, tensor.shape, tensor.stride(), tensor.dtype, tensor.device, flags
+
+        return [
+            [(e.key, e.global_shape, [(layout(t), origin) for t, origin in e.boxes]) for e in side]
+            for side in self
+        ]
+
+
+class _Arguments(NamedTuple):
+    """What an Exchange is given for one run."""
+
+    held: _Boxes
+    wanted: _Boxes
+    #: Each is a buffer that stands in `wanted` for a tensor of another dtype, and that tensor.
+    casts: list[tuple[torch.Tensor, torch.Tensor]]
+
+
+class _Schema(NamedTuple):
+    """What all ranks' tensors have in common."""
+
+    wanted_keys: set[str]
+    held_dtypes: dict[str, torch.dtype]
+    device_type: str
+
+    def arguments(self, tensors: _Tensors) -> _Arguments:
+        result = _Arguments({}, {}, [])
+        for entry in tensors.held:
+            boxes = [box for box in entry.boxes if box.tensor.numel() > 0]
+            result.held.setdefault(entry.key, []).extend(boxes)
+        for key, (tensor, origin) in self._distinct_boxes(tensors.wanted):
+            dtype = self.held_dtypes[key]
+            if dtype != tensor.dtype and not {dtype, tensor.dtype} <= _CONVERTED_IN_TRANSIT:
+                result.casts.append((tensor.new_empty(tensor.shape, dtype=dtype), tensor))
+                tensor = result.casts[-1][0]
+            result.wanted.setdefault(key, []).append(Box(tensor, origin))
+        if not any(result.held.values()) and not result.wanted:
+            # The Comm goes by the tensors to choose between the host and NCCL.
+            result.held[""] = [Box(torch.empty(0, device=self.device_type), (0,))]
+        return result
+
+    def _distinct_boxes(self, wanted: list[Entry]) -> list[tuple[str, Box]]:
+        """Tied weights are filled once, from the first of their keys that some rank holds."""
+        keys: dict[tuple[Any, ...], tuple[str, Box]] = {}
+        for entry in sorted(wanted, key=lambda entry: entry.key not in self.held_dtypes):
+            is_held = entry.key in self.held_dtypes
+            if not is_held and entry.is_here and 0 in (entry.global_shape or ()):
+                raise self._missing(entry.key)
+            for box in entry.boxes:
+                tensor = box.tensor
+                place = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, box.origin
+                if place not in keys and not is_held:
+                    raise self._missing(entry.key)
+                keys.setdefault(place, (entry.key, box))
+        return [(key, box) for key, box in keys.values() if box.tensor.numel() > 0]
+
+    def _missing(self, key: str) -> ValueError:
+        return ValueError(f"{_CALL}: the destination has {key!r}, but no rank's source holds it")
+
+
+class ReshardPlan:
+    """What `reshard` returns. It keeps the tensors, and looks up their memory anew for each run."""
+
+    def __init__(self, source: State | None, destination: State | None, group: Group) -> None:
+        self._comm = comm_of(group)
+        self._running: tuple[_Tensors, _Arguments] | None = None
+
+        def keep() -> None:
+            self._source = copy_of(source, "source")
+            self._destination = copy_of(destination, "destination")
+
+        gather_or_raise(self._comm, _CALL, keep)
+        self._plan(self._source, self._destination)
+
+    def run(self, source: State | None = None, destination: State | None = None) -> None:
+        """Copies the weights. It is collective.
+
+        A side that is given takes the place of the planned one, for this run.
+        """
+        self.start(source, destination)
+        self.wait()
+
+    @_disable_dynamo
+    def start(self, source: State | None = None, destination: State | None = None) -> None:
+        """Begins a run, once all ranks have called it. Leave the tensors alone until `wait`."""
+        error = None
+        try:
+            if self._running:
+                raise ValueError(f"{_CALL}: the plan is running already; call wait")
+            held = self._source if source is None else copy_of(source, "source")
+            wanted = (
+                self._destination if destination is None else copy_of(destination, "destination")
+            )
+            tensors = _read(held, wanted, self._schema.wanted_keys)
+            is_planned = tensors.layouts() == self._layouts
+            arguments = self._schema.arguments(tensors) if is_planned else None
+        except Exception as caught:
+            error, is_planned = caught, False
+        # An Exchange tells only its receivers of a refusal, and after it has written other data.
+        if not (all_equal(self._comm, is_planned) and is_planned):
+            gather_or_raise(self._comm, _CALL, lambda: _raise_if(error))
+            self._plan(held, wanted)
+            tensors, arguments = _read(held, wanted, self._schema.wanted_keys), None
+        arguments = arguments or self._schema.arguments(tensors)
+        self._exchange.start(arguments.held, arguments.wanted)
+        self._running = tensors, arguments
+
+    @_disable_dynamo
+    def wait(self, timeout: float | timedelta | None = None) -> None:
+        """Ends the run, if there is one. A TimeoutError leaves it in flight."""
+        if self._running is None:
+            return
+        (tensors, arguments), self._running = self._running, None
+        try:
+            self._exchange.wait(timeout)
+        except (TimeoutError, KeyboardInterrupt):
+            self._running = tensors, arguments
+            raise
+        with torch.inference_mode():  # A server's weights may have been made in that mode.
+            for buffer, tensor in arguments.casts:
+                tensor.copy_(buffer)
+        # A DTensor counts its writes apart from its local tensor.
+        increment_versions([entry.given for entry in tensors.wanted])
+
+    def _plan(self, source: _Items, destination: _Items) -> None:
+        """If it raises, it does so on all ranks, and leaves the earlier plan."""
+        comm = self._comm
+        wanted_keys = set().union(*gather_or_raise(comm, _CALL, lambda: list(destination)))
+
+        def state() -> list[Statement]:
+            held, wanted = _read(source, destination, wanted_keys)
+            sides = {"source": held, "destination": wanted}
+            return [Statement.of(e, comm.rank, side) for side in sides for e in sides[side]]
+
+        statements = [Statement(*one) for own in gather_or_raise(comm, _CALL, state) for one in own]
+        require_one_shape(statements)
+        held_dtypes = {
+            each.key: getattr(torch, each.dtype)
+            for each in sorted(statements, key=lambda each: each.device_type is not None)
+            if each.side == "source" and each.is_here
+        }
+        schema = _Schema(wanted_keys, held_dtypes, common_device_type(statements))
+        tensors = _read(source, destination, wanted_keys)
+        layouts = tensors.layouts()
+        made: list[_Arguments] = []
+        gather_or_raise(comm, _CALL, lambda: made.append(schema.arguments(tensors)))
+        held, wanted = (_without_owning(boxes) for boxes in made[0][:2])
+        self._exchange: Exchange = redistribute(comm, held, wanted, convert=True)
+        self._schema, self._layouts = schema, layouts
+
+
+def _without_owning(boxes: _Boxes) -> _Boxes:
+    """An Exchange keeps the memory that it is planned on, even once the user has replaced it.
+
+    So it is planned on tensors that only point there. Every run gives it the real ones.
+    """
+
+    def alias(tensor: torch.Tensor) -> torch.Tensor:
+        is_refused = type(tensor) is not torch.Tensor or tensor.is_conj() or tensor.is_neg()
+        if is_refused or tensor.numel() == 0:
+            return tensor
+        memory = tensor.untyped_storage()
+        pointer = torch._C._construct_storage_from_data_pointer(
+            memory.data_ptr(), memory.device, memory.nbytes()
+        )
+        layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+        return tensor.new_empty(0).set_(pointer, *layout)
+
+    return {key: [Box(alias(t), origin) for t, origin in each] for key, each in boxes.items()}
+
+
+def _read(source: _Items, destination: _Items, wanted_keys: set[str]) -> _Tensors:
+    needed = {key: items for key, items in source.items() if key in wanted_keys}
+    return _Tensors(
+        list(read_entries(needed, "source")), list(read_entries(destination, "destination"))
+    )
+
+
+def _raise_if(error: Exception | None) -> None:
+    if error is not None:
+        raise error
+
+
+@_disable_dynamo
+def reshard(source: State | None, destination: State | None, group: Group = None) -> ReshardPlan:
+    """Plans to fill each tensor of `destination` from those that the ranks' `source` has under
+    its key. It is collective over `group`, and the plan's `run` makes the copy.
+
+    A value is a DTensor, a plain tensor that is the whole, a (tensor, origin) box, or a list of
+    those. The meshes may differ, dtypes are cast, and a rank may give None for either side.
+    """
+    return ReshardPlan(source, destination, group)
