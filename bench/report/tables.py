@@ -36,6 +36,10 @@ BETWEEN_RANKS: dict[str, Figure] = {
     "\N{MULTIPLICATION SIGN} by hand": times("by_hand"),
     f"without shared memory, {TIMES_MPI}": WITHOUT_SHARED_MEMORY,
 }
+BESIDE_DTENSOR: dict[str, Figure] = {
+    "\N{MICRO SIGN}s": microseconds("dtpack"),
+    "\N{MULTIPLICATION SIGN} DTensor": times("DTensor"),
+}
 FROM_PYTHON: dict[str, Figure] = {
     "\N{MULTIPLICATION SIGN} NumPy": times("numpy"),
     "tensors, \N{MULTIPLICATION SIGN} PyTorch": TENSORS_TIMES_TORCH,
@@ -58,6 +62,9 @@ FIGURES: dict[str, dict[str, Figure]] = {
         "\N{MULTIPLICATION SIGN} mpi4py": times("mpi4py"),
         "a local copy, \N{MULTIPLICATION SIGN} gloo": times("gloo", own="local_copy"),
     },
+    "torch_redistribute": BESIDE_DTENSOR,
+    "torch_reshard": BESIDE_DTENSOR
+    | {"\N{MICRO SIGN}s with planning": microseconds("with_planning")},
     "python_pencil": {
         "\N{MICRO SIGN}s there and back": microseconds("dtpack"),
         "\N{MULTIPLICATION SIGN} dtFFT": times("dtFFT"),

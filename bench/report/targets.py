@@ -208,6 +208,11 @@ TARGETS = {
         ),
         Target("each pencil transpose, times dtFFT's best", "python_pencil/", times("dtFFT"), 2),
     ],
+    "resharding": [
+        Target(f"each {call} of {size}, times DTensor", f"torch_{call}/{size}", times("DTensor"), 5)
+        for call in ("redistribute", "reshard")
+        for size in ("8MiB", "distilgpt2")
+    ],
     "sequence-parallel": [
         Target(
             f"each all-to-all of {size} with its backward pass, times {peer}",
