@@ -23,7 +23,7 @@ from ._placements import (
     shards_of,
     sorted_cuts,
 )
-from ._shard_moves import as_shards, move_shards
+from ._shard_moves import as_shards, move_shards, new_result
 
 _CALL = "redistribute"
 # From here on, reduce_scatter and all_gather beat a copy and all_reduce, on two ranks of a Xeon.
@@ -214,7 +214,7 @@ def _reduce(
     start, length = chunk(shape[scatter.dim], group.comm.size, mesh.coordinate[mesh_dim])
     if cut:
         shape[cut.dim] = length
-    out = local.new_empty(shape)
+    out = new_result(local, shape)
     own = out if cut else out.narrow(0, start, length)
     terms, dim, sizes = as_shards(local, scatter, group)
     group.comm.reduce_scatter(terms, own, op, dim, sizes)

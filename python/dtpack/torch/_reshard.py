@@ -16,9 +16,9 @@ from ._state_boxes import (
     Entry,
     State,
     Statement,
-    common_device_type,
     copy_of,
     read_entries,
+    require_one_device_type,
     require_one_shape,
 )
 
@@ -64,7 +64,6 @@ class _Schema(NamedTuple):
 
     wanted_keys: set[str]
     held_dtypes: dict[str, torch.dtype]
-    device_type: str
 
     def arguments(self, tensors: _Tensors) -> _Arguments:
         result = _Arguments({}, {}, [])
@@ -77,9 +76,6 @@ class _Schema(NamedTuple):
                 result.casts.append((tensor.new_empty(tensor.shape, dtype=dtype), tensor))
                 tensor = result.casts[-1][0]
             result.wanted.setdefault(key, []).append(Box(tensor, origin))
-        if not any(result.held.values()) and not result.wanted:
-            # The Comm goes by the tensors to choose between the host and NCCL.
-            result.held[""] = [Box(torch.empty(0, device=self.device_type), (0,))]
         return result
 
     def _distinct_boxes(self, wanted: list[Entry]) -> list[tuple[str, Box]]:
@@ -177,12 +173,13 @@ class ReshardPlan:
 
         statements = [Statement(*one) for own in gather_or_raise(comm, _CALL, state) for one in own]
         require_one_shape(statements)
+        require_one_device_type(statements)
         held_dtypes = {
             each.key: getattr(torch, each.dtype)
             for each in sorted(statements, key=lambda each: each.device_type is not None)
             if each.side == "source" and each.is_here
         }
-        schema = _Schema(wanted_keys, held_dtypes, common_device_type(statements))
+        schema = _Schema(wanted_keys, held_dtypes)
         tensors = _read(source, destination, wanted_keys)
         layouts = tensors.layouts()
         made: list[_Arguments] = []
@@ -199,9 +196,8 @@ def _without_owning(boxes: _Boxes) -> _Boxes:
     """
 
     def alias(tensor: torch.Tensor) -> torch.Tensor:
-        is_refused = type(tensor) is not torch.Tensor or tensor.is_conj() or tensor.is_neg()
-        if is_refused or tensor.numel() == 0:
-            return tensor
+        if type(tensor) is not torch.Tensor or tensor.is_conj() or tensor.is_neg():
+            return tensor  # An alias would hide what the Exchange may have to refuse.
         memory = tensor.untyped_storage()
         pointer = torch._C._construct_storage_from_data_pointer(
             memory.data_ptr(), memory.device, memory.nbytes()

@@ -4,6 +4,7 @@ An `Exchange` would have to be planned by all ranks for each shape and each rank
 would keep its scratch. A collective takes any views, so only arithmetic is cached, by each rank.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product, zip_longest
 from math import prod
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import torch
 
 from .._core import copy, pack, unpack
+from ._huge_pages import HUGE_PAGES_FROM_BYTES, advise_huge_pages
 from ._mesh import Mesh, MeshGroup
 from ._placements import Cut, Cuts, Run, Shards, Sizes, chunk, overlaps, shards_of
 
@@ -146,6 +148,13 @@ def as_shards(
     return tensor, cut.dim, None if is_even else [length for _, length in chunks]
 
 
+def new_result(like: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    result = like.new_empty(shape)
+    if result.nbytes >= HUGE_PAGES_FROM_BYTES and type(result) is torch.Tensor:
+        advise_huge_pages(result)
+    return result
+
+
 def move_shards(
     local: torch.Tensor, shape: Sizes, source: Cuts, target: Cuts, mesh: Mesh
 ) -> torch.Tensor:
@@ -153,7 +162,7 @@ def move_shards(
     if source == target:
         return local
     own = mesh.coordinate
-    out = local.new_empty(shards_of(shape, target, mesh.shape, own).local_shape)
+    out = new_result(local, shards_of(shape, target, mesh.shape, own).local_shape)
     undone = _undone_cuts(source, target)
     if not undone:
         route = _route(shape, source, target, mesh.shape, own, (own,))

@@ -169,7 +169,7 @@ def require_one_shape(statements: list[Statement]) -> None:
             raise ValueError(f"reshard: {each.key!r} has {whole}, but {each}")
 
 
-def common_device_type(statements: list[Statement]) -> str:
+def require_one_device_type(statements: list[Statement]) -> None:
     examples = {each.device_type: each for each in reversed(statements) if each.device_type}
     if len(examples) > 1:
         places = " and ".join(
@@ -177,4 +177,3 @@ def common_device_type(statements: list[Statement]) -> str:
             for device_type, each in sorted(examples.items())
         )
         raise ValueError(f"reshard: the tensors must be on one kind of device, but {places}")
-    return next(iter(examples), "cpu")
