@@ -3,6 +3,12 @@
 #include "host/combiner.hpp"
 #include "host/element_access.hpp"
 
+// Unless it is inlined, one copy of Highway's dispatcher serves all files, and it may choose any
+// target that the moves are compiled for.
+#ifndef __OPTIMIZE__
+#define HWY_WANT_AVX3_DL
+#endif
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "host/dense_arithmetic.cpp"
 #include <hwy/foreach_target.h>

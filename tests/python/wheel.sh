@@ -32,7 +32,7 @@ in_environment() {
 for imports in 'import dtpack, torch' 'import torch, dtpack' 'import dtpack.torch' \
   'import dtpack._libraries; load_nccl(); import torch'; do
   say "$imports"
-  in_environment -I - "$imports" <<'PYTHON'
+  in_environment -I -W 'ignore:Failed to initialize NumPy' - "$imports" <<'PYTHON'
 import importlib.util, re, sys
 
 
