@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore
 from torch.distributed.device_mesh import DeviceMesh
 
 from . import _core, _libraries
@@ -116,7 +117,7 @@ class GroupRanks:
         self.timeout = max(timeouts, default=dist.default_pg_timeout).total_seconds()
 
         # A store outlives `destroy_process_group`, so it also counts each rank's Comms.
-        self._store = self._group.get_group_store()
+        self._store: Any = self._group.get_group_store()
         name = "dtpack/" + hashlib.sha256(repr(self.members).encode()).hexdigest()[:16]
         self._name = f"{name}/{self._store.add(f'{name}/made by {self.rank}', 1)}"
         self._round = 0
@@ -148,7 +149,7 @@ class GroupRanks:
         has_gloo = self._backend_names.get("cpu") == "gloo"
         key = id(self._group), None if has_gloo else self.members
         if key not in _transports:
-            store, timeout = dist.PrefixStore(self._name, self._store), timedelta(0, self.timeout)
+            store, timeout = PrefixStore(self._name, self._store), timedelta(0, self.timeout)
             own = None if has_gloo else dist.ProcessGroupGloo(store, self.rank, self.size, timeout)
             _transports[key] = GlooTransport(self._group, own)
         return _transports[key].links, self.members if has_gloo else tuple(range(self.size))

@@ -328,6 +328,22 @@ void plan_large_reduction(Collective& call, const Reduction& reduction, Views vi
   if (gets_result && array.is_staged()) call.then([&array] { array.unpack(); });
 }
 
+/// A direct `reduce_scatter` whose shards go straight from the source. Only this rank's is packed,
+/// into the place of the result.
+void plan_unstaged_reduce_scatter(Collective& call, const Reduction& reduction, Views shards,
+                                  Views own) {
+  const Reducer reducer(call, reduction);
+  const StagedView& result = reducer.stage(own);
+  const auto& terms = call.make<StagedView>(shards[call.rank()], call.placement(),
+                                            StagingOptions{.must_stage = true});
+  call.agree();
+  if (terms.size() > 0)
+    call.then([&] { terms.move(Direction::pack, {0, terms.size()}, result.data()); });
+  reducer.add_direct_reduction(call.for_other_ranks(shards, reduction.wire_bytes()),
+                               result.part(0, result.size()), result.data());
+  if (result.is_staged()) call.then([&result] { result.unpack(); });
+}
+
 /// The shards are packed in the order in which halving deals them out.
 void plan_halving_reduce_scatter(Collective& call, const Reducer& reducer, Views shards,
                                  Views own) {
@@ -415,6 +431,11 @@ void plan_reduce_scatter(Collective& call, Sharded source, const View& destinati
   StreamLibrary* const library = are_equal ? reducer.library() : nullptr;
   if (library == nullptr && !sends_directly(call.ranks()))
     return plan_halving_reduce_scatter(call, reducer, shards, own);
+
+  // The destination is written while the source is still being read.
+  if (library == nullptr && moves_in_parts(call, reducer, shards) &&
+      !is_same_view(own_shard, own[0]))
+    return plan_unstaged_reduce_scatter(call, reduction, shards, own);
 
   const StagedView& array = reducer.stage(shards);
   const StagedView& result = reducer.stage(own);
