@@ -140,6 +140,11 @@ std::optional<Parts> borrow_on_root(const Communicator& self, CallArguments& cal
   return Parts(call, name, arrays, mode, dim, sizes);
 }
 
+/// An empty list has no device, but is no mistake.
+const Communicator& for_bucket(const Communicator& comm, handle tensor) {
+  return is_list(tensor) && nb::len(tensor) == 0 ? comm : comm.for_collective(tensor);
+}
+
 nb::object barrier(const Communicator& comm, handle async_op, handle stream, handle checked) {
   const Communicator& self = comm.for_gpu();
   CallArguments call("barrier", stream, nb::none());
@@ -150,7 +155,7 @@ nb::object barrier(const Communicator& comm, handle async_op, handle stream, han
 
 nb::object broadcast(const Communicator& comm, handle tensor, handle src, handle async_op,
                      handle stream, handle checked) {
-  const Communicator& self = comm.for_arrays(tensor);
+  const Communicator& self = for_bucket(comm, tensor);
   CallArguments call("broadcast", stream, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const int root = call.to_int("src", src);
@@ -165,7 +170,7 @@ nb::object broadcast(const Communicator& comm, handle tensor, handle src, handle
 
 nb::object all_reduce(const Communicator& comm, handle tensor, handle op, handle wire_dtype,
                       handle reproducible, handle async_op, handle stream, handle checked) {
-  const Communicator& self = comm.for_arrays(tensor);
+  const Communicator& self = for_bucket(comm, tensor);
   CallArguments call("all_reduce", stream, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const ReductionArguments reduction(call, op, wire_dtype, reproducible);
@@ -180,7 +185,7 @@ nb::object all_reduce(const Communicator& comm, handle tensor, handle op, handle
 
 nb::object reduce(const Communicator& comm, handle tensor, handle dst, handle op, handle wire_dtype,
                   handle reproducible, handle async_op, handle stream, handle checked) {
-  const Communicator& self = comm.for_arrays(tensor);
+  const Communicator& self = for_bucket(comm, tensor);
   CallArguments call("reduce", stream, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const int root = call.to_int("dst", dst);
@@ -198,7 +203,7 @@ nb::object reduce(const Communicator& comm, handle tensor, handle dst, handle op
 nb::object reduce_scatter(const Communicator& comm, handle tensor, handle out, handle op,
                           handle dim, handle sizes, handle wire_dtype, handle reproducible,
                           handle async_op, handle stream, handle checked) {
-  const Communicator& self = comm.for_arrays(tensor, out);
+  const Communicator& self = comm.for_collective(tensor, out);
   CallArguments call("reduce_scatter", stream, out, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const ReductionArguments reduction(call, op, wire_dtype, reproducible);
@@ -219,7 +224,7 @@ nb::object reduce_scatter(const Communicator& comm, handle tensor, handle out, h
 
 nb::object all_gather(const Communicator& comm, handle tensor, handle out, handle dim, handle sizes,
                       handle async_op, handle stream, handle checked) {
-  const Communicator& self = comm.for_arrays(tensor, out);
+  const Communicator& self = comm.for_collective(tensor, out);
   CallArguments call("all_gather", stream, out, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const View own = borrow_own_part(call, "tensor", tensor, BorrowMode::read);
@@ -235,7 +240,7 @@ nb::object all_gather(const Communicator& comm, handle tensor, handle out, handl
 
 nb::object gather(const Communicator& comm, handle tensor, handle out, handle dst, handle dim,
                   handle sizes, handle async_op, handle stream, handle checked) {
-  const Communicator& self = comm.for_arrays(tensor);
+  const Communicator& self = comm.for_collective(tensor);
   CallArguments call("gather", stream, out, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const int root = call.to_int("dst", dst);
@@ -253,7 +258,7 @@ nb::object gather(const Communicator& comm, handle tensor, handle out, handle ds
 
 nb::object scatter(const Communicator& comm, handle tensor, handle out, handle src, handle dim,
                    handle sizes, handle async_op, handle stream, handle checked) {
-  const Communicator& self = comm.for_arrays(out);
+  const Communicator& self = comm.for_collective(out);
   CallArguments call("scatter", stream, out, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     const int root = call.to_int("src", src);
@@ -272,7 +277,7 @@ nb::object scatter(const Communicator& comm, handle tensor, handle out, handle s
 nb::object all_to_all(const Communicator& comm, handle tensor, handle out, handle split_dim,
                       handle concat_dim, handle input_split_sizes, handle output_split_sizes,
                       handle async_op, handle stream, handle checked) {
-  const Communicator& self = comm.for_arrays(tensor, out);
+  const Communicator& self = comm.for_collective(tensor, out);
   CallArguments call("all_to_all", stream, out, tensor);
   return run_collective(self, call, async_op, stream, checked, [&] {
     Parts sent(call, "tensor", tensor, BorrowMode::read, split_dim, input_split_sizes,
@@ -341,8 +346,8 @@ void bind_collective(nb::class_<Communicator>& comm, const char* name, Function 
         };
         const bool is_split = std::string_view(name) == "split";
         return refuse(
-            is_split ? self : self.for_arrays(args, kwargs), name, !is_split && is_set("async_op"),
-            is_split || is_set("checked"),
+            is_split ? self : self.for_collective(args, kwargs), name,
+            !is_split && is_set("async_op"), is_split || is_set("checked"),
             Refusal::of_signature(name, nb::type<Communicator>().attr(name), args, kwargs));
       },
       "Raises TypeError, and makes the other ranks raise too.");

@@ -71,10 +71,6 @@ Communicator borrow_nccl(std::uintptr_t handle, bool agree, bool progress_thread
   return {make_comm(borrow, nb::int_(handle), options), nb::none()};
 }
 
-bool begins_on_cpu(nb::handle first, nb::handle second) {
-  return package().begins_on_cpu(first, second).is(Py_True);
-}
-
 void synchronize(const Communicator& self, nb::handle stream) {
   const Stream chosen = to_stream(stream);
   const Comm& comm = self.for_gpu().get();
@@ -120,14 +116,18 @@ const Comm& Communicator::get() const {
   fail(ErrorCode::invalid_argument, "the mpi4py communicator under this Comm has been freed");
 }
 
-const Communicator& Communicator::by_device_of(nb::handle first, nb::handle second) const {
-  return begins_on_cpu(first, second) ? *this : for_gpu();
+const Communicator& Communicator::by_device_of(nb::handle first, nb::handle second,
+                                               bool is_collective) const {
+  const nb::object is_on_cpu = package().begins_on_cpu(first, second);
+  if (is_on_cpu.is_none() && is_collective)
+    detail::CommAccess::state(*comm_).backend().begin_collective("Comm").note_abandoned();
+  return is_on_cpu.is(Py_True) ? *this : for_gpu();
 }
 
 const Communicator& Communicator::for_set_up(const char* call, nb::handle first,
                                              nb::handle second) const {
   if (!nccl_.is_valid()) return *this;
-  const bool has_cpu = begins_on_cpu(first, second);
+  const bool has_cpu = &for_arrays(first, second) == this;
   const bool any_has_cpu = run_interruptibly(
       [&] { return detail::on_any_rank(detail::CommAccess::state(*comm_), call, has_cpu); });
   return any_has_cpu ? *this : for_gpu();

@@ -27,7 +27,13 @@ class Communicator {
   /// wait for the other ranks.
   [[nodiscard]] const Communicator& for_arrays(nb::handle first,
                                                nb::handle second = nb::none()) const {
-    return nccl_.is_valid() ? by_device_of(first, second) : *this;
+    return nccl_.is_valid() ? by_device_of(first, second, false) : *this;
+  }
+  /// The same for a collective. Without an array it is refused, and cannot tell the other ranks if
+  /// their arrays are on the CPU. So later collectives there are refused too.
+  [[nodiscard]] const Communicator& for_collective(nb::handle first,
+                                                   nb::handle second = nb::none()) const {
+    return nccl_.is_valid() ? by_device_of(first, second, true) : *this;
   }
   /// The same for a set-up, in which a rank may have no arrays. It is collective, and takes NCCL
   /// unless some rank's are on the CPU. `call` is a literal.
@@ -75,7 +81,8 @@ class Communicator {
   }
 
  private:
-  [[nodiscard]] const Communicator& by_device_of(nb::handle first, nb::handle second) const;
+  [[nodiscard]] const Communicator& by_device_of(nb::handle first, nb::handle second,
+                                                 bool is_collective) const;
 
   std::unique_ptr<const Comm> comm_;
   nb::object nccl_;

@@ -227,7 +227,7 @@ void bind_dispatch(nb::module_& module) {
           [](BoundDispatch* self, const Communicator& given, handle bins, handle bins_per_rank,
              handle given_stream, handle is_checked) {
             const bool is_plain_list = is_list(bins) || PyRange_Check(bins.ptr());
-            const Communicator& comm = is_plain_list ? given : given.for_arrays(bins);
+            const Communicator& comm = is_plain_list ? given : given.for_collective(bins);
             new (self) BoundDispatch(
                 comm, make_dispatch(comm, bins, bins_per_rank, given_stream, is_checked));
           },
@@ -237,7 +237,7 @@ void bind_dispatch(nb::module_& module) {
       .def(
           "__init__",
           [](BoundDispatch* /*self*/, handle comm, const nb::args& args, const nb::kwargs& kwargs) {
-            refuse_signature(to_communicator(set_up_name, comm).for_arrays(args, kwargs),
+            refuse_signature(to_communicator(set_up_name, comm).for_collective(args, kwargs),
                              set_up_name, "__init__", args, kwargs);
           },
           "comm"_a.none(), "args"_a, "kwargs"_a, refuses)

@@ -391,13 +391,17 @@ void finish_dropped_work_at_finalize() {
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(&note_uncaught_exception));
 }
 
+// No other Comm has a timeout of its own.
 bool is_of_process_group(const Comm& comm) {
   return detail::CommAccess::state(comm).timeout().has_value();
 }
 
-void finish_dropped_work_of_groups() {
+void finish_work_of_groups(void (*finish_held_work)()) {
   note_uncaught_exception();
   DroppedWork& state = dropped();
+  bool waits = !state.exits_by_exception;
+  // Ctrl-C ends all the waits.
+  if (waits) waits = detail::quietly(finish_held_work);
   // What is left of it stays for good, since a progress thread may still be at a late receive.
   Adopted& ending = state.ended_with_groups;
   for (auto next = state.adopted.begin(); next != state.adopted.end();) {
@@ -407,7 +411,7 @@ void finish_dropped_work_of_groups() {
       ending.insert(state.adopted.extract(place));
   }
   print_failures();
-  run_interruptibly([&] { finish(ending, !state.exits_by_exception); });
+  run_interruptibly([&] { finish(ending, waits); });
   PyErr_Clear();  // Ctrl-C has ended the waits, and the process is ending in any case.
   for (auto& entry : ending) pass_on_failure(entry.second);
   print_failures();

@@ -86,7 +86,7 @@ void finish_dropped_work_at_finalize();
 
 [[nodiscard]] bool is_of_process_group(const Comm& comm);
 /// Does at once, for the work of such Comms, what MPI_Finalize does for MPI's. It is for the exit.
-void finish_dropped_work_of_groups();
+void finish_work_of_groups(void (*finish_held_work)());
 
 /// Has MPI_Finalize then abort a Comm with a progress thread, which would otherwise go on calling
 /// MPI for the requests that are still held.

@@ -19,7 +19,7 @@ class BoundExchange : public Waitable {
                 const ExchangeViews& views, const std::function<Exchange(const Comm&)>& set_up,
                 const void* field = nullptr);
   BoundExchange(BoundExchange&&) = default;
-  ~BoundExchange();  // NOLINT(*-exception-escape): only for lack of memory
+  ~BoundExchange() override;  // NOLINT(*-exception-escape): only for lack of memory
 
   [[nodiscard]] BoundExchange reversed(nb::handle op);
 
@@ -35,6 +35,7 @@ class BoundExchange : public Waitable {
   bool test();
 
  private:
+  void finish_for_peers() override { wait(nb::none(), nb::none()); }
   /// Only the constructor sees none.
   Exchange& library() { return exchange_.value(); }  // NOLINT(*-unchecked-optional-access)
 

@@ -120,6 +120,8 @@ PlaceInFile place_in_file(const CallArguments& call, const FileArguments& given,
     call.raise(PyExc_TypeError, "origin needs shape, which is that of the global array");
   PlaceInFile place;
   if (!given.layout.is_none()) {
+    if (nb::isinstance<nb::tuple>(given.layout))
+      call.raise(PyExc_TypeError, "layout must be a Type; give a global shape as shape=");
     place.layout = to_type(given.layout);
   } else if (view.size() > 0) {
     place = place_as_box(call, given, view, offset_bytes);

@@ -11,7 +11,7 @@
 #include "python/csrc/communicator.hpp"
 #include "python/csrc/package.hpp"
 #include "python/csrc/python_bootstrap.hpp"
-#include "python/csrc/refusal.hpp"
+#include "python/csrc/request.hpp"
 
 namespace dtpack::python {
 namespace {
@@ -27,6 +27,9 @@ class GroupLinks final : private detail::Transport {
   GroupLinks(nb::handle owner, int rank)
       : owner_(owner),
         links_(std::make_shared<detail::TransportLinks>(static_cast<Transport*>(this), rank)) {}
+  GroupLinks(const GroupLinks&) = delete;
+  GroupLinks& operator=(const GroupLinks&) = delete;
+  ~GroupLinks() override { maker_.leak_if_forked(links_); }
 
   [[nodiscard]] const std::shared_ptr<detail::TransportLinks>& links() const { return links_; }
 
@@ -55,6 +58,7 @@ class GroupLinks final : private detail::Transport {
 
   nb::handle owner_;
   std::shared_ptr<detail::TransportLinks> links_;
+  detail::MakingProcess maker_;
 };
 
 int raise_given_up(void* cause) {
@@ -130,7 +134,8 @@ void bind_process_group(nb::module_& module, nb::class_<Communicator>& comm) {
       .def(
           "close", [](const GroupLinks& self) { self.links()->close(); },
           nb::call_guard<nb::gil_scoped_release>());
-  module.def("finish_dropped_work_of_groups", &finish_dropped_work_of_groups);
+  module.def("finish_work_of_groups",
+             [] { finish_work_of_groups(Waitable::finish_held_work_of_groups); });
   comm.def_static(
       "from_torch", &from_torch, "group"_a = nb::none(), nb::kw_only(), "nccl"_a = nb::none(),
       "agree"_a.none() = true, "progress_thread"_a.none() = true, "shared_memory"_a.none() = true,

@@ -89,10 +89,13 @@ void Refusal::raise_on_all_ranks(Bootstrap& ranks) const {
 
 const Communicator& to_communicator(const char* call, nb::handle comm) {
   if (nb::isinstance<Communicator>(comm)) return nb::cast<const Communicator&>(comm);
-  const nb::str text = nb::str(
-                           "{}: comm must be a dtpack.Comm, not {}; wrap an mpi4py communicator "
-                           "in dtpack.Comm(communicator)")
-                           .format(call, nb::inst_name(comm));
+  const nb::str text =
+      nb::str(
+          "{}: comm must be a dtpack.Comm, not {}; make one with "
+          "dtpack.Comm(mpi4py_communicator) or dtpack.Comm.from_torch(group){}")
+          .format(call, nb::inst_name(comm),
+                  nb::hasattr(comm, "placements") ? ". For a DTensor, use dtpack.torch.redistribute"
+                                                  : "");
   throw nb::type_error(text.c_str());
 }
 

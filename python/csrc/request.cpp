@@ -2,7 +2,11 @@
 
 #include <nanobind/stl/optional.h>
 
+#include <set>
+
 #include "base/fail.hpp"
+#include "base/process_wide.hpp"
+#include "comm/comm_state.hpp"
 
 namespace dtpack::python {
 namespace {
@@ -24,7 +28,50 @@ std::chrono::duration<double> to_duration(nb::handle timeout) {
   return std::chrono::duration<double>(seconds);
 }
 
+/// Those of process groups. The GIL guards it.
+struct HeldWork {
+  std::set<Waitable*> all;
+};
+
+std::set<Waitable*>& held_work() { return detail::process_wide<HeldWork>().all; }
+
 }  // namespace
+
+Waitable::Waitable(const Communicator& comm, bool is_in_flight)
+    : comm_(nb::find(comm)), is_in_flight_(is_in_flight) {
+  if (!comm.is_nccl() && is_of_process_group(comm.unchecked())) held_work().insert(this);
+}
+
+Waitable::Waitable(Waitable&& other) noexcept
+    : comm_(std::move(other.comm_)),
+      stream_source_(std::move(other.stream_source_)),
+      is_in_flight_(other.is_in_flight_),
+      is_overdue_(other.is_overdue_) {
+  if (auto entry = held_work().extract(&other)) {
+    entry.value() = this;
+    held_work().insert(std::move(entry));
+  }
+}
+
+Waitable::~Waitable() { held_work().erase(this); }
+
+void Waitable::finish_held_work_of_groups() {
+  while (!held_work().empty()) {
+    Waitable& one = *held_work().extract(held_work().begin()).value();
+    if (!one.is_in_flight_ || one.is_overdue_ || one.is_in_use_) continue;
+    try {
+      one.finish_for_peers();
+    } catch (const Error& error) {
+      // Whoever has aborted a Comm knows that its work fails.
+      if (!detail::CommAccess::state(one.communicator().unchecked()).is_aborted())
+        note_dropped_failure(error.code(), error.what());
+    }
+  }
+}
+
+void PendingRequest::finish_for_peers() {
+  if (kind_ != Kind::receive) wait(nb::none(), nb::none());
+}
 
 WaitOptions Waitable::to_wait_options(nb::handle timeout, nb::handle stream) const {
   WaitOptions options;
@@ -121,7 +168,7 @@ void bind_request(nb::module_& module) {
            "Over NCCL, `stream` or else the current one waits, and the host only with a timeout.")
       .def("test", &PendingRequest::test, "Gives the status if it is complete, and else None.")
       .def("cancel", &PendingRequest::cancel,
-           "Withdraws a receive over MPI, and says whether it could.\n\n"
+           "Withdraws a receive, except over NCCL, and says whether it could.\n\n"
            "One that has already met its message is completed instead.");
 }
 

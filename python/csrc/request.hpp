@@ -15,9 +15,20 @@ class Waitable {
     return *nb::inst_ptr<Communicator>(comm_);
   }
 
+  /// For the exit: waits for the work of process groups that Python still holds, which it drops too
+  /// late for that. As with dropped work, it leaves out what is overdue.
+  static void finish_held_work_of_groups();
+
+  Waitable(const Waitable&) = delete;
+  Waitable& operator=(const Waitable&) = delete;
+  virtual ~Waitable();
+
  protected:
-  Waitable(const Communicator& comm, bool is_in_flight)
-      : comm_(nb::find(comm)), is_in_flight_(is_in_flight) {}
+  Waitable(const Communicator& comm, bool is_in_flight);
+  Waitable(Waitable&& other) noexcept;
+
+  /// Waits for it, if other ranks may be waiting for it too.
+  virtual void finish_for_peers() = 0;
 
   [[nodiscard]] WaitOptions to_wait_options(nb::handle timeout, nb::handle stream) const;
 
@@ -69,13 +80,14 @@ class PendingRequest : public Waitable {
   /// Takes this rank's place in a collective whose arguments it has refused.
   PendingRequest(const Communicator& comm, const char* call, bool checked, Refusal refusal);
   PendingRequest(PendingRequest&&) = default;
-  ~PendingRequest();  // NOLINT(*-exception-escape): only for lack of memory
+  ~PendingRequest() override;  // NOLINT(*-exception-escape): only for lack of memory
 
   Status wait(nb::handle timeout, nb::handle stream);
   std::optional<Status> test();
   bool cancel();
 
  private:
+  void finish_for_peers() override;
   /// Calls `advance`, and sees to the arrays if the request has ended.
   template <class Step>
   void advance_request(const Step& step);

@@ -2,10 +2,13 @@
 
     buf = dtpack.pack(x.T)
     dtpack.unpack(buf, y[:, ::2], op="sum")
-    dtpack.Comm(MPI.COMM_WORLD).all_reduce(b[:, 1])
+    dtpack.Comm(MPI.COMM_WORLD).all_reduce(b[:, 1])  # or Comm.from_torch(), under torchrun
 
 `features` says which of "cuda", "mpi" and "nccl" this build has.
 """
+
+import importlib as _importlib
+import typing as _typing
 
 from ._basic_types import *  # noqa: F403
 from ._core import (
@@ -40,3 +43,11 @@ from ._core import (
 )
 from ._error import Error as Error, TimeoutError as TimeoutError
 from ._views import Indexed as Indexed, View as View, indexed as indexed
+
+if not _typing.TYPE_CHECKING:  # A checker would take every misspelt name for one of these.
+
+    def __getattr__(name: str) -> object:
+        """`dtpack.torch` loads at its first use, since it imports PyTorch."""
+        if name != "torch":
+            raise AttributeError(f"module 'dtpack' has no attribute {name!r}")
+        return _importlib.import_module("dtpack.torch")

@@ -293,8 +293,8 @@ def current_stream(gpu: int) -> int:
     return 0
 
 
-def begins_on_cpu(*arguments: Any) -> bool:
-    """Whether there is an array among them, and the first is on the CPU. It refuses nothing."""
+def begins_on_cpu(*arguments: Any) -> bool | None:
+    """Whether the first array among them is on the CPU, or None if there is none."""
     for array in _arrays_in(arguments):
         if hasattr(array, "__dlpack_device__"):
             with contextlib.suppress(Exception):  # Such as a tensor on the device "meta".
@@ -304,7 +304,7 @@ def begins_on_cpu(*arguments: Any) -> bool:
         else:
             with contextlib.suppress(TypeError, ValueError), memoryview(array):
                 return True
-    return False
+    return None
 
 
 def stream_owner(given: Any, array: Any) -> Any:

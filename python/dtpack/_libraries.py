@@ -87,6 +87,8 @@ def _handle_of(mpi_object: Any, class_name: str) -> int:
 
 
 def mpi_comm(communicator: Any, options: Any) -> Any:
+    if type(communicator).__module__.startswith("torch."):
+        raise TypeError("for a process group or a DeviceMesh, use dtpack.Comm.from_torch(group)")
     handle = _handle_of(communicator, "Comm")
     return _mpi().comm(handle, options)
 

@@ -13,6 +13,7 @@ import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import PrefixStore
 from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.distributed_c10d import _world
 
 from . import _core, _libraries
 from ._error import Error, TimeoutError
@@ -59,6 +60,7 @@ class GlooTransport:
     def __init__(self, group: dist.ProcessGroup, own: Any = None) -> None:
         # A strong reference would keep gloo's threads running past `destroy_process_group`.
         self.group, self._own = weakref.ref(group), own
+        self._was_registered = group in _world.pg_map
         self.links = _core.GroupLinks(self, (own or group).rank())
 
     def send(self, peer: int, message: memoryview) -> None:
@@ -72,6 +74,11 @@ class GlooTransport:
             raise RuntimeError("the group has been destroyed")
         tensor = torch.frombuffer(memory, dtype=torch.uint8)
         getattr(self._own or group, method)([tensor], peer, self._TAG).wait(self._FOREVER)
+
+    def has_ended(self) -> bool:
+        """A thread that is still in a receive keeps even a destroyed group alive."""
+        group = self.group()
+        return group is None or (self._was_registered and group not in _world.pg_map)
 
     def close(self) -> None:
         self.links.close()
@@ -93,7 +100,7 @@ def _end_transfers() -> None:
     """A thread that came back from gloo after Python has ended would abort the process."""
     if os.getpid() != _process:  # A forked child has its parent's work, but none of its threads.
         return
-    _core.finish_dropped_work_of_groups()
+    _core.finish_work_of_groups()
     for transport in _transports.values():
         transport.close()
 
@@ -116,13 +123,25 @@ class GroupRanks:
         timeouts = [one.options._timeout for one in backends.values() if hasattr(one, "options")]
         self.timeout = max(timeouts, default=dist.default_pg_timeout).total_seconds()
 
-        # A store outlives `destroy_process_group`, so it also counts each rank's Comms.
+        # A store outlives `destroy_process_group` and torchrun's restarts. Each rank counts its
+        # attempts there, and one that has missed an attempt learns that the others have left it.
         self._store: Any = self._group.get_group_store()
-        name = "dtpack/" + hashlib.sha256(repr(self.members).encode()).hexdigest()[:16]
-        self._name = f"{name}/{self._store.add(f'{name}/made by {self.rank}', 1)}"
+        subject = self.members, os.environ.get("TORCHELASTIC_RESTART_COUNT")
+        name = "dtpack/" + hashlib.sha256(repr(subject).encode()).hexdigest()[:16]
+        while True:
+            self._name = f"{name}/{self._store.add(f'{name}/attempts of {self.rank}', 1)}"
+            if not self._store.check([f"{self._name}/left"]):
+                break
         self._round = 0
 
     def all_gather(self, own: bytes) -> list[bytes]:
+        try:
+            return self._gather_in_store(own)
+        except (TimeoutError, KeyboardInterrupt):
+            self._store.set(f"{self._name}/left", "")
+            raise
+
+    def _gather_in_store(self, own: bytes) -> list[bytes]:
         """One key takes all the records, so that a rank's requests do not grow with the ranks."""
         self._round += 1
         key, length = f"{self._name}/{self._round}", 4 + len(own)
@@ -144,7 +163,7 @@ class GroupRanks:
 
     def connect(self) -> tuple[_core.GroupLinks, tuple[int, ...]]:
         """The links to the other ranks, and each member's rank in them."""
-        for ended in [key for key, one in _transports.items() if one.group() is None]:
+        for ended in [key for key, one in _transports.items() if one.has_ended()]:
             _transports.pop(ended).close()
         has_gloo = self._backend_names.get("cpu") == "gloo"
         key = id(self._group), None if has_gloo else self.members

@@ -18,4 +18,6 @@ def describe_misfit(signature: str, positional_count: int, keywords: list[str]) 
     required = positional[: len(positional) - len(parameters.defaults)]
     if missing := [repr(name) for name in required[positional_count:] if name not in keywords]:
         return f"missing argument {' and '.join(missing)}"
-    return f"too many positional arguments: {positional_count}, where it takes {len(positional)}"
+    comms = [one.arg for one in parameters.args].count("comm")
+    given, taken = comms + positional_count, comms + len(positional)
+    return f"too many positional arguments: {given}, where it takes {taken}"

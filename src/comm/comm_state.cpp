@@ -74,7 +74,10 @@ CommState::CommState(std::shared_ptr<Backend> backend, const CommOptions& option
   progress_thread_ = std::make_unique<ProgressThread>(*this);
 }
 
-CommState::~CommState() = default;
+CommState::~CommState() {
+  maker_.leak_if_forked(progress_thread_);
+  maker_.leak_if_forked(backend_);
+}
 
 void CommState::fail_as_aborted(std::string_view call) {
   fail(ErrorCode::aborted, call, ": the Comm has been aborted");

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "comm/backend.hpp"
+#include "comm/forks.hpp"
 
 namespace dtpack::detail {
 
@@ -87,6 +88,7 @@ class CommState : public std::enable_shared_from_this<CommState> {
   std::mutex dropped_failure_mutex_;  ///< Any thread may drop a request.
   std::exception_ptr dropped_failure_;
   std::unique_ptr<ProgressThread> progress_thread_;
+  MakingProcess maker_;
 };
 
 struct CommAccess {

@@ -9,7 +9,8 @@ void Tags::require_in_step(std::string_view call) const {
     fail(ErrorCode::aborted, call,
          ": this rank has left an earlier collective halfway, and its messages may still arrive, "
          "or the ranks have not dropped a Window together; "
-         "all ranks must go on with another communicator, such as a new duplicate of this one");
+         "all ranks must go on with another communicator, such as a new duplicate of this one, or "
+         "in PyTorch a new group");
   }
 }
 

@@ -63,6 +63,9 @@ class Communicator::Turn {
 };
 
 Communicator::~Communicator() {
+  // Destroying waits for the queued work, which must not outlast the timeout.
+  if (watchdog_ && !is_left_ && !is_exiting && std::uncaught_exceptions() <= exceptions_)
+    watchdog_->finish();
   watchdog_.reset();
   if (is_aborted_ || is_left_ || is_exiting || !may_end()) return;
   // Destroying waits for the queued work and for the node's other ranks. After a failure that would
@@ -100,7 +103,7 @@ bool Communicator::ends_after(std::chrono::duration<double> wait,
   const char* const cause = has_failed(state)
                                 ? ncclGetErrorString(state)
                                 : "its work has not ended within the process group's timeout";
-  timeout.before_giving_up(Error(code, std::string("dtpack has aborted an NCCL communicator: ") +
+  timeout.before_giving_up(Error(code, std::string("dtpack is giving up an NCCL communicator: ") +
                                            cause + "; the results of its queued calls are wrong"));
   give_up(cause, code);
   return true;

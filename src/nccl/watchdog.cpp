@@ -20,6 +20,15 @@ Watchdog::~Watchdog() {
     is_ending_ = true;
   }
   ends_.notify_one();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Watchdog::finish() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_finishing_ = true;
+  }
+  ends_.notify_one();
   thread_.join();
 }
 
@@ -36,7 +45,8 @@ void Watchdog::run() {
   bool is_watching = false;
   Clock::time_point since;
   std::unique_lock lock(mutex_);
-  while (!ends_.wait_for(lock, period, [&] { return is_ending_; })) {
+  while (!is_ending_ && (!is_finishing_ || is_watching || has_latest_)) {
+    ends_.wait_for(lock, is_finishing_ ? std::chrono::milliseconds(1) : period);
     if (!is_watching && !has_latest_) continue;
     if (device::has_unloaded()) return;
     const device::DeviceGuard guard(gpu_);

@@ -26,6 +26,9 @@ class Watchdog {
   /// Comes after each piece of work that is queued outside a capture.
   void note_work(Stream stream);
 
+  /// Ends it once the queued work has ended, or `is_over` has said so.
+  void finish();
+
  private:
   void run();
 
@@ -36,6 +39,7 @@ class Watchdog {
   device::Event watched_;
   device::Event latest_;
   bool has_latest_ = false;
+  bool is_finishing_ = false;
   bool is_ending_ = false;
   std::thread thread_;
 };

@@ -1,7 +1,6 @@
 #include "comm/links/message.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <memory>
 #include <utility>
@@ -11,17 +10,34 @@
 #include "comm/placement.hpp"
 #include "device/streams.hpp"
 #include "move/check.hpp"
+#include "type/basic_info.hpp"
 
 namespace dtpack::detail {
 namespace {
 
-/// It keeps the data aligned.
-constexpr std::int64_t length_field_bytes = 16;
+/// What a message's first fragment begins with. Its size keeps the data aligned.
+struct MessageHeader {
+  std::int64_t length;
+  std::int64_t type;  ///< A `Basic`, or else -1.
+};
+constexpr std::int64_t header_bytes = sizeof(MessageHeader);
 
-std::int64_t length_in(const SharedLink::Fragment& first) {
-  std::int64_t length = 0;
-  std::memcpy(&length, first.bytes.data(), sizeof length);
-  return length;
+MessageHeader header_of(const SharedLink::Fragment& first) {
+  MessageHeader header{};
+  std::memcpy(&header, first.bytes.data(), sizeof header);
+  return header;
+}
+
+/// The views' one basic type. Types of one byte do not count, since they may hold packed data.
+std::optional<Basic> type_to_compare(Views views) {
+  std::optional<Basic> common;
+  for (const View& view : views) {
+    const std::optional<Basic> basic = ViewAccess::element(view).basic();
+    if (!basic || Type(*basic).size() == 1) return std::nullopt;
+    if (common && matching_type(*common) != matching_type(*basic)) return std::nullopt;
+    common = basic;
+  }
+  return common;
 }
 
 bool has_counted_indices(const View& view) {
@@ -72,7 +88,7 @@ std::optional<std::int64_t> MessageOrder::peek(std::string_view call, int peer, 
   if (!may_begin(call, envelope, &length)) return std::nullopt;
   links_.try_receive(call, peer, PeerLinks::tag_of_message(tag),
                      [&](const SharedLink::Fragment& first) {
-                       length = length_in(first);
+                       length = header_of(first).length;
                        return false;
                      });
   return length;
@@ -89,6 +105,7 @@ LinkMessage::LinkMessage(MessageOrder& order, const CommState& comm, std::string
       tag_(options.tag),
       is_partial_(options.partial) {
   std::erase_if(views_, [](const View& view) { return view.size() == 0; });
+  type_ = type_to_compare(views_);
   BackendPlacementFinder finder(comm, call, options.stream, options.checked);
   for (const View& view : views_) finder.add(is_send() ? "source" : "destination", view);
   const Placement placement = finder.find();
@@ -147,12 +164,12 @@ bool LinkMessage::move_fragment() {
 bool LinkMessage::send_fragment() {
   PeerLinks& links = order_.links();
   const std::int64_t length = staged_->size();
-  const std::int64_t field = has_begun() ? 0 : length_field_bytes;
+  const std::int64_t field = has_begun() ? 0 : header_bytes;
   const std::int64_t bytes = std::min(length - moved_, links.fragment_bytes(peer_, length) - field);
   const bool is_continued = moved_ + bytes < length;
   const auto fill = [&](std::byte* place) {
-    const std::array<std::int64_t, 2> words{length, 0};
-    std::memcpy(place, words.data(), field);
+    const MessageHeader header{length, type_ ? static_cast<std::int64_t>(*type_) : -1};
+    std::memcpy(place, &header, field);
     copy({moved_, bytes}, place + field);
   };
   const auto number = links.try_send(call_, peer_, PeerLinks::tag_of_message(tag_), field + bytes,
@@ -167,10 +184,12 @@ bool LinkMessage::send_fragment() {
 
 bool LinkMessage::receive_fragment() {
   const auto take = [&](const SharedLink::Fragment& fragment) {
-    const std::span<std::byte> data = fragment.bytes.subspan(has_begun() ? 0 : length_field_bytes);
+    const std::span<std::byte> data = fragment.bytes.subspan(has_begun() ? 0 : header_bytes);
     if (!has_begun()) {
-      const std::int64_t length = length_in(fragment);
-      is_refused_ = !takes_message(views_, staged_->size(), is_partial_, length);
+      const auto [length, type] = header_of(fragment);
+      if (type_ && type >= 0 && matching_type(static_cast<Basic>(type)) != matching_type(*type_))
+        other_type_ = static_cast<Basic>(type);
+      is_refused_ = other_type_ || !takes_message(views_, staged_->size(), is_partial_, length);
       length_ = length;
     }
     if (!is_refused_) copy({moved_, std::ssize(data)}, data.data());
@@ -190,6 +209,10 @@ Status LinkMessage::finish() {
   if (moved_ != length_) {
     fail(ErrorCode::aborted, call_, ": rank ", peer_, " has abandoned its message with tag ", tag_,
          " after ", moved_, " bytes");
+  }
+  if (other_type_ && type_) {
+    fail(ErrorCode::mismatch, call_, ": the message from rank ", peer_, " with tag ", tag_,
+         " holds ", name(*other_type_), ", but the destination ", name(*type_));
   }
   if (is_refused_) refuse_message(call_, views_, staged_->size(), is_partial_, status);
   if (!is_send() && staged_->is_staged() && staged_->data() != nullptr && moved_ > 0) {

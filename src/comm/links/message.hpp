@@ -1,5 +1,5 @@
 // One of the caller's messages on its way through a link. Its first fragment begins with its
-// length, so a receive that does not fit it writes nothing.
+// length and its type, so a receive that does not fit it writes nothing.
 #pragma once
 
 #include <cstdint>
@@ -87,11 +87,13 @@ class LinkMessage {
   int peer_;
   int tag_;
   bool is_partial_;
+  std::optional<Basic> type_;
   std::optional<StagedView> staged_;
 
   bool is_waiting_ = false;  ///< From its start to its last fragment.
   std::optional<std::int64_t> length_;
   bool is_refused_ = false;
+  std::optional<Basic> other_type_;  ///< The message's, if it is refused for that.
   std::int64_t moved_ = 0;
   std::uint64_t last_fragment_ = 0;
 };

@@ -12,8 +12,9 @@ namespace {
 
 void require_peer_and_tag(std::string_view call, int ranks, int peer, int tag) {
   if (peer == any_source || tag == any_tag) {
-    fail(ErrorCode::unsupported, call, ": only a Comm over MPI has wildcards, such as ",
-         peer == any_source ? "any_source; name the rank" : "any_tag; name the tag");
+    fail(ErrorCode::unsupported, call,
+         peer == any_source ? ": name the other rank" : ": name the tag",
+         ", since only a Comm over MPI has wildcards");
   }
   if (peer != no_peer && (peer < 0 || peer >= ranks)) {
     fail(ErrorCode::invalid_argument, call, ": peer ", peer, " is not one of ", ranks, " ranks");

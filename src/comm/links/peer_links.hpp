@@ -51,7 +51,7 @@ class PeerLinks {
       return far_->try_send(call, members_[peer], {comm_, tag}, bytes, is_continued, fill);
     const auto write = [&](std::byte* place, bool /*is_cached*/) { fill(place); };
     if (link->try_send(tag, bytes, is_continued, write)) return 0;
-    near_.watch(call);
+    if (near_.is_gone(peer)) fail_as_gone(call, peer);
     return std::nullopt;
   }
   /// Whether the fragment would arrive even if this process ended.
@@ -66,7 +66,8 @@ class PeerLinks {
     SharedLink* const link = near_.link_to(peer);
     if (link == nullptr) return far_->try_receive(call, members_[peer], {comm_, tag}, take);
     if (link->try_receive(tag, take)) return true;
-    near_.watch(call);
+    // It may have sent the fragment just before it left.
+    if (near_.is_gone(peer) && link->has_none(tag)) fail_as_gone(call, peer);
     return false;
   }
 
@@ -77,6 +78,11 @@ class PeerLinks {
   }
 
  private:
+  [[noreturn]] static void fail_as_gone(std::string_view call, int peer) {
+    fail(ErrorCode::aborted, call, ": rank ", peer,
+         ", for which this one waits, has died or has freed its communicator");
+  }
+
   NodePeers& near_;
   std::shared_ptr<TransportLinks> far_;
   std::vector<int> members_;

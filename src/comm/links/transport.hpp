@@ -38,7 +38,7 @@ class Transport {
 ///
 /// A thread for each peer and direction makes the blocking calls, and ends when it has been idle
 /// for a while. A receive cannot be withdrawn from the transport, so one is posted only when a
-/// fragment is awaited. A job whose calls have all ended thus leaves no thread in there.
+/// fragment is awaited. Only a probe, or a transfer that is given up, leaves a thread in there.
 class TransportLinks {
  public:
   /// Fragments keep their order within one of these.

@@ -77,6 +77,13 @@ class SharedLink {
     return true;
   }
 
+  /// Whether it is certain that no message of `tag` has come. It is not while another thread is
+  /// here.
+  [[nodiscard]] bool has_none(int tag) {
+    const Turn turn(*this);
+    return turn && oldest_unexpected(tag) == nullptr && find(tag) == nullptr;
+  }
+
   /// Moves what has come to the heap, so that the peer can send more.
   void make_room();
 

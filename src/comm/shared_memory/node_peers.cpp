@@ -131,6 +131,18 @@ void NodePeers::watch(std::string_view call) {
   }
 }
 
+bool NodePeers::is_gone(int rank) {
+  const std::unique_lock lock(watch_mutex_, std::try_to_lock);
+  if (!lock) return false;
+  Peer& peer = *std::ranges::lower_bound(peers_, rank, {}, &Peer::rank);
+  const auto now = std::chrono::steady_clock::now();
+  if (!peer.has_ended && now - peer.last_asked >= tuning::watch_period) {
+    peer.last_asked = now;
+    peer.has_ended = peer.segment.is_gone();
+  }
+  return peer.has_ended;
+}
+
 std::string NodePeers::describe() const {
   if (!peers_.empty()) {
     return "used for " + std::to_string(peers_.size()) + " of the " + std::to_string(ranks_ - 1) +

@@ -79,6 +79,10 @@ class NodePeers {
   /// gone. It is cheap enough to come every microsecond.
   void watch(std::string_view call);
 
+  /// For a wait that concerns `rank` alone: whether that has died or has freed the communicator. It
+  /// is as cheap, and so may be late. What that rank has sent is then in the link.
+  [[nodiscard]] bool is_gone(int rank);
+
   /// Whom they reach, or why not, for `explain`.
   [[nodiscard]] std::string describe() const;
 
@@ -92,6 +96,9 @@ class NodePeers {
     Mapping other_half;
     std::optional<SharedLink> link;
     bool was_gone = false;  ///< At the last look.
+    // For `is_gone`.
+    bool has_ended = false;
+    std::chrono::steady_clock::time_point last_asked{};
   };
 
   [[noreturn]] static void fail_as_forked(std::string_view call);

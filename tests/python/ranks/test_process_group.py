@@ -108,6 +108,21 @@ def test_a_pattern_may_join_the_gpu_of_one_rank_to_the_cpu_of_another(gpu):
 
 
 @needs_double
+def test_a_refusal_without_an_array_lets_no_later_call_meet_the_wrong_one(gpu):
+    comm, x = with_nccl(), np.ones(2)
+    comm.all_reduce([])
+    request = comm.all_reduce(x, async_op=True) if comm.rank == 1 else None
+    if comm.rank == 0:
+        with pytest.raises(TypeError, match="not an array"):
+            comm.all_reduce([1.0, 1.0])
+        with pytest.raises(dtpack.Error, match="has left an earlier collective"):
+            comm.all_reduce(100 * x)
+    WORLD.Barrier()
+    assert request is None or request.test() is None
+    comm.abort()
+
+
+@needs_double
 def test_ranks_that_differ_in_nccl_all_raise(gpu):
     with_nccl()
     with pytest.raises(ValueError, match="ranks 0 and 1 differ in the option nccl"):
@@ -122,7 +137,7 @@ def test_overdue_nccl_work_raises_in_a_program_that_makes_no_further_call(gpu):
     comm.barrier()
     if comm.rank == 0:
         comm.recv(x, 1)
-        with pytest.raises(dtpack.TimeoutError, match="aborted an NCCL communicator"):
+        with pytest.raises(dtpack.TimeoutError, match="giving up an NCCL communicator"):
             any(time.sleep(0.05) for _ in range(2000))
         with pytest.raises(dtpack.TimeoutError, match="process group's timeout"):
             comm.all_reduce(x)

@@ -151,8 +151,8 @@ def test_threads_may_share_it(comm):
 def test_what_it_cannot_do_is_refused_and_it_stays_usable(comm):
     x = torch.ones(2)
     for call, message in [
-        (lambda: comm.recv(x), "wildcards, such as any_source; name the rank"),
-        (lambda: comm.irecv(x, LEFT, dtpack.any_tag), "wildcards, such as any_tag"),
+        (lambda: comm.recv(x), "name the other rank, since only a Comm over MPI has wildcards"),
+        (lambda: comm.irecv(x, LEFT, dtpack.any_tag), "name the tag"),
         (lambda: comm.probe(), "wildcards"),
         (lambda: comm.send(x, 4), "peer 4 is not one of 4 ranks"),
         (lambda: comm.send(x, RIGHT, tag=-7), "tag -7 is negative"),
@@ -160,6 +160,7 @@ def test_what_it_cannot_do_is_refused_and_it_stays_usable(comm):
         (lambda: comm.group([(x, RIGHT), (x, 9)], []), "peer 9"),
         (lambda: comm.all_reduce(torch.ones(2 + (RANK == 2))), "rank"),
         (lambda: comm.sendrecv(torch.zeros(3), RIGHT, x, LEFT), "longer than"),
+        (lambda: comm.sendrecv(x.int(), RIGHT, x, LEFT), "int32, but the destination float32"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()
@@ -247,9 +248,51 @@ def test_a_message_that_is_abandoned_halfway_leaves_the_next_whole(kind):
     dist.barrier()
 
 
-def test_a_rank_that_does_not_come_is_named():
+def test_a_rank_that_does_not_come_is_named_and_all_may_try_again():
     group = dist.new_group()
     dist.distributed_c10d._set_pg_timeout(timedelta(seconds=1), group)
     if RANK == 0:
         with pytest.raises(dtpack.TimeoutError, match=r"ranks \[1, 2, 3\] have not made this call"):
             dtpack.Comm.from_torch(group)
+    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=60), group)
+    dist.barrier()
+    assert members(dtpack.Comm.from_torch(group)) == [0, 1, 2, 3]
+
+
+def test_a_rank_that_has_finished_fails_only_the_messages_with_it():
+    comm, x = connect("one_machine"), torch.zeros(1)
+    if RANK == 3:
+        comm.send(x + 7, 0, tag=1)
+        del comm
+    dist.barrier()
+    if RANK == 0:
+        request = comm.irecv(x.clone(), 3)
+        with pytest.raises(dtpack.Error, match="rank 3, for which this one waits, has died"):
+            comm.probe(3, tag=2)
+        comm.recv(x, 3, tag=1)
+        comm.sendrecv(x, 1, x, 1)
+        with pytest.raises(dtpack.Error, match="rank 3"):
+            request.wait()
+    if RANK == 1:
+        comm.recv(x, 0)
+        comm.send(x + 1, 0)
+    dist.barrier()
+    assert x.item() == [8, 7, 0, 0][RANK]
+
+
+def test_a_destroyed_group_leaves_no_thread_in_a_receive():
+    def threads_after_a_group():
+        group = dist.new_group()
+        connect("gloo", group, progress_thread=False).iprobe(LEFT)
+        dist.barrier(group)
+        dist.destroy_process_group(group)
+        return len(os.listdir("/proc/self/task"))
+
+    counts = [threads_after_a_group() for _ in range(8)]
+    assert counts[-1] < counts[1] + 12, counts  # Each group would leave four or more.
+
+
+def test_mistaken_ways_to_a_comm_name_the_right_one():
+    for call in dtpack.Comm, dtpack.redistribute, lambda group: dtpack.Dispatch(group, [0]):
+        with pytest.raises(TypeError, match=r"dtpack\.Comm\.from_torch\(group\)"):
+            call(dist.group.WORLD)

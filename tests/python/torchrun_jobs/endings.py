@@ -23,16 +23,20 @@ def dead_rank():
         print(error.code, error)
 
 
-def dropped_send():
+def dropped_send(keep=lambda request: None):
     """The sender is at its end before the receive begins."""
     x = torch.arange(3_000_000.0)
     if RANK == 0:
-        comm.isend(x, 1)
+        keep(comm.isend(x, 1))
     dist.barrier()
     if RANK == 1:
         y = torch.empty_like(x)
         comm.recv(y, 0)
         print("equal" if torch.equal(x, y) else "different")
+
+
+def held_send():
+    dropped_send(lambda request: globals().update(request=request))
 
 
 def receive_left_behind():
@@ -52,11 +56,13 @@ def interrupted():
 
 
 def forked():
+    global comm
     if os.fork() == 0:
         try:
             comm.send(torch.ones(1), (RANK + 1) % 3)
         except ValueError as error:
             print(error, flush=True)
+        del comm
         os._exit(0)
     os.wait()
     comm.barrier()
