@@ -2,41 +2,55 @@
 
 import json
 from array import array
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NoReturn
 
 from .._core import Comm
 
 
-def _all_gather_json(comm: Comm, own: Any) -> list[Any]:
+class _RaisingSizes:
+    """A Comm tells the other ranks of whatever is raised while it reads a call's arguments."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+    def tolist(self) -> NoReturn:
+        raise self.error
+
+
+def raise_on_all_ranks(comm: Comm, error: Exception, is_on_host: bool = True) -> NoReturn:
+    """Takes this rank's place in the others' next collective, which raises a ValueError.
+
+    If that is not on the host, but over NCCL, only this rank raises, and it waits for no other.
+    """
+    nothing: Any = b"" if is_on_host else []  # A call without arrays takes NCCL, if there is one.
+    sizes: Any = _RaisingSizes(error)
+    comm.all_to_all(nothing, nothing, input_split_sizes=sizes)
+    raise AssertionError("the call was not refused")
+
+
+@contextmanager
+def raising_on_all_ranks(comm: Comm) -> Iterator[None]:
+    """No rank goes on from the block unless all do."""
+    try:
+        yield
+    except Exception as error:
+        raise_on_all_ranks(comm, error)
+    all_equal(comm, 0)
+
+
+def all_equal(comm: Comm, number: int) -> bool:
+    extremes = array("q", (number, -number))
+    comm.all_reduce(extremes, "max")
+    return extremes[0] == -extremes[1]
+
+
+def all_gather_json(comm: Comm, own: Any) -> list[Any]:
     text = json.dumps(own).encode()
     lengths = array("q", [0] * comm.size)
     comm.all_gather(array("q", [len(text)]), lengths)
     texts = bytearray(sum(lengths))
     comm.all_gather(text, texts, sizes=list(lengths))
     return [json.loads(texts[a:b]) for a, b in pairwise(accumulate(lengths, initial=0))]
-
-
-def gather_or_raise(comm: Comm, call: str, describe: Callable[[], Any]) -> list[Any]:
-    """Each rank's result of `describe`, as JSON carries it.
-
-    If that raises on any rank, the others raise a ValueError with its text, as `Comm`'s calls do.
-    """
-    try:
-        own = describe()
-    except Exception as error:
-        _all_gather_json(comm, {"error": str(error).removeprefix(f"{call}: ")})
-        raise
-    records = _all_gather_json(comm, {"result": own})
-    for rank, record in enumerate(records):
-        if "error" in record:
-            raise ValueError(f"{call}: rank {rank} refused its arguments: {record['error']}")
-    return [record["result"] for record in records]
-
-
-def all_equal(comm: Comm, number: int) -> bool:
-    """Whether all ranks give this number. It is the quick test before `gather_or_raise`."""
-    extremes = array("q", (number, -number))
-    comm.all_reduce(extremes, "max")
-    return extremes[0] == -extremes[1]

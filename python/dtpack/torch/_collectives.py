@@ -20,6 +20,7 @@ from .._ops import op_name
 from .._process_group import Group, resolve_group
 from . import _operators
 from ._operators import refuse
+from ._placements import chunk_lengths
 
 _Sizes: TypeAlias = Sequence[int] | Tensor | None
 _Op: TypeAlias = str | ReduceOp | ReduceOp.RedOpType
@@ -167,11 +168,5 @@ def _split(
     if sizes is None:
         if guard_or_false(length % ranks == 0):
             return length // ranks, None
-        most = (length + ranks - 1) // ranks
-        sizes = [_clamp(length - r * most, most) for r in range(ranks)]
+        sizes = chunk_lengths(length, ranks)
     return sizes[group.rank()], sizes
-
-
-def _clamp(size: int, most: int) -> Any:
-    """Unlike `min` and `max`, this does not tie a trace to the outcome."""
-    return torch.sym_max(0, torch.sym_min(most, size))  # type: ignore[no-untyped-call]

@@ -13,6 +13,7 @@ from torch._compile import _disable_dynamo
 
 from .._core import Dispatch
 from ._collectives import require_plain_tensor
+from ._memory import with_values
 
 
 @_disable_dynamo
@@ -46,16 +47,11 @@ def _require_arguments(call: str, plan: Dispatch, **tensors: Tensor) -> None:
         plan._refuse(error)
 
 
-def _with_values(x: Tensor) -> Tensor:
-    """Autograd makes tensors whose memory does not hold their values."""
-    return x.clone() if x._is_zerotensor() else x.resolve_conj().resolve_neg()
-
-
 class _Send(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, plan: Dispatch) -> Any:
         ctx.plan = plan
-        return plan.forward(_with_values(x))
+        return plan.forward(with_values(x))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
@@ -66,16 +62,16 @@ class _Return(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, y: Tensor, plan: Dispatch, weights: Tensor | None) -> Tensor:
         ctx.plan = plan
-        # Only the weights' gradient needs the rows.
-        ctx.save_for_backward(y if weights is not None and weights.requires_grad else None, weights)
+        ctx.save_for_backward(None if weights is None else y, weights)
         try:
             out = y.new_zeros(plan._source_rows, *y.shape[1:])
         except RuntimeError as error:  # Such as a lack of memory.
             plan._refuse(error)
-        factors = None if weights is None else _with_values(weights)
-        return plan.backward(_with_values(y), out, factors)
+        factors = None if weights is None else with_values(weights)
+        return plan.backward(with_values(y), out, factors)
 
     @staticmethod
+    @_disable_dynamo
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None, Tensor | None]:
         y, weights = ctx.saved_tensors
         if weights is None:
@@ -85,11 +81,10 @@ class _Return(torch.autograd.Function):
         by_entry = ctx.plan._flattened()
         factors = dispatch(weights.reshape(-1).to(grad.dtype), by_entry)
         arrived = dispatch(grad, ctx.plan)
-        y_grad = weights_grad = None
+        y_grad = None
         if ctx.needs_input_grad[0]:
             y_grad = arrived * factors.view(-1, *[1] * (arrived.ndim - 1))
-        if ctx.needs_input_grad[2]:
-            products = (arrived * y).reshape(len(y), math.prod(y.shape[1:]))
-            dots = products.sum(1, dtype=torch.promote_types(y.dtype, torch.float32))
-            weights_grad = combine(dots, by_entry).view(weights.shape)
-        return y_grad, None, weights_grad
+        # Even if this rank's weights need no gradient, another's may, and its rows are here.
+        products = (arrived * y).reshape(len(y), math.prod(y.shape[1:]))
+        dots = products.sum(1, dtype=torch.promote_types(y.dtype, torch.float32))
+        return y_grad, None, combine(dots, by_entry).view(weights.shape)

@@ -8,6 +8,7 @@ import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
 
 from .._core import Comm
+from .._process_group import resolve_group
 from ._comms import comm_of
 from ._placements import Sizes
 
@@ -21,7 +22,10 @@ class MeshGroup(NamedTuple):
 class Mesh:
     def __init__(self, mesh: DeviceMesh) -> None:
         self._mesh = weakref.ref(mesh)
-        self._groups: dict[int | None, MeshGroup] = {}
+        # By the default group, since a mesh may outlive it: DTensor's caches give the results of
+        # operations an equal mesh of earlier times.
+        self._groups: weakref.WeakKeyDictionary[dist.ProcessGroup, dict[int | None, MeshGroup]]
+        self._groups = weakref.WeakKeyDictionary()
         self.shape: Sizes = tuple(mesh.shape)
         coordinate = mesh.get_coordinate()
         self.is_member = coordinate is not None
@@ -31,18 +35,20 @@ class Mesh:
         """The ranks along one dimension, or else all. It is collective the first time."""
         if len(self.shape) == 1:
             mesh_dim = 0
-        if mesh_dim not in self._groups:
-            mesh = self._mesh()
-            assert mesh is not None
-            everyone = tuple(product(*map(range, self.shape)))
-            if mesh_dim is None:
-                self._groups[None] = MeshGroup(comm_of(mesh), everyone)
-            else:
-                of_rank = dict(zip(mesh.mesh.flatten().tolist(), everyone, strict=True))
-                ranks = dist.get_process_group_ranks(mesh.get_group(mesh_dim))
-                coordinates = tuple(of_rank[rank] for rank in ranks)
-                self._groups[mesh_dim] = MeshGroup(comm_of((mesh, mesh_dim)), coordinates)
-        return self._groups[mesh_dim]
+        groups = self._groups.setdefault(resolve_group(None)[0], {})
+        if mesh_dim not in groups:
+            groups[mesh_dim] = self._connect(mesh_dim)
+        return groups[mesh_dim]
+
+    def _connect(self, mesh_dim: int | None) -> MeshGroup:
+        mesh = self._mesh()
+        assert mesh is not None
+        everyone = tuple(product(*map(range, self.shape)))
+        if mesh_dim is None:
+            return MeshGroup(comm_of(mesh), everyone)
+        of_rank = dict(zip(mesh.mesh.flatten().tolist(), everyone, strict=True))
+        ranks = dist.get_process_group_ranks(mesh.get_group(mesh_dim))
+        return MeshGroup(comm_of((mesh, mesh_dim)), tuple(of_rank[rank] for rank in ranks))
 
 
 # By identity, since equal meshes may have different process groups.

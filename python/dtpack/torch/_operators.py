@@ -20,6 +20,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.utils.checkpoint import CheckpointPolicy, _CachingTorchDispatchMode
 
 from .._core import Comm, copy
+from .._frameworks import begins_on_cpu
 from .._torch import (
     dispatch_modes,
     forward_ad_variables,
@@ -28,8 +29,9 @@ from .._torch import (
     is_jit_tracing,
     plain_classes,
 )
+from ._agreement import raise_on_all_ranks
 from ._comms import comm_of
-from ._huge_pages import HUGE_PAGES_FROM_BYTES, advise_huge_pages
+from ._memory import new_result
 
 Shape: TypeAlias = Sequence[int]
 Sizes: TypeAlias = Sequence[int] | None
@@ -64,51 +66,43 @@ def _define(
     return getattr(torch.ops.dtpack, name).default
 
 
-class _RaisingSizes:
-    """A Comm tells the other ranks of whatever is raised while it reads a call's arguments."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
-
-    def tolist(self) -> NoReturn:
-        raise self.error
-
-
-def _raise_on_all_ranks(comm: Comm, device: torch.device, error: Exception) -> NoReturn:
-    # The other ranks are in a call on that kind of device.
-    nothing = torch.empty(0, device=device)
-    sizes: Any = _RaisingSizes(error)
-    comm.all_gather(nothing, nothing, sizes=sizes)
-    raise AssertionError("the call was not refused")
-
-
-def _refusal_kernel(x: Tensor, shape: Shape, kind: str, text: str, group: Any) -> NoReturn:
+def _refusal_kernel(
+    x: Tensor, shape: Shape, kind: str, text: str, group: Any, is_on_host: bool
+) -> NoReturn:
     error = getattr(builtins, kind)(text)
     if group is None:
         raise error
-    _raise_on_all_ranks(comm_of(_resolve_process_group(group)), x.device, error)
+    raise_on_all_ranks(comm_of(_resolve_process_group(group)), error, is_on_host)
 
 
-def _refusal_fake(x: Tensor, shape: Shape, kind: str, text: str, group: str | None) -> Tensor:
+def _refusal_fake(
+    x: Tensor, shape: Shape, kind: str, text: str, group: str | None, is_on_host: bool
+) -> Tensor:
     if group is not None:  # What follows may fail to compile on this result, and hide the cause.
         warnings.warn(f"the compiled function will raise {kind}: {text}", stacklevel=1)
     return x.new_empty(shape)
 
 
 # To raise while compiling would leave the other ranks waiting, so this raises when it is run.
-_refusal = _define("refuse", "str kind, str text, str? group", _refusal_kernel, _refusal_fake)
+_refusal = _define(
+    "refuse", "str kind, str text, str? group, bool is_on_host", _refusal_kernel, _refusal_fake
+)
 
 
 def refuse(x: object, error: Exception, group: ProcessGroup) -> Tensor:
     """Takes this rank's place in a collective on `x`, and raises there on all ranks."""
     if not isinstance(x, Tensor):
+        # On the host, this rank would wait for ranks whose call has gone to NCCL.
+        is_on_host = not is_dynamo_compiling() and begins_on_cpu(x)
         x = torch.empty(0, device="cpu")
     elif not is_dynamo_compiling() and (x.is_meta or is_fake(x)):
         raise error
+    else:
+        is_on_host = x.device.type == "cpu"
     kind = "TypeError" if isinstance(error, TypeError) else "ValueError"
     like = torch.empty(0, dtype=x.dtype, device=x.device)
     shape = x.shape if is_dynamo_compiling() else ()
-    result: Tensor = _refusal(like, shape, kind, str(error), group.group_name)
+    result: Tensor = _refusal(like, shape, kind, str(error), group.group_name, is_on_host)
     return result
 
 
@@ -144,11 +138,9 @@ class Collective:
     ) -> Tensor:
         comm = comm_of(group)
         try:
-            out = x.new_empty(shape)
+            out = new_result(x, shape)
         except RuntimeError as error:  # Such as a lack of memory.
-            _raise_on_all_ranks(comm, x.device, error)
-        if out.nbytes >= HUGE_PAGES_FROM_BYTES:
-            advise_huge_pages(out)
+            raise_on_all_ranks(comm, error, x.is_cpu)
         self.fill(comm, x, out, *options)
         return out
 
@@ -236,7 +228,7 @@ def _lack_derivative(grad: Tensor, shape: Shape, op: str) -> Tensor:
         f"a reduction with the op '{op}' has no derivative; only 'sum' and 'avg' have. "
         "If no gradient is to pass through it, reduce x.detach()"
     )
-    result: Tensor = _refusal(grad.detach(), shape, "RuntimeError", text, None)
+    result: Tensor = _refusal(grad.detach(), shape, "RuntimeError", text, None, False)
     return result
 
 
@@ -310,7 +302,7 @@ def _fill_all_reduce(comm: Comm, x: Tensor, out: Tensor, op: str) -> None:
     try:
         copy(x, out)
     except Exception as error:
-        _raise_on_all_ranks(comm, x.device, error)
+        raise_on_all_ranks(comm, error, x.is_cpu)
     comm.all_reduce(out, op)
 
 

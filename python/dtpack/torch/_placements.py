@@ -6,9 +6,10 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import torch
-from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.tensor import DTensor, Shard
 from torch.distributed.tensor.placement_types import _StridedShard
+
+from ._memory import awaited
 
 Sizes = tuple[int, ...]
 
@@ -69,11 +70,21 @@ def cuts_of(spec: Any, mesh_shape: Sizes) -> Cuts:
     return sorted_cuts([cut for cut in cuts if mesh_shape[cut.mesh_dim] > 1])
 
 
-def chunk(length: int, count: int, index: int) -> tuple[int, int]:
-    """The start and the length of one of `torch.chunk`'s parts, of which the last may be empty."""
-    full = -(-length // count)
-    start = min(length, full * index)
-    return start, min(full, length - start)
+def chunk_lengths(length: int, count: int) -> list[int]:
+    """Those of `torch.chunk`'s parts, of which the last may be short or empty."""
+    # `min` and `max` would tie a trace of a symbolic length to the outcome, but are far quicker.
+    is_plain = type(length) is int
+    least: Any = min if is_plain else torch.sym_min
+    most: Any = max if is_plain else torch.sym_max
+    full = (length + count - 1) // count
+    return [most(0, least(full, length - index * full)) for index in range(count)]
+
+
+@lru_cache(maxsize=4096)
+def chunks(length: int, count: int) -> tuple[tuple[int, int], ...]:
+    """The start and the length of each of those parts."""
+    lengths = chunk_lengths(length, count)
+    return tuple(zip(accumulate(lengths, initial=0), lengths, strict=False))
 
 
 def overlaps(first: Sequence[Run], second: Sequence[Run]) -> Iterator[tuple[int, int, int]]:
@@ -94,9 +105,8 @@ def _shard(runs: list[Run], split_factor: int, count: int, index: int) -> list[R
     length = sum(run.length for run in runs)
     kept: list[Run] = []
     local_start = 0
-    for part in range(split_factor):
-        part_start, part_length = chunk(length, split_factor, part)
-        start, size = chunk(part_length, count, index)
+    for part_start, part_length in chunks(length, split_factor):
+        start, size = chunks(part_length, count)[index]
         kept.append(Run(part_start + start, local_start, size))
         local_start += size
     # `kept` counts in the local indices of `runs`, so those are turned round to meet it.
@@ -122,9 +132,7 @@ def shards_of(shape: Sizes, cuts: Cuts, mesh_shape: Sizes, coordinate: Sizes) ->
 
 def local_tensor_of(dtensor: DTensor, shape: Sizes, name: str) -> torch.Tensor:
     """It must have `shape`. An error's text begins with `name`."""
-    local = dtensor._local_tensor
-    if isinstance(local, AsyncCollectiveTensor):
-        local = local.wait()
+    local = awaited(dtensor._local_tensor)
     if local.shape == shape:
         return local
     if 0 in shape and local.numel() == 0:  # PyTorch gives empty shards various shapes.
@@ -134,16 +142,3 @@ def local_tensor_of(dtensor: DTensor, shape: Sizes, name: str) -> torch.Tensor:
         f"{tuple(dtensor.shape)} and placements {dtensor.placements} give this rank {shape}; "
         "for uneven shards, give DTensor.from_local a shape and a stride"
     )
-
-
-def require_storage(tensor: torch.Tensor, name: str) -> None:
-    """FSDP frees a tensor's memory and leaves its shape."""
-    if tensor.numel() == 0:
-        return
-    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    needed_bytes = (int(tensor.storage_offset()) + last + 1) * tensor.element_size()
-    if (held_bytes := tensor.untyped_storage().nbytes()) < needed_bytes:
-        raise BufferError(
-            f"{name} needs {needed_bytes} bytes of storage, but has {held_bytes}; "
-            "it has been freed, as FSDP does to an unsharded parameter"
-        )

@@ -11,19 +11,12 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
 from torch.distributed.tensor.placement_types import _StridedShard
 
-from ._agreement import all_equal, gather_or_raise
+from .._core import Comm
+from ._agreement import all_equal, all_gather_json, raise_on_all_ranks
+from ._memory import new_result, require_storage, with_values
 from ._mesh import Mesh, mesh_of
-from ._placements import (
-    Cut,
-    Cuts,
-    chunk,
-    cuts_of,
-    local_tensor_of,
-    require_storage,
-    shards_of,
-    sorted_cuts,
-)
-from ._shard_moves import as_shards, move_shards, new_result
+from ._placements import Cut, Cuts, chunks, cuts_of, local_tensor_of, shards_of, sorted_cuts
+from ._shard_moves import as_shards, move_shards
 
 _CALL = "redistribute"
 # From here on, reduce_scatter and all_gather beat a copy and all_reduce, on two ranks of a Xeon.
@@ -64,6 +57,7 @@ class _Redistribute(torch.autograd.Function):
         return _redistributed(dtensor, target)
 
     @staticmethod
+    @_disable_dynamo  # A compiled function may call `backward`.
     def backward(context: Any, gradient: DTensor) -> tuple[DTensor, None]:
         # As in DTensor, a whole gradient is not cut into terms, only to be summed again later.
         spec = copy.copy(context.source)
@@ -117,7 +111,8 @@ def _check(dtensor: DTensor, spec: DTensorSpec, mesh: Mesh) -> _Change:
     source = cuts_of(held, mesh.shape)
     shards = shards_of(held.shape, source, mesh.shape, mesh.coordinate)
     local = local_tensor_of(dtensor, shards.local_shape, f"{_CALL}: the DTensor")
-    require_storage(local, f"{_CALL}: the DTensor")
+    if not local._is_zerotensor():
+        require_storage(local, f"{_CALL}: the DTensor")
     pending = {d: each for d, each in enumerate(held.placements) if isinstance(each, Partial)}
     ops = {each.reduce_op for each in pending.values()}
     if len(ops) > 1 and ops != {"sum", "avg"}:
@@ -126,19 +121,13 @@ def _check(dtensor: DTensor, spec: DTensorSpec, mesh: Mesh) -> _Change:
     return _Change(local, source, cuts_of(spec, mesh.shape), partials)
 
 
-def _agree(mesh: Mesh, dtensor: DTensor, spec: DTensorSpec | None, error: Exception | None) -> None:
+def _agree(comm: Comm, dtensor: DTensor, spec: DTensorSpec) -> None:
     """Ranks that differ would choose different collectives, which could not tell each other."""
-
-    def describe() -> str:
-        if spec is None or error is not None:
-            raise error or AssertionError
-        held = dtensor._spec
-        return f"{tuple(held.shape)} {dtensor.dtype} from {held.placements} to {spec.placements}"
-
-    comm = mesh.group(None).comm
-    if all_equal(comm, -1 if error else zlib.crc32(describe().encode())) and not error:
+    held = dtensor._spec
+    own = f"{tuple(held.shape)} {dtensor.dtype} from {held.placements} to {spec.placements}"
+    if all_equal(comm, zlib.crc32(own.encode())):
         return
-    calls = gather_or_raise(comm, _CALL, describe)
+    calls = all_gather_json(comm, own)
     other = next(rank for rank, call in enumerate(calls) if call != calls[0])
     raise ValueError(
         f"{_CALL}: the ranks disagree: rank 0 moves {calls[0]}, but rank {other} {calls[other]}"
@@ -155,22 +144,22 @@ def _redistributed(dtensor: DTensor, target: Any) -> DTensor:
         change = _check(dtensor, spec, mesh) if mesh.is_member else None
     except Exception as error:
         if agrees:
-            _agree(mesh, dtensor, None, error)
+            raise_on_all_ranks(mesh.group(None).comm, error)
         raise
     if agrees:
-        _agree(mesh, dtensor, spec, None)
-    if change is not None:
-        local = _changed_local(change, held.shape, mesh)
+        _agree(mesh.group(None).comm, dtensor, spec)
+    local = local.detach() if change is None else _changed_local(change, held.shape, mesh)
     return DTensor(local, spec, requires_grad=False)
 
 
 def _changed_local(change: _Change, shape: torch.Size, mesh: Mesh) -> torch.Tensor:
     local, cuts, target, partials = change
+    local = local.detach()
     if cuts == target and not partials:
         return local
     if local.is_meta:
         return local.new_empty(shards_of(shape, target, mesh.shape, mesh.coordinate).local_shape)
-    local = local.detach().resolve_conj().resolve_neg()
+    local = with_values(local)
     if partials:
         local, cuts = _reduce_all(local, cuts, target, partials, mesh)
     return move_shards(local, shape, cuts, target, mesh)
@@ -206,12 +195,12 @@ def _reduce(
     op = "prod" if op == "product" else op
     is_large = local.nbytes >= _MIN_BYTES_IN_TWO_STEPS and local.size(0) >= group.comm.size
     if cut is None and not (is_large and local.is_cpu):
-        out = local.clone(memory_format=torch.contiguous_format)
+        out = new_result(local, local.shape).copy_(local)
         group.comm.all_reduce(out, op)
         return out
     scatter = cut or Cut(0, mesh_dim)
     shape = list(local.shape)
-    start, length = chunk(shape[scatter.dim], group.comm.size, mesh.coordinate[mesh_dim])
+    start, length = chunks(shape[scatter.dim], group.comm.size)[mesh.coordinate[mesh_dim]]
     if cut:
         shape[cut.dim] = length
     out = new_result(local, shape)

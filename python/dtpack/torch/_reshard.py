@@ -1,5 +1,7 @@
 """Copies a model's weights from one sharding to another, with one `Exchange` for all of them."""
 
+import contextlib
+import numbers
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -9,8 +11,9 @@ from torch._compile import _disable_dynamo
 from .._core import Exchange, redistribute
 from .._process_group import Group
 from .._torch import increment_versions
-from ._agreement import all_equal, gather_or_raise
+from ._agreement import all_equal, all_gather_json, raise_on_all_ranks, raising_on_all_ranks
 from ._comms import comm_of
+from ._memory import with_values
 from ._state_boxes import (
     Box,
     Entry,
@@ -37,10 +40,10 @@ class _Tensors(NamedTuple):
 
     def layouts(self) -> list[Any]:
         """All that a plan depends on. Of the addresses, that is only which are equal."""
-        numbers: dict[int, int] = {}
+        addresses: dict[int, int] = {}
 
         def layout(tensor: torch.Tensor) -> tuple[Any, ...]:
-            number = numbers.setdefault(tensor.data_ptr(), len(numbers))
+            number = addresses.setdefault(tensor.data_ptr(), len(addresses))
             flags = type(tensor), tensor.is_conj(), tensor.is_neg()
             return number, tensor.shape, tensor.stride(), tensor.dtype, tensor.device, flags
 
@@ -50,13 +53,15 @@ class _Tensors(NamedTuple):
         ]
 
 
-class _Arguments(NamedTuple):
-    """What an Exchange is given for one run."""
+class _Run(NamedTuple):
+    """What the Exchange is given for one run, and what is left to do after it."""
 
     held: _Boxes
     wanted: _Boxes
     #: Each is a buffer that stands in `wanted` for a tensor of another dtype, and that tensor.
     casts: list[tuple[torch.Tensor, torch.Tensor]]
+    #: The destinations, as the user gave them.
+    written: list[torch.Tensor]
 
 
 class _Schema(NamedTuple):
@@ -65,14 +70,16 @@ class _Schema(NamedTuple):
     wanted_keys: set[str]
     held_dtypes: dict[str, torch.dtype]
 
-    def arguments(self, tensors: _Tensors) -> _Arguments:
-        result = _Arguments({}, {}, [])
+    def run_on(self, tensors: _Tensors) -> _Run:
+        result = _Run({}, {}, [], [entry.given for entry in tensors.wanted])
         for entry in tensors.held:
-            boxes = [box for box in entry.boxes if box.tensor.numel() > 0]
+            boxes = [Box(with_values(t), origin) for t, origin in entry.boxes if t.numel() > 0]
             result.held.setdefault(entry.key, []).extend(boxes)
         for key, (tensor, origin) in self._distinct_boxes(tensors.wanted):
             dtype = self.held_dtypes[key]
             if dtype != tensor.dtype and not {dtype, tensor.dtype} <= _CONVERTED_IN_TRANSIT:
+                if torch._debug_has_internal_overlap(tensor) == 1:  # The Exchange cannot see it.
+                    raise ValueError(f"{_CALL}: destination[{key!r}] overlaps itself")
                 result.casts.append((tensor.new_empty(tensor.shape, dtype=dtype), tensor))
                 tensor = result.casts[-1][0]
             result.wanted.setdefault(key, []).append(Box(tensor, origin))
@@ -102,13 +109,10 @@ class ReshardPlan:
 
     def __init__(self, source: State | None, destination: State | None, group: Group) -> None:
         self._comm = comm_of(group)
-        self._running: tuple[_Tensors, _Arguments] | None = None
-
-        def keep() -> None:
+        self._running: _Run | None = None
+        with raising_on_all_ranks(self._comm):
             self._source = copy_of(source, "source")
             self._destination = copy_of(destination, "destination")
-
-        gather_or_raise(self._comm, _CALL, keep)
         self._plan(self._source, self._destination)
 
     def run(self, source: State | None = None, destination: State | None = None) -> None:
@@ -122,7 +126,6 @@ class ReshardPlan:
     @_disable_dynamo
     def start(self, source: State | None = None, destination: State | None = None) -> None:
         """Begins a run, once all ranks have called it. Leave the tensors alone until `wait`."""
-        error = None
         try:
             if self._running:
                 raise ValueError(f"{_CALL}: the plan is running already; call wait")
@@ -130,63 +133,71 @@ class ReshardPlan:
             wanted = (
                 self._destination if destination is None else copy_of(destination, "destination")
             )
-            tensors = _read(held, wanted, self._schema.wanted_keys)
-            is_planned = tensors.layouts() == self._layouts
-            arguments = self._schema.arguments(tensors) if is_planned else None
-        except Exception as caught:
-            error, is_planned = caught, False
+        except Exception as error:
+            raise_on_all_ranks(self._comm, error)
+        run = self._planned_run(held, wanted)
         # An Exchange tells only its receivers of a refusal, and after it has written other data.
-        if not (all_equal(self._comm, is_planned) and is_planned):
-            gather_or_raise(self._comm, _CALL, lambda: _raise_if(error))
-            self._plan(held, wanted)
-            tensors, arguments = _read(held, wanted, self._schema.wanted_keys), None
-        arguments = arguments or self._schema.arguments(tensors)
-        self._exchange.start(arguments.held, arguments.wanted)
-        self._running = tensors, arguments
+        if not all_equal(self._comm, run is not None) or run is None:
+            run = self._plan(held, wanted)
+        self._exchange.start(run.held, run.wanted)
+        self._running = run
 
     @_disable_dynamo
     def wait(self, timeout: float | timedelta | None = None) -> None:
         """Ends the run, if there is one. A TimeoutError leaves it in flight."""
+        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        # The Exchange's own error could not be told from one that ends the run.
+        if seconds is not None and not (isinstance(seconds, numbers.Real) and float(seconds) >= 0):
+            raise ValueError(f"{_CALL}: timeout must be 0 or more seconds, not {timeout!r}")
         if self._running is None:
             return
-        (tensors, arguments), self._running = self._running, None
+        run, self._running = self._running, None
         try:
             self._exchange.wait(timeout)
         except (TimeoutError, KeyboardInterrupt):
-            self._running = tensors, arguments
+            self._running = run
             raise
         with torch.inference_mode():  # A server's weights may have been made in that mode.
-            for buffer, tensor in arguments.casts:
+            for buffer, tensor in run.casts:
                 tensor.copy_(buffer)
+                if buffer.is_cuda:  # `start` may have made it on another stream.
+                    buffer.record_stream(torch.cuda.current_stream(buffer.device))
         # A DTensor counts its writes apart from its local tensor.
-        increment_versions([entry.given for entry in tensors.wanted])
+        increment_versions(run.written)
 
-    def _plan(self, source: _Items, destination: _Items) -> None:
+    def _planned_run(self, source: _Items, destination: _Items) -> _Run | None:
+        """None if the tensors do not fit the plan. A new one then says what is wrong, if any."""
+        with contextlib.suppress(Exception):
+            tensors = _read(source, destination, self._schema.wanted_keys)
+            if tensors.layouts() == self._layouts:
+                return self._schema.run_on(tensors)
+        return None
+
+    def _plan(self, source: _Items, destination: _Items) -> _Run:
         """If it raises, it does so on all ranks, and leaves the earlier plan."""
         comm = self._comm
-        wanted_keys = set().union(*gather_or_raise(comm, _CALL, lambda: list(destination)))
-
-        def state() -> list[Statement]:
-            held, wanted = _read(source, destination, wanted_keys)
-            sides = {"source": held, "destination": wanted}
-            return [Statement.of(e, comm.rank, side) for side in sides for e in sides[side]]
-
-        statements = [Statement(*one) for own in gather_or_raise(comm, _CALL, state) for one in own]
+        wanted_keys = set().union(*all_gather_json(comm, list(destination)))
+        with raising_on_all_ranks(comm):
+            tensors = _read(source, destination, wanted_keys)
+            layouts = tensors.layouts()
+            own = [Statement.of(entry, comm.rank, "source") for entry in tensors.held]
+            own += [Statement.of(entry, comm.rank, "destination") for entry in tensors.wanted]
+        statements = [Statement(*one) for ranks in all_gather_json(comm, own) for one in ranks]
         require_one_shape(statements)
         require_one_device_type(statements)
+        # The dtype of a tensor with elements comes last, and so counts.
         held_dtypes = {
             each.key: getattr(torch, each.dtype)
             for each in sorted(statements, key=lambda each: each.device_type is not None)
             if each.side == "source" and each.is_here
         }
         schema = _Schema(wanted_keys, held_dtypes)
-        tensors = _read(source, destination, wanted_keys)
-        layouts = tensors.layouts()
-        made: list[_Arguments] = []
-        gather_or_raise(comm, _CALL, lambda: made.append(schema.arguments(tensors)))
-        held, wanted = (_without_owning(boxes) for boxes in made[0][:2])
+        with raising_on_all_ranks(comm):
+            run = schema.run_on(tensors)
+            held, wanted = _without_owning(run.held), _without_owning(run.wanted)
         self._exchange: Exchange = redistribute(comm, held, wanted, convert=True)
         self._schema, self._layouts = schema, layouts
+        return run
 
 
 def _without_owning(boxes: _Boxes) -> _Boxes:
@@ -213,11 +224,6 @@ def _read(source: _Items, destination: _Items, wanted_keys: set[str]) -> _Tensor
     return _Tensors(
         list(read_entries(needed, "source")), list(read_entries(destination, "destination"))
     )
-
-
-def _raise_if(error: Exception | None) -> None:
-    if error is not None:
-        raise error
 
 
 @_disable_dynamo

@@ -4,7 +4,6 @@ An `Exchange` would have to be planned by all ranks for each shape and each rank
 would keep its scratch. A collective takes any views, so only arithmetic is cached, by each rank.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product, zip_longest
 from math import prod
@@ -13,9 +12,9 @@ from typing import NamedTuple
 import torch
 
 from .._core import copy, pack, unpack
-from ._huge_pages import HUGE_PAGES_FROM_BYTES, advise_huge_pages
+from ._memory import new_result
 from ._mesh import Mesh, MeshGroup
-from ._placements import Cut, Cuts, Run, Shards, Sizes, chunk, overlaps, shards_of
+from ._placements import Cut, Cuts, Run, Shards, Sizes, chunks, overlaps, shards_of
 
 
 class Span(NamedTuple):
@@ -132,27 +131,16 @@ def _all_to_all(group: MeshGroup, route: Route, local: torch.Tensor, out: torch.
         unpack(buffer, [_view(out, block) for block in blocks])
 
 
-@lru_cache(maxsize=1024)
-def _chunks(length: int, mesh_dim: int, peers: tuple[Sizes, ...]) -> list[tuple[int, int]]:
-    return [chunk(length, len(peers), peer[mesh_dim]) for peer in peers]
-
-
 def as_shards(
     tensor: torch.Tensor, cut: Cut, group: MeshGroup
 ) -> tuple[torch.Tensor | list[torch.Tensor], int, list[int] | None]:
     """The array, `dim` and `sizes` with which a collective of `group` makes a plain cut."""
-    chunks = _chunks(tensor.size(cut.dim), cut.mesh_dim, group.coordinates)
-    if any(peer[cut.mesh_dim] != rank for rank, peer in enumerate(group.coordinates)):
-        return [tensor.narrow(cut.dim, *each) for each in chunks], 0, None
-    is_even = chunks[0][1] == chunks[-1][1]
-    return tensor, cut.dim, None if is_even else [length for _, length in chunks]
-
-
-def new_result(like: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
-    result = like.new_empty(shape)
-    if result.nbytes >= HUGE_PAGES_FROM_BYTES and type(result) is torch.Tensor:
-        advise_huge_pages(result)
-    return result
+    parts = chunks(tensor.size(cut.dim), len(group.coordinates))
+    order = [peer[cut.mesh_dim] for peer in group.coordinates]
+    if order != sorted(order):
+        return [tensor.narrow(cut.dim, *parts[index]) for index in order], 0, None
+    is_even = parts[0][1] == parts[-1][1]
+    return tensor, cut.dim, None if is_even else [length for _, length in parts]
 
 
 def move_shards(

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 from torch.distributed.tensor import DTensor
 
+from ._memory import require_storage
 from ._mesh import mesh_of
-from ._placements import Sizes, cuts_of, local_tensor_of, require_storage, shards_of
+from ._placements import Sizes, cuts_of, local_tensor_of, shards_of
 
 _Item: TypeAlias = torch.Tensor | tuple[torch.Tensor, Sequence[int] | int]
 State: TypeAlias = Mapping[str, _Item | Sequence[_Item] | None]
@@ -170,10 +171,15 @@ def require_one_shape(statements: list[Statement]) -> None:
 
 
 def require_one_device_type(statements: list[Statement]) -> None:
-    examples = {each.device_type: each for each in reversed(statements) if each.device_type}
-    if len(examples) > 1:
-        places = " and ".join(
-            f"rank {each.rank}'s {each.side}[{each.key!r}] is on {device_type}"
-            for device_type, each in sorted(examples.items())
-        )
-        raise ValueError(f"reshard: the tensors must be on one kind of device, but {places}")
+    """On each rank. Some ranks' tensors may be on the CPU and others' on a GPU."""
+    firsts: dict[int, Statement] = {}
+    for each in statements:
+        if each.device_type is None:
+            continue
+        first = firsts.setdefault(each.rank, each)
+        if each.device_type != first.device_type:
+            raise ValueError(
+                f"reshard: a rank's tensors must be on one kind of device, but rank {each.rank}'s "
+                f"{first.side}[{first.key!r}] is on {first.device_type}, and its "
+                f"{each.side}[{each.key!r}] on {each.device_type}"
+            )

@@ -15,7 +15,8 @@ from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tenso
 from torch.overrides import BaseTorchFunctionMode
 from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
-from dtpack.torch import all_gather, all_reduce, all_to_all, reduce_scatter
+from dtpack._frameworks import begins_on_cpu
+from dtpack.torch import _operators, all_gather, all_reduce, all_to_all, reduce_scatter
 
 VIEWS = {
     "dense": lambda x: x,
@@ -192,6 +193,22 @@ def test_grad_modes_and_autocast(case):
     assert torch.equal(*(torch.autograd.grad(each.sum(), x)[0] for each in (y, expected)))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "op", "term", "expected"),
+    [
+        (torch.bool, "sum", True, True),
+        (torch.int64, "sum", 2**60 + 1, 2**62 + 4),
+        (torch.complex64, "avg", 1 + 2j, 1 + 2j),
+        (torch.bfloat16, "avg", 255, 255),  # Three of these terms have no exact sum in bfloat16.
+        (torch.float16, "avg", 60000, 60000),  # And two of these none at all in float16.
+    ],
+)
+def test_reductions_of_other_dtypes(dtype, op, term, expected):
+    x = torch.full((4,), term, dtype=dtype)
+    assert all_reduce(x, op).tolist() == [expected] * 4
+    assert reduce_scatter(x, op).tolist() == [expected]
+
+
 def test_a_large_result():
     x = torch.arange(2**18 + 1.0)
     assert torch.equal(all_gather(x), x.repeat(4))
@@ -257,6 +274,24 @@ def test_unequal_lengths_ask_for_the_sizes():
             all_gather(x, -1)
         with pytest.raises(ValueError, match="along dimension 1, give output_split_sizes"):
             all_to_all(x, split_dim, 1)
+
+
+@pytest.mark.parametrize(
+    ("x", "is_on_host"), [(torch.ones(1), True), (np.ones(1), True), (None, False)]
+)
+def test_only_a_refusal_of_host_data_takes_the_host(monkeypatch, x, is_on_host):
+    """There it would wait for ranks that have gone to NCCL. A Comm chooses by `begins_on_cpu`."""
+    comm, routes = _operators.comm_of(None), []
+
+    class Spy:
+        def all_to_all(self, *arrays, **options):
+            routes.append(begins_on_cpu(*arrays))
+            comm.all_to_all(*arrays, **options)
+
+    monkeypatch.setattr(_operators, "comm_of", lambda group: Spy())
+    with pytest.raises(TypeError, match="must be"):
+        all_gather(x, dim="rows")
+    assert routes == [is_on_host]
 
 
 def test_a_bad_group(mesh):

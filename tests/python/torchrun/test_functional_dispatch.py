@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from support.functional import seeded
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Replicate
 from torch.utils.checkpoint import checkpoint
@@ -80,6 +81,16 @@ def test_compiled_and_checkpointed(comm, how):
         torch.testing.assert_close([y, x.grad, weights.grad], [expected, *grads])
 
 
+def test_only_some_ranks_weights_need_a_gradient(comm):
+    bins, x, weights = inputs(SHAPES["three_columns"][comm.rank])
+    leaves = [x, weights] if comm.rank % 2 else [x]
+    weights.requires_grad_(len(leaves) == 2)
+    torch.testing.assert_close(
+        torch.autograd.grad(layer(comm, bins, x, weights).sum(), leaves),
+        torch.autograd.grad(reference(bins, x, weights).sum(), leaves),
+    )
+
+
 def test_narrow_rows_with_wide_weights_and_spare_rows(comm):
     plan = dtpack.Dispatch(comm, torch.tensor([[0, 1], [2, 3]]))
     y = torch.ones(plan.rows + 1, 257, dtype=torch.bfloat16, requires_grad=True)
@@ -96,6 +107,8 @@ def test_tensors_whose_memory_lacks_their_values(comm):
     z = torch.tensor([1j], requires_grad=True)
     assert combine(dispatch(z.conj(), plan).conj(), plan).tolist() == [1j]
     assert torch.autograd.grad(dispatch(z.conj().imag, plan).sgn().sum(), z)[0].tolist() == [0]
+    pending = dispatch(AsyncCollectiveTensor(torch.ones(1)), plan)
+    assert combine(AsyncCollectiveTensor(pending), plan).tolist() == [1]
 
 
 def test_one_ranks_mistake_raises_on_all(comm):

@@ -143,6 +143,30 @@ def test_gradients_through_a_model(request, line, way):
         assert x.grad.full_tensor().equal(24 * (WHOLE / 8) ** 2)
 
 
+@pytest.mark.filterwarnings("ignore:The .grad attribute", "error:Dynamo")
+def test_the_compiler_stays_out_of_a_backward_pass(line):
+    x = spread(WHOLE, line, Shard(0)).requires_grad_()
+    y = redistribute(x, [Shard(1)])
+    gradient = spread(-WHOLE, line, Shard(1))
+    torch.compile(lambda: y.backward(gradient), backend="eager")()
+    assert x.grad.full_tensor().equal(-WHOLE)
+
+
+def test_a_gradient_of_zeros_without_memory(line):
+    x = spread(WHOLE, line, Shard(0)).requires_grad_()
+    redistribute(x, [Shard(1)]).to_local().sgn().sum().backward()
+    assert x.grad.to_local().equal(torch.zeros(2, 12))
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_same_placements_share_the_memory(line):
+    x = spread(torch.nn.Parameter(WHOLE), line, Shard(0))
+    y = redistribute(x, [Shard(0)])
+    assert y._local_tensor.data_ptr() == x._local_tensor.data_ptr()
+    y.backward(x.detach())
+    assert x.grad.full_tensor().equal(WHOLE)
+
+
 def test_a_second_derivative_and_no_grad(line):
     x = spread(WHOLE / 8, line, Shard(0)).requires_grad_()
     (first,) = torch.autograd.grad(loss_of(x), x, create_graph=True)

@@ -7,12 +7,14 @@ import torch
 import torch.distributed as dist
 from support.dtensors import assert_same_bits, dtensor_of, random_sharding, with_random_strides
 from torch import nn
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
 
 from dtpack.torch import _reshard, reshard
+from dtpack.torch._state_boxes import Statement, require_one_device_type
 
 WHOLE = torch.arange(96.0).view(8, 12)
 
@@ -107,6 +109,64 @@ def test_tied_weights(meshes, held):
     out = spread(torch.zeros(8, 12), meshes["all"], Shard(1))
     reshard(dict.fromkeys(held, weight), {"wte": out.detach(), "head": out.detach()}).run()
     assert out.full_tensor().equal(WHOLE)
+
+
+def test_weights_that_are_tied_on_some_ranks(rank):
+    out = {"wte": zeros(8, 12)}
+    out["head"] = zeros(8, 12) if rank == 2 else out["wte"]
+    with pytest.raises(ValueError, match="the destination has 'head'"):
+        reshard({"wte": WHOLE}, out)
+    reshard({"wte": WHOLE, "head": WHOLE} if rank == 0 else None, out).run()
+    assert all(each.equal(WHOLE) for each in out.values())
+
+
+def test_a_source_within_its_destination(rank):
+    whole = WHOLE + rank
+    reshard({"w": (whole[2 * rank : 2 * rank + 2], (2 * rank, 0))}, {"w": whole}).run()
+    assert whole.equal(WHOLE + torch.arange(4).repeat_interleave(2)[:, None])
+    a, b = zeros(2), zeros(2)
+    with pytest.raises(ValueError, match="a source and a destination share bytes"):
+        reshard({"a": a, "b": b}, {"a": b, "b": a} if rank == 1 else None)
+
+
+def test_sources_whose_memory_lacks_their_values(plannings):
+    z = torch.tensor([1j])
+    source = {"a": z.conj(), "b": z.conj().imag, "c": AsyncCollectiveTensor(z)}
+    out = {key: torch.zeros(1, dtype=each.dtype) for key, each in source.items()}
+    plan = reshard(source, out)
+    z *= 2
+    plan.run()
+    assert [each.item() for each in out.values()] == [-2j, -2, 2j]
+    assert len(plannings) == 1
+
+
+def test_a_source_that_is_no_longer_wanted_may_be_freed():
+    freed, out = WHOLE.clone(), zeros(8, 12)
+    plan = reshard({"a": freed, "b": WHOLE}, {"a": zeros(8, 12)})
+    freed.untyped_storage().resize_(0)
+    plan.run(destination={"b": out})
+    assert out.equal(WHOLE)
+
+
+@pytest.mark.parametrize("timeout", ["5", -1, float("nan")])
+def test_a_bad_timeout_leaves_the_run_in_flight(timeout):
+    out = torch.zeros(8, 12, dtype=torch.int32)
+    plan = reshard({"w": WHOLE}, {"w": out})
+    plan.start()
+    with pytest.raises(ValueError, match="timeout must be 0 or more seconds"):
+        plan.wait(timeout)
+    plan.wait()
+    assert out.equal(WHOLE.int())
+
+
+def test_each_rank_has_its_own_kind_of_device():
+    def statement(rank, side, device_type):
+        return Statement(rank, side, "w", (2,), False, True, "float32", device_type)
+
+    apart = [statement(0, "source", "cpu"), statement(1, "destination", "cuda")]
+    require_one_device_type([*apart, statement(1, "source", None)])
+    with pytest.raises(ValueError, match=r"rank 1's destination\['w'\] is on cuda, and its source"):
+        require_one_device_type([*apart, statement(1, "source", "cpu")])
 
 
 def test_a_tensor_on_both_sides_stays(meshes):
@@ -229,6 +289,7 @@ def zeros(*shape):
         ({}, {"w": WHOLE.to("meta")}, r"destination\['w'\] must be .* on the meta device"),
         ({}, {"w": WHOLE.to_sparse()}, r"destination\['w'\] must be a dense tensor"),
         ({}, {"w": zeros(12).expand(8, 12)}, "'w'"),
+        ({}, {"w": zeros(12).int().expand(8, 12)}, r"destination\['w'\] overlaps itself"),
         ({}, {3: zeros(2)}, "the keys of destination must be strings"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,9 @@ import torch
 import torch.distributed as dist
 from support.torchrun import torchrun
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor, Replicate, Shard
 
-from dtpack.torch import reduce_scatter
+from dtpack.torch import redistribute, reduce_scatter
 
 BENCHMARK = Path(__file__).parents[3] / "bench/python/sequence_parallel_bench.py"
 
@@ -56,6 +58,20 @@ def run_in_three_worlds(folder):
     print("three worlds")
 
 
+def mix_equal_meshes_of_two_worlds(folder):
+    """DTensor's caches may give one rank's tensor an equal mesh that an earlier world made."""
+    rank, meshes = int(os.environ["RANK"]), []
+    for name in "first", "second":
+        store, timeout = f"file://{folder}/{name}", timedelta(seconds=60)
+        dist.init_process_group("gloo", store, timeout, rank=rank, world_size=2)
+        meshes.append(init_device_mesh("cpu", (2,)))
+        x = DTensor.from_local(torch.tensor([rank]), meshes[-rank], [Shard(0)])
+        assert redistribute(x, [Replicate()]).to_local().tolist() == [0, 1]
+        dist.barrier()
+        dist.destroy_process_group()
+
+
 if __name__ == "__main__":
+    mix_equal_meshes_of_two_worlds(sys.argv[1])
     with torch._dynamo.config.patch(recompile_limit=16):
         run_in_three_worlds(sys.argv[1])
