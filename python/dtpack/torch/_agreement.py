@@ -4,6 +4,7 @@ import json
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from itertools import accumulate, pairwise
 from typing import Any, NoReturn
 
@@ -41,9 +42,12 @@ def raising_on_all_ranks(comm: Comm) -> Iterator[None]:
     all_equal(comm, 0)
 
 
-def all_equal(comm: Comm, number: int) -> bool:
+def all_equal(comm: Comm, number: int, timeout: float | timedelta | None = None) -> bool:
     extremes = array("q", (number, -number))
-    comm.all_reduce(extremes, "max")
+    if timeout is None:
+        comm.all_reduce(extremes, "max")
+    else:
+        comm.all_reduce(extremes, "max", async_op=True).wait(timeout)
     return extremes[0] == -extremes[1]
 
 

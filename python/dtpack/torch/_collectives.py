@@ -133,6 +133,11 @@ def _shape_of(call: str, x: Tensor) -> list[int]:
 def _integer(call: str, name: str, value: Any) -> Any:
     if isinstance(value, int | torch.SymInt):  # `operator.index` would make a symbol a constant.
         return value
+    if isinstance(value, Tensor) and (value.ndim > 0 or value.is_floating_point()):
+        raise TypeError(
+            f"{call}: {name} must be an integer, not a tensor; unlike in torch.distributed, the "
+            "call takes one tensor and returns its result"
+        )
     if not hasattr(value, "__index__"):
         raise TypeError(f"{call}: {name} must be an integer, not {type(value).__name__}")
     return operator.index(value)

@@ -5,6 +5,7 @@ size, and PyTorch's caches of compiled code, which ranks and jobs share, go by t
 """
 
 import builtins
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
@@ -233,9 +234,13 @@ def _lack_derivative(grad: Tensor, shape: Shape, op: str) -> Tensor:
 
 
 def _suggest_sizes(error: ValueError, dim: int, keyword: str) -> None:
-    if ", but rank " in str(error):
-        first, newline, arrays = str(error).partition("\n")
-        advice = f"If the ranks' tensors differ in length along dimension {dim}, give {keyword}"
+    """Only where the ranks are in one call with one dtype, and count their elements differently."""
+    first, newline, arrays = str(error).partition("\n")
+    calls = set(re.findall(r"calls (\w+)\(", first))
+    dtypes = set(re.findall(r"(\w+) x \d+ \(", first))
+    counts = set(re.findall(r" x \d+ \(|\bnothing\b", first))
+    if len(calls) <= 1 and len(dtypes) == 1 and len(counts) == 2:
+        advice = f"The tensors may differ only along dimension {dim}. If they do, give {keyword}"
         error.args = (f"{first}. {advice}{newline}{arrays}",)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch._compile import _disable_dynamo
 
 from .._core import Exchange, redistribute
+from .._error import TimeoutError
 from .._process_group import Group
 from .._torch import increment_versions
 from ._agreement import all_equal, all_gather_json, raise_on_all_ranks, raising_on_all_ranks
@@ -28,6 +29,7 @@ from ._state_boxes import (
 _CALL = "reshard"
 _CONVERTED_IN_TRANSIT = {torch.float64, torch.float32, torch.float16, torch.bfloat16}
 
+_Timeout = float | timedelta | None
 _Items = dict[str, list[Any]]
 _Boxes = dict[str, list[Box]]
 
@@ -115,18 +117,33 @@ class ReshardPlan:
             self._destination = copy_of(destination, "destination")
         self._plan(self._source, self._destination)
 
-    def run(self, source: State | None = None, destination: State | None = None) -> None:
+    @_disable_dynamo
+    def run(
+        self,
+        source: State | None = None,
+        destination: State | None = None,
+        *,
+        timeout: _Timeout = None,
+    ) -> None:
         """Copies the weights. It is collective.
 
-        A side that is given takes the place of the planned one, for this run.
+        A side that is given takes the place of the planned one, for this run. `timeout` bounds the
+        wait for the other ranks to call it, and then that for the data.
         """
-        self.start(source, destination)
-        self.wait()
+        self.start(source, destination, timeout=timeout)
+        self.wait(timeout)
 
     @_disable_dynamo
-    def start(self, source: State | None = None, destination: State | None = None) -> None:
+    def start(
+        self,
+        source: State | None = None,
+        destination: State | None = None,
+        *,
+        timeout: _Timeout = None,
+    ) -> None:
         """Begins a run, once all ranks have called it. Leave the tensors alone until `wait`."""
         try:
+            _require_timeout(timeout)
             if self._running:
                 raise ValueError(f"{_CALL}: the plan is running already; call wait")
             held = self._source if source is None else copy_of(source, "source")
@@ -137,18 +154,20 @@ class ReshardPlan:
             raise_on_all_ranks(self._comm, error)
         run = self._planned_run(held, wanted)
         # An Exchange tells only its receivers of a refusal, and after it has written other data.
-        if not all_equal(self._comm, run is not None) or run is None:
+        try:
+            ranks_agree = all_equal(self._comm, run is not None, timeout)
+        except TimeoutError as error:
+            text = f"{_CALL}: some rank has not started this run in time"
+            raise TimeoutError(text, error.code) from error
+        if run is None or not ranks_agree:
             run = self._plan(held, wanted)
         self._exchange.start(run.held, run.wanted)
         self._running = run
 
     @_disable_dynamo
-    def wait(self, timeout: float | timedelta | None = None) -> None:
+    def wait(self, timeout: _Timeout = None) -> None:
         """Ends the run, if there is one. A TimeoutError leaves it in flight."""
-        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-        # The Exchange's own error could not be told from one that ends the run.
-        if seconds is not None and not (isinstance(seconds, numbers.Real) and float(seconds) >= 0):
-            raise ValueError(f"{_CALL}: timeout must be 0 or more seconds, not {timeout!r}")
+        _require_timeout(timeout)
         if self._running is None:
             return
         run, self._running = self._running, None
@@ -198,6 +217,13 @@ class ReshardPlan:
         self._exchange: Exchange = redistribute(comm, held, wanted, convert=True)
         self._schema, self._layouts = schema, layouts
         return run
+
+
+def _require_timeout(timeout: _Timeout) -> None:
+    """A wait's own error for a bad one could not be told from an error that ends the run."""
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    if seconds is not None and not (isinstance(seconds, numbers.Real) and float(seconds) >= 0):
+        raise ValueError(f"{_CALL}: timeout must be 0 or more seconds, not {timeout!r}")
 
 
 def _without_owning(boxes: _Boxes) -> _Boxes:

@@ -237,6 +237,7 @@ MISTAKES = [
     (all_to_all, {"input_split_sizes": [1, 1, 1, 2]}, ValueError, "add up to 5"),
     (all_to_all, {"output_split_sizes": 4}, TypeError, "must be a list of integers, not int"),
     (all_to_all, {"x": torch.tensor(1.0)}, ValueError, "x has 0 dimensions"),
+    (all_gather, {"dim": torch.ones(4)}, TypeError, "all_gather: dim must be .* not a tensor"),
     (all_gather, {"dim": -3}, ValueError, "dim is -3"),
     (all_gather, {"sizes": [4, 4, 4, -20]}, ValueError, "has -20"),
     (all_gather, {"sizes": [4, 4, 4, 2**70]}, ValueError, "no length of a shard"),
@@ -270,10 +271,18 @@ def test_a_mistake_raises_on_all_ranks(call, wrong, kind, text):
 def test_unequal_lengths_ask_for_the_sizes():
     for other_length, split_dim in itertools.product([0, 3, 8], [0, 1]):
         x = torch.ones(4, other_length if dist.get_rank() == 1 else 4)
-        with pytest.raises(ValueError, match="along dimension 1, give sizes"):
+        with pytest.raises(ValueError, match=r"1\. If they do, give sizes"):
             all_gather(x, -1)
-        with pytest.raises(ValueError, match="along dimension 1, give output_split_sizes"):
+        with pytest.raises(ValueError, match=r"1\. If they do, give output_split_sizes"):
             all_to_all(x, split_dim, 1)
+
+
+def test_other_disagreements_do_not_ask_for_sizes():
+    x = torch.ones(4, 4)
+    for odd in partial(all_gather, x, 1), partial(all_gather, x.half()), partial(all_reduce, x):
+        with pytest.raises(ValueError, match="but rank") as caught:
+            odd() if dist.get_rank() == 1 else all_gather(x)
+        assert "give sizes" not in str(caught.value)
 
 
 @pytest.mark.parametrize(

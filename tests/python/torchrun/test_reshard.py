@@ -13,6 +13,7 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
 
+import dtpack
 from dtpack.torch import _reshard, reshard
 from dtpack.torch._state_boxes import Statement, require_one_device_type
 
@@ -157,6 +158,27 @@ def test_a_bad_timeout_leaves_the_run_in_flight(timeout):
         plan.wait(timeout)
     plan.wait()
     assert out.equal(WHOLE.int())
+
+
+def test_a_run_times_out_and_a_new_group_goes_on(rank):
+    out = zeros(8, 12)
+    sides = {"w": WHOLE} if rank == 0 else None, {"w": out}
+    plan = reshard(*sides, dist.new_group())
+    plan.run(timeout=100 if rank % 2 else None)
+    if rank == 1:
+        with pytest.raises(dtpack.TimeoutError, match="reshard: some rank has not started"):
+            plan.run(timeout=0.05)
+    out.zero_()
+    reshard(*sides, dist.new_group()).run()
+    assert out.equal(WHOLE)
+
+
+def test_a_state_dict_that_keeps_its_variables_follows_a_cast():
+    model, out = nn.Linear(2, 1, bias=False), zeros(1, 2)
+    plan = reshard(model.state_dict(keep_vars=True), {"weight": out})
+    nn.init.constant_(model.double().weight, 3)
+    plan.run()
+    assert out.tolist() == [[3, 3]]
 
 
 def test_each_rank_has_its_own_kind_of_device():
