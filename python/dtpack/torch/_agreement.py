@@ -8,6 +8,8 @@ from datetime import timedelta
 from itertools import accumulate, pairwise
 from typing import Any, NoReturn
 
+import torch
+
 from .._core import Comm
 
 
@@ -21,12 +23,15 @@ class _RaisingSizes:
         raise self.error
 
 
-def raise_on_all_ranks(comm: Comm, error: Exception, is_on_host: bool = True) -> NoReturn:
+def raise_on_all_ranks(
+    comm: Comm, error: Exception, device: torch.device | str | None = "cpu"
+) -> NoReturn:
     """Takes this rank's place in the others' next collective, which raises a ValueError.
 
-    If that is not on the host, but over NCCL, only this rank raises, and it waits for no other.
+    Their arrays are on that kind of `device`, or None if this rank cannot tell. Over NCCL only this
+    rank raises, and it waits for no other.
     """
-    nothing: Any = b"" if is_on_host else []  # A call without arrays takes NCCL, if there is one.
+    nothing: Any = [] if device is None else torch.empty(0, device=device)
     sizes: Any = _RaisingSizes(error)
     comm.all_to_all(nothing, nothing, input_split_sizes=sizes)
     raise AssertionError("the call was not refused")

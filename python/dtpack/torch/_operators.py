@@ -68,16 +68,17 @@ def _define(
 
 
 def _refusal_kernel(
-    x: Tensor, shape: Shape, kind: str, text: str, group: Any, is_on_host: bool
+    x: Tensor, shape: Shape, kind: str, text: str, group: Any, has_device: bool
 ) -> NoReturn:
     error = getattr(builtins, kind)(text)
     if group is None:
         raise error
-    raise_on_all_ranks(comm_of(_resolve_process_group(group)), error, is_on_host)
+    comm = comm_of(_resolve_process_group(group))
+    raise_on_all_ranks(comm, error, x.device if has_device else None)
 
 
 def _refusal_fake(
-    x: Tensor, shape: Shape, kind: str, text: str, group: str | None, is_on_host: bool
+    x: Tensor, shape: Shape, kind: str, text: str, group: str | None, has_device: bool
 ) -> Tensor:
     if group is not None:  # What follows may fail to compile on this result, and hide the cause.
         warnings.warn(f"the compiled function will raise {kind}: {text}", stacklevel=1)
@@ -86,24 +87,24 @@ def _refusal_fake(
 
 # To raise while compiling would leave the other ranks waiting, so this raises when it is run.
 _refusal = _define(
-    "refuse", "str kind, str text, str? group, bool is_on_host", _refusal_kernel, _refusal_fake
+    "refuse", "str kind, str text, str? group, bool has_device", _refusal_kernel, _refusal_fake
 )
 
 
 def refuse(x: object, error: Exception, group: ProcessGroup) -> Tensor:
     """Takes this rank's place in a collective on `x`, and raises there on all ranks."""
     if not isinstance(x, Tensor):
-        # On the host, this rank would wait for ranks whose call has gone to NCCL.
-        is_on_host = not is_dynamo_compiling() and begins_on_cpu(x)
+        # A guess of the CPU would make this rank wait for ranks whose call has gone to NCCL.
+        has_device = not is_dynamo_compiling() and begins_on_cpu(x) is True
         x = torch.empty(0, device="cpu")
     elif not is_dynamo_compiling() and (x.is_meta or is_fake(x)):
         raise error
     else:
-        is_on_host = x.device.type == "cpu"
+        has_device = True
     kind = "TypeError" if isinstance(error, TypeError) else "ValueError"
     like = torch.empty(0, dtype=x.dtype, device=x.device)
     shape = x.shape if is_dynamo_compiling() else ()
-    result: Tensor = _refusal(like, shape, kind, str(error), group.group_name, is_on_host)
+    result: Tensor = _refusal(like, shape, kind, str(error), group.group_name, has_device)
     return result
 
 
@@ -141,7 +142,7 @@ class Collective:
         try:
             out = new_result(x, shape)
         except RuntimeError as error:  # Such as a lack of memory.
-            raise_on_all_ranks(comm, error, x.is_cpu)
+            raise_on_all_ranks(comm, error, x.device)
         self.fill(comm, x, out, *options)
         return out
 
@@ -307,7 +308,7 @@ def _fill_all_reduce(comm: Comm, x: Tensor, out: Tensor, op: str) -> None:
     try:
         copy(x, out)
     except Exception as error:
-        raise_on_all_ranks(comm, error, x.is_cpu)
+        raise_on_all_ranks(comm, error, x.device)
     comm.all_reduce(out, op)
 
 

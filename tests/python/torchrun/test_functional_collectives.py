@@ -286,7 +286,7 @@ def test_other_disagreements_do_not_ask_for_sizes():
 
 
 @pytest.mark.parametrize(
-    ("x", "is_on_host"), [(torch.ones(1), True), (np.ones(1), True), (None, False)]
+    ("x", "is_on_host"), [(torch.ones(1), True), (np.ones(1), True), (None, None)]
 )
 def test_only_a_refusal_of_host_data_takes_the_host(monkeypatch, x, is_on_host):
     """There it would wait for ranks that have gone to NCCL. A Comm chooses by `begins_on_cpu`."""
