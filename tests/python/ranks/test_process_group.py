@@ -131,7 +131,7 @@ def test_ranks_that_differ_in_nccl_all_raise(gpu):
 
 @needs_double
 def test_overdue_nccl_work_raises_in_a_program_that_makes_no_further_call(gpu):
-    comm = with_nccl(dist.new_group(timeout=timedelta(seconds=3)))
+    comm = with_nccl(dist.new_group(timeout=timedelta(seconds=5)))
     x = gpu.put(np.ones(4))
     comm.all_reduce(x)
     comm.barrier()

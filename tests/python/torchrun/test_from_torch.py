@@ -208,10 +208,11 @@ def test_one_ranks_bad_option_raises_on_all():
         dtpack.Comm.from_torch([0, 1])
 
 
+@pytest.mark.parametrize("kind", ["one_machine", "gloo"])
 def test_the_groups_timeout_holds_and_spares_the_group(kind):
     group = dist.new_group(timeout=timedelta(seconds=60))
     dist.barrier(group)
-    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=1.5), group)
+    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=3), group)
     whole = connect(kind, group)
     comm, x = whole.split(0), torch.ones(2)
     dist.distributed_c10d._set_pg_timeout(timedelta(seconds=60), group)
@@ -221,17 +222,18 @@ def test_the_groups_timeout_holds_and_spares_the_group(kind):
             lambda: whole.recv(x, 3),
             lambda: whole.irecv(x.clone(), 3).wait(),
         ]
-        with pytest.raises(dtpack.TimeoutError, match=r"1\.5 s, which is the process group's"):
+        with pytest.raises(dtpack.TimeoutError, match="3 s, which is the process group's"):
             calls[RANK]()
     dist.all_reduce(x, group=group)
     assert x.tolist() == [4, 4]
     assert members(connect(kind, group)) == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize("kind", ["one_machine", "gloo"])
 def test_a_message_that_is_abandoned_halfway_leaves_the_next_whole(kind):
     group = dist.new_group()
     dist.barrier(group)
-    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=1.5), group)
+    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=3), group)
     comm = connect(kind, group, progress_thread=False)
     large, small = torch.ones(8_000_000), torch.zeros(2)
     if RANK == 0:
