@@ -185,6 +185,9 @@ class Backend {
   }
   /// Lets the library move the program's own messages on, while a wait has no other call for it.
   virtual void make_progress(std::string_view /*call*/) {}
+  /// Comes between a wait's polls. It may sleep briefly, if only its own threads can end the wait.
+  /// It says whether it has.
+  virtual bool rest() { return false; }
   /// Whether a host layout that is not dense should go as a datatype rather than in packed chunks.
   [[nodiscard]] virtual bool takes_as_datatype(std::string_view call, const View& view,
                                                Route route) const;

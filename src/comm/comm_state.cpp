@@ -33,7 +33,7 @@ class ProgressThread {
   void run(const CommState& comm) {
     while (wait_for_news()) {
       // It naps between bursts, since it may share its core with the caller's computation.
-      for (std::int64_t passes = 1; drive_in_background(comm); ++passes) {
+      for (std::int64_t passes = 1; !comm.is_in_a_wait() && drive_in_background(comm); ++passes) {
         if (passes % tuning::background_burst == 0)
           std::this_thread::sleep_for(tuning::background_nap);
       }

@@ -70,6 +70,13 @@ class CommState : public std::enable_shared_from_this<CommState> {
   void abort();
   /// Wakes the progress thread, if there is one.
   void note_new_work() noexcept;
+  /// A wait drives the operations itself, so meanwhile that thread sleeps.
+  void begin_wait() noexcept {
+    if (progress_thread_) ++waits_;
+  }
+  /// Says whether that thread is in charge again.
+  [[nodiscard]] bool end_wait() noexcept { return progress_thread_ && --waits_ == 0; }
+  [[nodiscard]] bool is_in_a_wait() const noexcept { return waits_ > 0; }
 
  private:
   [[noreturn]] static void fail_as_aborted(std::string_view call);
@@ -87,6 +94,7 @@ class CommState : public std::enable_shared_from_this<CommState> {
   std::atomic<bool> has_dropped_failure_ = false;
   std::mutex dropped_failure_mutex_;  ///< Any thread may drop a request.
   std::exception_ptr dropped_failure_;
+  std::atomic<int> waits_ = 0;
   std::unique_ptr<ProgressThread> progress_thread_;
   MakingProcess maker_;
 };

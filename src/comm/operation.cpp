@@ -299,6 +299,13 @@ Waiter::Waiter(CommState& comm, std::string_view call,
     : comm_(comm), call_(call), timeout_(timeout), is_default_(!timeout) {
   if (is_default_ && comm.timeout()) timeout_ = comm.timeout()->length;
   if (timeout_) start_ = Clock::now();
+  comm.begin_wait();
+}
+
+Waiter::~Waiter() {
+  const InFlight& in_flight = InFlight::instance();
+  if (comm_.end_wait() && in_flight.messages.size + in_flight.schedules.size > 0)
+    comm_.note_new_work();
 }
 
 void Waiter::pause() {
@@ -307,7 +314,7 @@ void Waiter::pause() {
     fail(ErrorCode::timeout, call_, ": it has not ended within ", timeout_->count(),
          is_default_ ? " s, which is the process group's timeout" : " s, and is still in flight");
   }
-  const bool is_long = ++pauses_ > tuning::polls_before_yielding;
+  const bool is_long = comm_.backend().rest() || ++pauses_ > tuning::polls_before_yielding;
   if (is_long || pauses_ % tuning::polls_for_each_drive == 0) drive_in_flight(comm_);
   if (!is_long) return;
   std::this_thread::yield();

@@ -124,6 +124,9 @@ class Waiter {
  public:
   Waiter(CommState& comm, std::string_view call,
          std::optional<std::chrono::duration<double>> timeout = std::nullopt);
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+  ~Waiter();
 
   /// Drives other operations a little, and yields the core once the wait is long.
   /// @throws Error `timeout` or `aborted`, and whatever the thread's `Interruptible` does.

@@ -55,6 +55,8 @@ inline constexpr std::int64_t frames_ahead = 3;
 inline constexpr std::int64_t small_frame_bytes = 128 << 10;
 /// A thread that serves such a transport ends when it has had nothing to do for so long.
 inline constexpr std::chrono::seconds idle_thread_life{2};
+/// A wait sleeps at most so long for those threads, since it drives other operations too.
+inline constexpr std::chrono::microseconds longest_rest{100};
 
 /// A sender that has found no room so often moves what has come to the heap.
 inline constexpr std::int64_t polls_before_making_room = 64;

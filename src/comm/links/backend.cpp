@@ -143,6 +143,7 @@ class LinkBackend final : public Backend {
     PartBootstrap part(all, members);
     return connect(part, all, std::move(options));
   }
+  bool rest() override { return links_.rest(); }
   [[nodiscard]] Messenger* messenger() noexcept override { return messenger_.get(); }
   [[nodiscard]] SharedMemoryRoute* shared_memory() override { return &route_; }
 

@@ -77,6 +77,12 @@ class PeerLinks {
     if (near_.lack_cores() || !near_.are_all_ranks()) std::this_thread::yield();
   }
 
+  /// As Backend's. Nothing would wake it for a fragment in shared memory.
+  bool rest() {
+    if (near_.empty()) far_->wait_for_news();
+    return near_.empty();
+  }
+
  private:
   [[noreturn]] static void fail_as_gone(std::string_view call, int peer) {
     fail(ErrorCode::aborted, call, ": rank ", peer,

@@ -142,6 +142,14 @@ void TransportLinks::in_transport(Worker& worker, Lock& lock, const Call& call) 
   call();
   lock.lock();
   worker.is_in_transport = false;
+  has_news_ = true;
+  news_.notify_all();
+}
+
+void TransportLinks::wait_for_news() {
+  Lock lock(mutex_);
+  news_.wait_for(lock, tuning::longest_rest, [&] { return has_news_; });
+  has_news_ = false;
 }
 
 void TransportLinks::keep_sending(int rank, Peer& peer, Lock& lock) {

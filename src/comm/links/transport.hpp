@@ -68,6 +68,9 @@ class TransportLinks {
   [[nodiscard]] bool try_receive(std::string_view call, int rank, Queue queue,
                                  const std::function<bool(const SharedLink::Fragment&)>& take);
 
+  /// Sleeps briefly, unless a fragment has come or gone since the last call, or until one does.
+  void wait_for_news();
+
   /// Drops the fragments that have come for a Comm which has ended.
   void forget(std::uint64_t comm) noexcept;
   /// Ends the threads. Later calls for other ranks throw.
@@ -136,6 +139,8 @@ class TransportLinks {
   std::map<int, Peer> peers_;
   std::deque<Frame> spare_frames_;
   std::uint32_t comms_ = 0;
+  std::condition_variable news_;
+  bool has_news_ = false;
   bool is_closed_ = false;
 };
 
