@@ -82,13 +82,13 @@ class HeldViews {
     views.next_ = std::exchange(unsorted_, &views);
     if (views.next_ != nullptr) views.next_->previous_ = &views;
     std::atomic<std::int64_t>& count = ViewsInUse::holders_of(views.holder_);
-    count.store(count + 1, std::memory_order_relaxed);
+    count.store(count + 1, std::memory_order_release);
   }
 
   void remove(ViewsInUse& views) noexcept {
     const std::lock_guard lock(mutex_);
     std::atomic<std::int64_t>& count = ViewsInUse::holders_of(views.holder_);
-    count.store(count - 1, std::memory_order_relaxed);
+    count.store(count - 1, std::memory_order_release);
     if (!std::exchange(views.is_sorted_, false)) return unlink(views);
     for (const ViewTree::Node& node : views.read_.nodes) read_.erase(node);
     for (const ViewTree::Node& node : views.written_.nodes) written_.erase(node);
@@ -98,7 +98,7 @@ class HeldViews {
   [[nodiscard]] std::optional<Conflict> find_conflict(const ViewsInUse& later,
                                                       ViewsInUse::Holder holder) {
     std::atomic<std::int64_t>& count = ViewsInUse::holders_of(holder);
-    if (count.load(std::memory_order_relaxed) == 0) return std::nullopt;
+    if (count.load(std::memory_order_acquire) == 0) return std::nullopt;
     const std::lock_guard lock(mutex_);
     std::int64_t passed = 0;
     for (ViewsInUse* next = unsorted_; next != nullptr;) {

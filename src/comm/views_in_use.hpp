@@ -31,8 +31,8 @@ class ViewsInUse {
 
   /// Whether nothing in the process holds any.
   [[nodiscard]] static bool are_all_free() noexcept {
-    return holders_of(Holder::operation).load(std::memory_order_relaxed) == 0 &&
-           holders_of(Holder::epoch).load(std::memory_order_relaxed) == 0;
+    return holders_of(Holder::operation).load(std::memory_order_acquire) == 0 &&
+           holders_of(Holder::epoch).load(std::memory_order_acquire) == 0;
   }
   /// Whether it is certain to share bytes with a held view, where one of the two is written.
   /// An epoch's are not compared with other epochs', since the fence does that for all at once.

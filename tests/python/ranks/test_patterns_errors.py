@@ -178,7 +178,7 @@ def test_a_planned_tensor_with_new_memory_runs_only_as_another_array(comm, peer)
 )
 @pytest.mark.parametrize("given", [MPI.COMM_WORLD, None])
 def test_a_communicator_that_is_not_wrapped(plan, given):
-    with pytest.raises(TypeError, match=rf"{type(given).__name__}; wrap .* in dtpack\.Comm"):
+    with pytest.raises(TypeError, match=rf"{type(given).__name__}; make one with dtpack\.Comm"):
         plan(given)
 
 
