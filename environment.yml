@@ -19,6 +19,7 @@ dependencies:
   - dlpack
   - cli11 >=2.1
   # Tests and benchmarks
+  - fortran-compiler
   - gtest
   - gmock
   - libboost-devel >=1.74

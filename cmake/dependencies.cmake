@@ -56,6 +56,22 @@ if(DTPACK_MPI)
 endif()
 dtpack_use(MPI "${MPI_CXX_FOUND}" "nothing that needs it is built")
 
+# The library has no Fortran in it, but programs that test and time the interposer do.
+if(DTPACK_HAS_MPI AND (DTPACK_BUILD_TESTS OR DTPACK_BUILD_BENCHMARKS))
+  if(DTPACK_FORTRAN)
+    check_language(Fortran)
+  endif()
+  if(DTPACK_FORTRAN AND CMAKE_Fortran_COMPILER)
+    enable_language(Fortran)
+    # CMake's own search might end at another MPI's wrapper.
+    cmake_path(GET MPI_CXX_COMPILER PARENT_PATH wrappers)
+    find_program(MPI_Fortran_COMPILER NAMES mpifort mpif90 PATHS ${wrappers} NO_DEFAULT_PATH)
+    find_package(MPI QUIET COMPONENTS Fortran)
+  endif()
+  dtpack_use(FORTRAN "${MPI_Fortran_HAVE_F08_MODULE}"
+    "the interposer's Fortran programs need a compiler that reads this MPI's modules")
+endif()
+
 # Only what includes the generated header sees it, so the rest compiles alike in every build folder.
 foreach(name CUDA MPI NCCL)
   set(DTPACK_WITH_${name} ${DTPACK_HAS_${name}})

@@ -1,6 +1,7 @@
 set(DTPACK_CUDA AUTO CACHE STRING "Use CUDA: AUTO (where it is installed), ON or OFF")
 set(DTPACK_MPI AUTO CACHE STRING "Use MPI: AUTO (where it is installed), ON or OFF")
 set(DTPACK_NCCL AUTO CACHE STRING "Use NCCL: AUTO (where it is installed), ON or OFF")
+set(DTPACK_FORTRAN AUTO CACHE STRING "Build the Fortran tests and benchmark: AUTO, ON or OFF")
 option(DTPACK_BUILD_PROGRAM "Build the dtpack program" ${PROJECT_IS_TOP_LEVEL})
 option(DTPACK_BUILD_TESTS "Build the tests" OFF)
 option(DTPACK_BUILD_BENCHMARKS "Build the benchmarks" OFF)

@@ -65,6 +65,7 @@ missing_packages() {
       has_library boost_context || echo libboost-context-dev
       ;;
     bench) has_header benchmark/benchmark.h || echo libbenchmark-dev ;;
+    fortran) has_command "${FC:-gfortran}" || echo gfortran ;;
     aarch64)
       has_command aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu
       has_command qemu-aarch64 || echo qemu-user
@@ -148,28 +149,37 @@ run_on_two_ranks() {
 
 conda_tool() { command -v micromamba || command -v mamba || command -v conda; }
 
-# install_mpi openmpi5|mpich
-# Keeps conda-forge's build of that MPI in build/mpi/NAME.
-install_mpi() {
+# install_from_conda NAME PACKAGE
+# Keeps conda-forge's PACKAGE in build/mpi/NAME.
+install_from_conda() {
   local prefix=$PWD/build/mpi/$1 tool
-  local -A packages=([openmpi5]='openmpi=5' [mpich]='mpich=5')
   [[ ! -e $prefix/complete ]] || return 0
   tool=$(conda_tool) || die "$1 comes from conda-forge, and needs micromamba, mamba or conda"
-  say "Installing ${packages[$1]} into build/mpi/$1"
+  say "Installing $2 into build/mpi/$1"
   rm -rf "$prefix"
-  "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "${packages[$1]}" >/dev/null
+  "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "$2" >/dev/null
   touch "$prefix/complete"
+}
+
+# install_mpi openmpi5|mpich
+install_mpi() {
+  local -A packages=([openmpi5]='openmpi=5' [mpich]='mpich=5')
+  install_from_conda "$1" "${packages[$1]}"
+  # No older gfortran reads MPICH's modules. It has a prefix of its own, so that its C compiler, its
+  # linker and its headers lie where the C++ build never looks.
+  if [[ $1 == mpich ]] && conda_tool >/dev/null; then install_from_conda gfortran 'gfortran>=15'; fi
 }
 
 # configure_with_mpi openmpi5|mpich [CMAKE_ARGUMENT...]
 # Configures build/NAME against that MPI.
 configure_with_mpi() {
-  local name=$1 prefix=$PWD/build/mpi/$1
+  local name=$1 prefix=$PWD/build/mpi/$1 gfortran=$PWD/build/mpi/gfortran/bin/gfortran fortran=()
   shift
   install_mpi "$name"
+  [[ $name != mpich || ! -e $gfortran ]] || fortran=("-DCMAKE_Fortran_COMPILER=$gfortran")
   # Its compiler wrapper would otherwise call conda's own compiler.
   OMPI_CXX=${CXX:-c++} MPICH_CXX=${CXX:-c++} configure "build/$name" -DDTPACK_MPI=ON \
     -DMPI_CXX_COMPILER="$prefix/bin/mpicxx" -DMPIEXEC_EXECUTABLE="$prefix/bin/mpiexec" \
-    -DCMAKE_INSTALL_RPATH="$prefix/lib" \
+    -DCMAKE_INSTALL_RPATH="$prefix/lib" "${fortran[@]}" \
     -DDTPACK_UNOPTIMISED_MPI=OFF "$@"
 }
