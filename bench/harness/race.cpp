@@ -15,6 +15,12 @@ class Silence : public benchmark::BenchmarkReporter {
 
 }  // namespace
 
+bool take_flag(int& argc, char** argv, std::string_view flag) {
+  const int before = argc;
+  argc = static_cast<int>(std::remove(argv + 1, argv + argc, flag) - argv);
+  return argc != before;
+}
+
 bool Races::read_options(int argc, char** argv, int rank) {
   reports_ = rank == 0;
   const auto is_for_rank_0 = [&](std::string_view option) {
@@ -22,9 +28,9 @@ bool Races::read_options(int argc, char** argv, int rank) {
   };
   argc = static_cast<int>(std::remove_if(argv + 1, argv + argc, is_for_rank_0) - argv);
   benchmark::Initialize(&argc, argv);
-  char** const end = std::remove(argv + 1, argv + argc, std::string_view("--verify_only"));
-  verifies_only_ = end != argv + argc;
-  return !benchmark::ReportUnrecognizedArguments(static_cast<int>(end - argv), argv);
+  verifies_only_ = take_flag(argc, argv, "--verify_only");
+  prints_ratios_ = take_flag(argc, argv, "--ratios");
+  return !benchmark::ReportUnrecognizedArguments(argc, argv);
 }
 
 void Races::add(const std::string& name, const std::function<void(benchmark::State&)>& body) {
@@ -72,8 +78,10 @@ void Races::run(benchmark::State& state, std::int64_t payload_bytes,
 
 bool Races::run_all(const Report& report) {
   Silence silence;
-  const bool ran = benchmark::RunSpecifiedBenchmarks(reports_ ? nullptr : &silence) > 0;
-  if (reports_) print_tables(results_, report.tables);
+  const bool prints_all = reports_ && !prints_ratios_;
+  const bool ran = benchmark::RunSpecifiedBenchmarks(prints_all ? nullptr : &silence) > 0;
+  if (prints_all) print_tables(results_, report.tables);
+  if (reports_ && prints_ratios_) print_ratios(results_);
   for (const std::string& failure : failures_) std::printf("FAILED %s\n", failure.c_str());
   return ran && failures_.empty();
 }

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "bench/harness/race_table.hpp"
@@ -29,10 +30,14 @@ Contender on_cpu(const char* name, const Job& job) {
           }};
 }
 
+/// Removes `flag` from a program's arguments. @returns whether it was among them.
+bool take_flag(int& argc, char** argv, std::string_view flag);
+
 /// The benchmarks of one program, and their results.
 class Races {
  public:
-  /// Takes Google Benchmark's options, and `--verify_only`, with which nothing is timed.
+  /// Takes Google Benchmark's options, `--verify_only`, with which nothing is timed, and
+  /// `--ratios`, with which only one figure is printed for each race.
   /// A `rank` other than 0 prints only its failures, and writes no file.
   /// @returns false, having said so, if there are others.
   [[nodiscard]] bool read_options(int argc, char** argv, int rank = 0);
@@ -62,6 +67,7 @@ class Races {
 
   bool reports_ = true;
   bool verifies_only_ = false;
+  bool prints_ratios_ = false;
   std::string running_;
   std::vector<Result> results_;
   std::vector<std::string> failures_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdio>
 #include <limits>
+#include <map>
 
 namespace dtpack::bench {
 namespace {
@@ -85,7 +86,40 @@ void print_table(const std::vector<Result>& rows) {
 
 std::string group_of(const Result& result) { return result.name.substr(0, result.name.find('/')); }
 
+void print_ratio_table(std::vector<Result> results) {
+  const auto row_of = [](const Result& each) { return each.name.substr(0, each.name.rfind('/')); };
+  const auto column_of = [](const Result& each) {
+    return each.name.substr(each.name.rfind('/') + 1);
+  };
+  Names rows;
+  for (const Result& result : results) add_once(rows, row_of(result));
+  std::ranges::stable_sort(results, {}, &Result::payload_bytes);
+  Names columns;
+  for (const Result& result : results) add_once(columns, column_of(result));
+
+  std::map<std::string, std::vector<double>> table;
+  for (const Result& result : results) {
+    auto& cells = table.try_emplace(row_of(result), columns.size(), absent).first->second;
+    cells[std::ranges::find(columns, column_of(result)) - columns.begin()] =
+        result.rates.front().value / result.rates.back().value;
+  }
+  const auto width = static_cast<int>(std::ranges::max(rows, {}, &std::string::size).size());
+  std::printf("\n%-*s", width, ("x " + results[0].rates.back().name).c_str());
+  for (const std::string& column : columns) std::printf(" %9s", column.c_str());
+  for (const std::string& row : rows) {
+    std::printf("\n%-*s", width, row.c_str());
+    print_cells(columns, table[row]);
+  }
+  std::printf("\n");
+}
+
 }  // namespace
+
+void print_ratios(const std::vector<Result>& results) {
+  std::map<std::string, std::vector<Result>> groups;
+  for (const Result& result : results) groups[group_of(result)].push_back(result);
+  for (const auto& [group, its_results] : groups) print_ratio_table(its_results);
+}
 
 void print_tables(const std::vector<Result>& results, const Names& parts) {
   Names tables = parts;

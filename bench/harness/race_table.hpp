@@ -21,4 +21,8 @@ struct Result {
 /// the results whose name holds it, or without any, for each first part of a name.
 void print_tables(const std::vector<Result>& results, const std::vector<std::string>& parts);
 
+/// Prints dtpack's speed over the last contender's, with a table for each first part of a name and
+/// a column for each last part.
+void print_ratios(const std::vector<Result>& results);
+
 }  // namespace dtpack::bench

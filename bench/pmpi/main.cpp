@@ -1,12 +1,13 @@
 // The interposer beside the library and MPI itself: MPI_Pack on one rank, a ping-pong on two.
-#include <dlfcn.h>
 #include <mpi.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "bench/harness/native_datatype.hpp"
 #include "bench/harness/race.hpp"
 #include "bench/harness/two_ranks.hpp"
+#include "bench/pmpi/mpi_calls.hpp"
 #include "dtpack/comm.hpp"
 #include "dtpack/dtpack.hpp"
 #include "workloads/catalogue.hpp"
@@ -20,29 +21,27 @@ void require(bool condition, const std::string& otherwise) {
   if (!condition) throw std::runtime_error(otherwise);
 }
 
-/// It is loaded rather than preloaded, so that the other contenders' calls go straight to MPI.
-template <class Function>
-Function* from_interposer(const char* name) {
-  static void* const library = dlopen(DTPACK_INTERPOSER, RTLD_NOW | RTLD_LOCAL);
-  require(library != nullptr, "cannot load " DTPACK_INTERPOSER);
-  return reinterpret_cast<Function*>(dlsym(library, name));
-}
-#define INTERPOSED(name) from_interposer<decltype(name)>(#name)
-
 struct Setup {
   explicit Setup(const Type& layout) : type(layout) {
-    if (native) {
-      datatype = native->handle();
-      INTERPOSED(MPI_Type_commit)(&datatype);
-    }
+    if (!native) return;
+    datatype = native->handle();
+    pmpi.Type_dup(datatype, &interposed_datatype);
+    pmpi.Type_commit(&interposed_datatype);
+  }
+  Setup(const Setup&) = delete;
+  Setup& operator=(const Setup&) = delete;
+  ~Setup() {
+    if (native) pmpi.Type_free(&interposed_datatype);
   }
 
+  const MpiCalls& pmpi = interposed_calls();
   Type type;
   /// The one layout without gaps goes as the predefined type that it is.
   std::optional<NativeDatatype> native = type.elements() > 1
                                              ? std::optional<NativeDatatype>(std::in_place, type)
                                              : std::nullopt;
   MPI_Datatype datatype = MPI_DOUBLE;
+  MPI_Datatype interposed_datatype = MPI_DOUBLE;
   int size = static_cast<int>(type.size());
   workloads::Sample data{type, Memory::host};
   View view = data.view();
@@ -65,26 +64,29 @@ void race_pack(Races& races, benchmark::State& state, const Type& type) {
   setup.data.fill_with_pattern();
   workloads::Bytes packed(setup.size);
   const View packed_view(packed);
-  const auto through = [&, base = setup.data.base()](const char* name, decltype(MPI_Pack)* call) {
-    return on_cpu(name, [&, base, call] {
+  const auto through = [&, base = setup.data.base()](const MpiCalls& mpi, MPI_Datatype datatype) {
+    return on_cpu(mpi.contender, [&, base, datatype] {
       int position = 0;
-      call(base, 1, setup.datatype, packed.data(), setup.size, &position, MPI_COMM_SELF);
+      mpi.Pack(base, 1, datatype, packed.data(), setup.size, &position, MPI_COMM_SELF);
     });
   };
-  const Contender interposed = through("pmpi", INTERPOSED(MPI_Pack));
+  const Contender interposed = through(setup.pmpi, setup.interposed_datatype);
+  interposed.time(warming_calls(setup.size));
+  std::ranges::fill(packed, std::byte{});
   interposed.time(1);
   require(packed == setup.expected, "wrong bytes");
   races.run(state, setup.size,
             warmed({interposed, on_cpu("library", [&] { pack(setup.view, packed_view); }),
-                    through("MPI", MPI_Pack)}));
+                    through(native_calls(), setup.datatype)}));
 }
 
 void race_ping_pong(Races& races, benchmark::State& state, const Type& type) {
   const Comm world(MPI_COMM_WORLD);
   Setup setup(type);
   std::byte* const base = setup.data.base();
-  const Contender interposed = workloads::mpi_ping_pong("pmpi", base, setup.datatype,
-                                                        INTERPOSED(MPI_Send), INTERPOSED(MPI_Recv));
+  const Contender interposed = workloads::mpi_ping_pong("pmpi", base, setup.interposed_datatype,
+                                                        setup.pmpi.Send, setup.pmpi.Recv);
+  interposed.time(warming_calls(setup.size));
   if (world.rank() == 0) unpack(setup.expected, setup.view);
   interposed.time(1);
   require_right_bytes(setup.data.holds_only(setup.expected), interposed.name);
@@ -115,11 +117,11 @@ bool run_benchmarks(Races& races, const Comm& world) {
 
 int main(int argc, char** argv) {
   dtpack::bench::Races races;
-  MPI_Init(nullptr, nullptr);
+  dtpack::bench::interposed_calls().Init(nullptr, nullptr);
   const dtpack::Comm world(MPI_COMM_WORLD);
   if (world.size() > 2) std::fputs("pmpi_bench runs on one rank or two\n", stderr);
   const bool succeeded = world.size() <= 2 && races.read_options(argc, argv, world.rank()) &&
                          dtpack::bench::run_benchmarks(races, world);
-  MPI_Finalize();
+  dtpack::bench::interposed_calls().Finalize();
   return succeeded ? 0 : 1;
 }
