@@ -31,6 +31,8 @@ add_test(NAME pmpi_symbols_test COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
   -DLIBRARY=$<TARGET_FILE:dtpack_pmpi> -P ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols.cmake)
 set_tests_properties(pmpi_symbols_test PROPERTIES LABELS mpi)
 
+add_subdirectory(fortran)
+
 if(DTPACK_HAS_CUDA)
   dtpack_add_pmpi_test(pmpi_gpu_test 2 ${preloaded} --gtest_filter=Gpu*)
   set_tests_properties(pmpi_gpu_test PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU")
