@@ -149,15 +149,15 @@ run_on_two_ranks() {
 
 conda_tool() { command -v micromamba || command -v mamba || command -v conda; }
 
-# install_from_conda NAME PACKAGE
-# Keeps conda-forge's PACKAGE in build/mpi/NAME.
+# install_from_conda NAME PACKAGE...
+# Keeps these packages of conda-forge in build/mpi/NAME.
 install_from_conda() {
   local prefix=$PWD/build/mpi/$1 tool
   [[ ! -e $prefix/complete ]] || return 0
   tool=$(conda_tool) || die "$1 comes from conda-forge, and needs micromamba, mamba or conda"
-  say "Installing $2 into build/mpi/$1"
+  say "Installing ${*:2} into build/mpi/$1"
   rm -rf "$prefix"
-  "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "$2" >/dev/null
+  "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "${@:2}" >/dev/null
   touch "$prefix/complete"
 }
 
