@@ -1,5 +1,6 @@
 ! Each rank owns a cube of a periodic grid, and fills its ghost cells from its 26 neighbours.
-! It is a plain MPI program, whose subarrays the preloaded interposer packs.
+! It is a plain MPI program. The preloaded interposer packs those of its subarrays where it gains,
+! or all of them with DTPACK_FORCE=1, and DTPACK_STATS=1 prints what it did.
 !
 !   mpifort -O2 halo.f90 -o halo
 !   mpiexec -n 2 env LD_PRELOAD=/path/to/libdtpack_pmpi.so DTPACK_STATS=1 ./halo

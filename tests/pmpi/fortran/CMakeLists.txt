@@ -59,7 +59,7 @@ dtpack_add_pmpi_test(pmpi_fortran_mpi_test 2 ${forced} ${program} mpi)
 dtpack_add_pmpi_test(pmpi_fortran_mpif_h_test 2 ${forced} ${program} mpif_h)
 dtpack_add_pmpi_test(pmpi_fortran_late_test 2 ${forced}
   $<TARGET_FILE:pmpi_fortran_late_test> $<TARGET_FILE:pmpi_fortran_library>)
-dtpack_add_pmpi_test(pmpi_fortran_example_test 2 ${preload}
+dtpack_add_pmpi_test(pmpi_fortran_example_test 2 ${forced}
   $<TARGET_FILE:pmpi_fortran_example_test>)
 
 # Without counting, calls take a shorter way to MPI.
