@@ -13,12 +13,14 @@
 #define DTPACK_FIND_INIT(name) DTPACK_FIND(MPI_##name##_init)
 #endif
 
+// NOLINTBEGIN(*-macro-parentheses): they name types and declare members
 #define DTPACK_FIND(symbol) reinterpret_cast<decltype(symbol)*>(find(#symbol))
 #define DTPACK_CALL(name) decltype(MPI_##name)* name = DTPACK_FIND(MPI_##name)
 #define DTPACK_FORMS(name, nonblocking) \
   Forms { DTPACK_FIND(MPI_##name), DTPACK_FIND(MPI_##nonblocking), DTPACK_FIND_INIT(name) }
 #define DTPACK_COLLECTIVE(name, nonblocking) \
   decltype(DTPACK_FORMS(name, nonblocking)) name = DTPACK_FORMS(name, nonblocking)
+// NOLINTEND(*-macro-parentheses)
 
 namespace dtpack::bench {
 

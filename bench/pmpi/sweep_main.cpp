@@ -142,9 +142,10 @@ class Sweep {
 bool is_in_default_sweep(const Call& call, const Layout& layout, Sides sides, int bytes) {
   const bool is_main_side = sides == call.sides.front();
   if (bytes > 2 * mib) return is_main_side && is_among(call.name, {"Pack", "Unpack", "Send"});
+  if (layout.name == "transposed" && bytes == 2 * mib)
+    return is_main_side || call.form == Form::blocking;
   if (is_among(call.name, {"Pack", "Unpack", "Send", "Isend", "Bcast", "Alltoall"}))
     return is_main_side || bytes < 2 * mib;
-  if (layout.name == "transposed" && bytes == 256 * kib) return true;
   if (bytes != 64 && bytes != 4 * kib && bytes != 256 * kib) return false;
   const bool is_main_layout = is_among(layout.name, {"strided_8", "strided_1024", "structs"});
   if (call.form != Form::blocking) return is_main_side && is_main_layout;
@@ -208,6 +209,7 @@ int main(int argc, char** argv) {
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   if (ranks != 2) std::fputs("pmpi_sweep runs on two ranks\n", stderr);
   const bool succeeded = ranks == 2 && dtpack::bench::run_sweep(argc, argv);
+  if (succeeded) std::printf("rank %d of 2 passed\n", dtpack::workloads::world_rank());
   mpi.Finalize();
   return succeeded ? 0 : 1;
 }

@@ -26,8 +26,11 @@ from report.targets import (
 
 # A race's name gives its table, and its row and column there.
 PLACE = r"[^/]+/(?P<row>.+?)(?:/(?P<column>pack|pack_new|unpack|copy|sum))?$"
-# There are too many transposes for a row each, so a cell has the lowest of several.
-TRANSPOSE_PLACE = r"transpose/(?P<row>\w+/\w+)/(?P<column>\w+)/"
+# These have too many races for a row each, so a cell has the lowest of several.
+SHARED_PLACES = {
+    "transpose": r"transpose/(?P<row>\w+/\w+)/(?P<column>\w+)/",
+    "sweep": r"sweep/(?P<row>\w+)/(?P<column>)",
+}
 
 TIMES_MPI = "\N{MULTIPLICATION SIGN} MPI"
 BETWEEN_RANKS: dict[str, Figure] = {
@@ -39,6 +42,11 @@ BETWEEN_RANKS: dict[str, Figure] = {
 BESIDE_DTENSOR: dict[str, Figure] = {
     "\N{MICRO SIGN}s": microseconds("dtpack"),
     "\N{MULTIPLICATION SIGN} DTensor": times("DTensor"),
+}
+WITH_AND_WITHOUT: dict[str, Figure] = {
+    "\N{MICRO SIGN}s": microseconds("pmpi"),
+    TIMES_MPI: times("MPI"),
+    "MPI again": times("MPI", own="MPI_again"),
 }
 FROM_PYTHON: dict[str, Figure] = {
     "\N{MULTIPLICATION SIGN} NumPy": times("numpy"),
@@ -105,6 +113,9 @@ FIGURES: dict[str, dict[str, Figure]] = {
         "of the wait": microseconds("no_thread"),
         "with the thread": microseconds("dtpack"),
     },
+    "sweep": {f"lowest, {TIMES_MPI}": times("MPI")},
+    "once": {"\N{MICRO SIGN}s": microseconds("pmpi"), TIMES_MPI: times("MPI")},
+    **dict.fromkeys(("scalapack", "fortran_halo"), WITH_AND_WITHOUT),
     "threads": {"gain": times("dtpack_one"), "memcpy's gain": times("memcpy_one", own="memcpy")},
 }
 
@@ -155,7 +166,7 @@ def columns_of(group: str, runs: list[Run]) -> Iterator[tuple[str, dict[str, flo
 
 
 def group_table(group: str, runs: list[Run]) -> str:
-    pattern = TRANSPOSE_PLACE if group == "transpose" else PLACE
+    pattern = SHARED_PLACES.get(group, PLACE)
     # By the column's two parts, and then by row.
     parts: dict[str, dict[str, dict[str, list[float]]]] = {}
     for heading, figures in columns_of(group, runs):

@@ -15,6 +15,7 @@ EXCHANGES = "(one|two)_way/"
 STRIDED_COLLECTIVES = "all_(reduce|to_all)/"
 TENSORS_TIMES_TORCH = times("torch", own="dtpack_tensors")
 WITHOUT_SHARED_MEMORY = times("MPI", own="no_shared_memory")
+TRANSPOSING_COLLECTIVES = r"sweep/(?i:\w*(bcast|gather|scatter|alltoall)\w*)/transposed/\w+/2MiB"
 HALOS_BY_DATATYPE = ("MPI", "MPI_sweeps")
 HALOS_BY_HAND = ("by_hand", "by_hand_sweeps")
 
@@ -77,6 +78,12 @@ def planning_allowance(row: Row) -> float | None:
     """Ten runs or 100 ms, whichever is longer, over the time that planning takes."""
     allowed, taken = microseconds("ten_runs")(row), microseconds("dtpack")(row)
     return max(allowed, 100_000) / taken if allowed and taken else None
+
+
+def repeatability(row: Row) -> float:
+    """The slower of two timings of MPI alone, over the faster."""
+    slower, faster = sorted((row.rates["MPI"], row.rates["MPI_again"]))
+    return slower / faster
 
 
 def scratch_allowance(row: Row) -> float:
@@ -180,6 +187,34 @@ TARGETS = {
     ],
     "progress": [
         Target("the transfer, over the wait after computing", "progress/", times("transfer"), 10),
+    ],
+    "interposer-sweep": [
+        Target("each call, layout and size, times MPI", "sweep/", times("MPI"), 0.9),
+        Target(
+            "each type of up to 4 KiB that is used once, times MPI",
+            r"once/.*/(\d+B|4KiB)",
+            times("MPI"),
+            0.9,
+        ),
+        Target("the same of any size", "once/", times("MPI"), 0.9),
+        *(
+            Target(
+                f"{text} on a transposed type, times MPI",
+                TRANSPOSING_COLLECTIVES,
+                times("MPI"),
+                3,
+                is_mean,
+            )
+            for text, is_mean in (("collectives", True), ("each collective", False))
+        ),
+    ],
+    "scalapack": [
+        Target("each LU and QR, times MPI", "scalapack/", times("MPI"), 0.97),
+        Target("each without the interposer, of itself", "scalapack/", repeatability, 0.98),
+    ],
+    "fortran-halo": [
+        Target("each halo, times MPI", "fortran_halo/", times("MPI"), 0.95),
+        Target("each without the interposer, of itself", "fortran_halo/", repeatability, 0.98),
     ],
     "python": [
         *(

@@ -66,6 +66,9 @@ missing_packages() {
       ;;
     bench) has_header benchmark/benchmark.h || echo libbenchmark-dev ;;
     fortran) has_command "${FC:-gfortran}" || echo gfortran ;;
+    scalapack)
+      has_library scalapack-openmpi || printf '%s\n' libscalapack-openmpi-dev libopenblas0-serial
+      ;;
     aarch64)
       has_command aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu
       has_command qemu-aarch64 || echo qemu-user

@@ -1,14 +1,16 @@
 """The arithmetic of scripts/bench, on results small enough to work out by hand."""
 
 import json
+import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from report import chart, measure, results, tables, targets
+from report import chart, measure, results, tables, targets, with_and_without
 
 
 def row(name, notes=None, **rates):
@@ -127,6 +129,67 @@ def test_the_routes_between_ranks_are_held_to_their_own_goals(runs):
     assert verdicts["each strided collective without it, times MPI"] == (1, "met")
     assert verdicts["each message, times MPI"] == (0.95, "met")
     assert "| face_32_x | 2.00 | 1.00 | 2.00 | 0.50 |" in tables.group_table("two_way", runs[:1])
+
+
+def test_the_sweep_is_held_to_a_goal_for_each_kind_of_race(runs):
+    runs[0].suite = "interposer-sweep"
+    runs[0].rows = [
+        results.Row(name, 8000, {"pmpi": ratio, "MPI": 1}, {})
+        for name, ratio in {
+            "sweep/Isend/transposed/both/2MiB": 1.5,
+            "sweep/Isend/face/send/64B": 0.85,
+            "sweep/Ibcast/transposed/send/2MiB": 8,
+            "sweep/Ibcast/transposed/send/4KiB": 1,
+            "sweep/Gatherv_init/transposed/recv/2MiB": 2,
+            "once/new/face/4KiB": 0.95,
+            "once/same/face/256KiB": 0.8,
+        }.items()
+    ]
+    figures = [each.figure for each in targets.verdicts(runs[0])]
+    assert figures == pytest.approx([0.85, 0.95, 0.8, 4, 2])
+    assert "| Isend | 0.85 |" in tables.group_table("sweep", runs[:1])
+
+
+def test_noise_counts_against_a_run_in_either_direction(runs):
+    runs[0].suite = "scalapack"
+    runs[0].rows = [
+        results.Row("scalapack/LU/1x2/200", 8, {"pmpi": 96, "MPI": 96, "MPI_again": 100}, {}),
+        results.Row("scalapack/QR/1x2/200", 8, {"pmpi": 98, "MPI": 100, "MPI_again": 99}, {}),
+    ]
+    outcomes = [(each.figure, each.outcome) for each in targets.verdicts(runs[0])]
+    assert outcomes == [(0.98, "met"), (0.96, "missed")]
+
+
+def test_a_race_is_launched_until_each_contender_has_met_its_best_speed_often():
+    launches = Counter()
+
+    def launch(contender, names):
+        launches[contender] += 1
+        number = launches[contender]
+        seconds = {
+            "a/steady": 2 if contender == "pmpi" else 1,
+            "a/disturbed": 1.6 if contender == "MPI" and number % 3 else 1,
+            "a/drifting": number,
+        }
+        return "".join(f"round {n} 8 9e9\n round {n}  8  {seconds[n]:E}\n" for n in names)
+
+    races = with_and_without.run_races(["a/drifting", "a/disturbed", "a/steady"], launch, 20)
+    assert [
+        (
+            race.name,
+            len(race.launches["MPI"]),
+            race.is_settled(),
+            race.rates()["pmpi"] / race.rates()["MPI"],
+        )
+        for race in races
+    ] == [("a/steady", 10, True, 0.5), ("a/disturbed", 15, True, 1), ("a/drifting", 20, False, 1)]
+
+
+def test_an_interposer_that_is_not_loaded_gives_no_ratio(tmp_path):
+    command = [sys.executable, with_and_without.__file__, "--launcher=", tmp_path / "absent.so"]
+    ended = subprocess.run([*command, shutil.which("id")], capture_output=True, text=True)
+    assert ended.returncode == 1
+    assert "absent.so did not see the program's calls" in ended.stderr
 
 
 def test_a_gpu_race_is_held_to_the_goal_that_it_states(runs):
