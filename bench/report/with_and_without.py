@@ -83,7 +83,7 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("program", type=Path)
     parser.add_argument("--launcher", type=shlex.split, default="mpiexec -n 2")
     parser.add_argument("--mpi", default="", help="its name in the report")
-    parser.add_argument("--max_launches", type=int, default=40, help="of each contender")
+    parser.add_argument("--max_launches", type=int, default=60, help="of each contender")
     parser.add_argument("--benchmark_filter", type=re.compile, default=".")
     parser.add_argument("--benchmark_list_tests", action="store_true")
     parser.add_argument("--benchmark_out", type=Path)
