@@ -33,6 +33,8 @@ set_tests_properties(pmpi_symbols_test PROPERTIES LABELS mpi)
 
 add_subdirectory(fortran)
 
+add_subdirectory(differential)
+
 if(DTPACK_HAS_CUDA)
   dtpack_add_pmpi_test(pmpi_gpu_test 2 ${preloaded} --gtest_filter=Gpu*)
   set_tests_properties(pmpi_gpu_test PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU")
