@@ -44,6 +44,8 @@ Buffer::Buffer(Round& round, const Record& record, int records, Use use, bool ma
                                                   : random_block(round, record, records, use)},
              may_use_bottom) {}
 
+Buffer Buffer::of_bytes(Round& round, int count) { return {round, {{byte_type(), count}}, false}; }
+
 void Buffer::fill(Random& data) {
   std::uint64_t next = data.bits();
   for (std::uint64_t& word : memory_) {
@@ -53,19 +55,39 @@ void Buffer::fill(Random& data) {
 }
 
 std::string Buffer::hash() const {
-  if (!is_repeatable) return "no hash";
   std::uint64_t state = 0;
-  for (const std::uint64_t word : memory_) state = (state ^ (state >> 29) ^ word) * 0x100000001b3;
+  const std::uint64_t* ignored = ignored_.data();
+  for (const std::uint64_t word : memory_) {
+    state =
+        (state ^ (state >> 29) ^ (ignored == nullptr ? word : word & ~*ignored++)) * 0x100000001b3;
+  }
   return text("hash ", state);
 }
+
+void Buffer::ignore_data() {
+  ignored_.resize(memory_.size());
+  const auto address = [](const void* pointer) { return reinterpret_cast<MPI_Aint>(pointer); };
+  const MPI_Aint mask_base = address(base) + address(ignored_.data()) - address(memory_.data());
+  for (const Block& block : blocks) {
+    const std::string ones(block.count * block.type->size_bytes, '\xff');
+    int position = 0;
+    PMPI_Unpack(ones.data(), static_cast<int>(ones.size()), &position,
+                reinterpret_cast<void*>(mask_base + block.displacement_bytes), block.count,
+                block.type->handle, MPI_COMM_SELF);
+  }
+}
+
+void Buffer::ignore_guards_too() { ignored_.assign(memory_.size(), ~std::uint64_t{0}); }
 
 std::string Buffer::describe(const MPI_Status& status) const {
   int cancelled = 0;
   MPI_Test_cancelled(&status, &cancelled);
   if (cancelled != 0) return "cancelled";
+  std::string line = text("source ", status.MPI_SOURCE, " tag ", status.MPI_TAG);
+  if (!ignored_.empty()) return line;
   int number = 0;
   MPI_Get_count(&status, MPI_BYTE, &number);
-  std::string line = text("source ", status.MPI_SOURCE, " tag ", status.MPI_TAG, " bytes ", number);
+  line += text(" bytes ", number);
   if (blocks.empty()) return line;
   const Datatype& layout = *blocks.front().type;
   MPI_Get_count(&status, layout.handle, &number);

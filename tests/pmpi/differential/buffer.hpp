@@ -31,10 +31,17 @@ class Buffer {
   Buffer(Buffer&&) = default;
   Buffer& operator=(Buffer&&) = default;
 
+  [[nodiscard]] static Buffer of_bytes(Round& round, int count);
+
   void fill(Random& data);
 
   /// Covers the gaps and the guards too.
   [[nodiscard]] std::string hash() const;
+
+  /// After some errors the data is unspecified, and so is its length. This leaves both out of the
+  /// notes.
+  void ignore_data();
+  void ignore_guards_too();
 
   /// The sender, tag and length of a message for this buffer.
   [[nodiscard]] std::string describe(const MPI_Status& status) const;
@@ -42,7 +49,6 @@ class Buffer {
   /// Lets go of the types, which frees those that no later round needs. `type` is then null.
   void free_types();
 
-  bool is_repeatable = true;  ///< Otherwise it has no hash.
   void* base = nullptr;
   std::vector<Block> blocks;
   /// Those of the first block.
@@ -51,6 +57,7 @@ class Buffer {
 
  private:
   std::vector<std::uint64_t> memory_;
+  std::vector<std::uint64_t> ignored_;  ///< A mask over the memory, or nothing.
 };
 
 }  // namespace dtpack::differential

@@ -149,17 +149,21 @@ class Call {
       : form(random_form(round.shared)), collective_(collective), large_(round.own.one_in(4)) {
     Random& shared = round.shared;
     const Record record = random_record(shared);
-    // A block that only one of its two ranks takes for empty would leave a message behind.
-    const bool may_be_empty = excess_records == 0;
-    const int grain = std::max(random_length(shared, record, most_bytes), may_be_empty ? 0 : 2) +
-                      (comm.rank == 1 ? excess_records : 0);
-    const std::uint64_t lengths_seed = shared.bits();
     const Flow flow = collective.flow;
     const bool in_place =
         shared.one_in(3) && !comm.is_inter && flow != neighbours && flow != broadcast;
+    // The others may pass blocks on in packed form.
+    const bool sends_directly =
+        flow == neighbours || (!in_place && collective.out != single && collective.in != single);
+    // A block that only one of its two ranks takes for empty would leave a message behind.
+    const bool may_be_empty = excess_records == 0;
+    const int grain =
+        std::max(random_length(shared, record, most_bytes, !sends_directly), may_be_empty ? 0 : 2) +
+        (comm.rank == 1 ? excess_records : 0);
     const bool is_root = choose_root(shared, comm);
     const bool is_leaf = comm.is_inter ? arguments.root >= 0 : !(is_root && in_place);
 
+    const std::uint64_t lengths_seed = shared.bits();
     // Only what a call lets differ between blocks may depend on their sender or their receiver.
     const bool is_uneven = collective.out >= varying || collective.in >= varying;
     const auto length = [&](int from, int to) {
@@ -293,9 +297,24 @@ void play_misfit_collective(Round& round) {
   if (round.ranks != 2) return;
   const Communicator comm(round, Communicator::Kind::intra);
   const Collective& collective = random_collective(round.shared, Communicator::Kind::intra);
-  Call call(round, comm, collective, 1 << 10, round.shared.pick({-1, 1}));
-  // MPICH's root waits for ever.
-  if (is_mpich && collective.flow == broadcast && call.form == Form::blocking) return;
+  const Flow flow = collective.flow;
+  const int excess_records = round.shared.pick({-1, 1});
+  Call call(round, comm, collective, 1 << 10, excess_records);
+  call.operation.may_fail = true;
+  if (is_open_mpi && flow == everyone) {
+    // Which class Open MPI gives in the other forms, or version 5 in MPI_Alltoallw, is a race.
+    call.form = Form::blocking;
+    if (open_mpi_version >= 5 && collective.in == typed) return;
+  }
+  // MPICH aborts or hangs in the blocking forms of its broadcast and its allgathers.
+  const bool spreads = collective.out == single && flow != to_root;
+  if (is_mpich && spreads) call.form = Form::nonblocking;
+  // In these MPI receives into a buffer of its own, and hands on the bytes that nothing wrote.
+  const bool is_staged = is_open_mpi ? flow == to_root && collective.in == regular
+                                     : spreads || call.arguments.out.base == MPI_IN_PLACE;
+  const bool gets_too_little = (comm.rank == 1) == (excess_records > 0);
+  if (is_staged || !gets_too_little) call.arguments.in.buffer.ignore_data();
+
   if (call.make() != MPI_SUCCESS || call.form == Form::blocking) return;
   if (call.form == Form::persistent) start(round, {&call.operation});
   complete(round, {&call.operation});

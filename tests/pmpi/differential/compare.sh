@@ -16,6 +16,9 @@ here=$(dirname "$(realpath "$0")")
 most_seeds_shown=5
 failed=false
 
+# MPICH's single copy from a dense buffer into some long layouts fails in process_vm_readv.
+export MPIR_CVAR_CH4_CMA_ENABLE=${MPIR_CVAR_CH4_CMA_ENABLE:-0}
+
 # play RUN [COMMAND...]
 # Starts each rank of the program through that command.
 play() {

@@ -40,6 +40,8 @@ Type construct(const char* name, Constructor constructor, const Arguments&... ar
   return std::make_shared<Datatype>(handle, text(name, "(", listed));
 }
 
+MPI_Aint round_up(MPI_Aint bytes, MPI_Aint unit) { return bytes + (unit - bytes % unit) % unit; }
+
 Type contiguous(int count, const Type& type) {
   return construct("contiguous", MPI_Type_contiguous, count, type);
 }
@@ -72,14 +74,35 @@ std::vector<Type> members_of(const Type& type, const std::string& definition) {
   return members;
 }
 
+/// MPICH sends long dense data in pieces, and raises an error where one ends inside an element.
+/// That can happen unless each element of packed records lies at a multiple of its size.
+bool needs_gaps(const Record& record) {
+  MPI_Count offset_bytes = 0;
+  for (const auto& [basic, count] : record.fields) {
+    const MPI_Count size = basic->size_bytes;
+    if (size != basic->extent || offset_bytes % size != 0 || record.size_bytes % size != 0)
+      return is_mpich;
+    offset_bytes += count * size;
+  }
+  return false;
+}
+
 /// Builds types in which no byte occurs twice, however often they are repeated.
 class TypeBuilder {
  public:
-  TypeBuilder(Random& random, const Record& record) : random_(random), record_(record) {}
+  TypeBuilder(Random& random, const Record& record) : random_(random), record_(record) {
+    // Open MPI 5 rounds a stride down to a multiple of its element's size.
+    if (open_mpi_version < 5) return;
+    for (const Record::Field& field : record.fields)
+      alignment_ = std::max(alignment_, field.basic->extent);
+  }
+
+  [[nodiscard]] MPI_Aint aligned(MPI_Aint bytes) const { return round_up(bytes, alignment_); }
 
   Type nested(int records, int depth) {
     Type type = depth == 0 || records == 0 ? plain(records) : constructed(records, depth - 1);
-    if (type->extent < type->true_extent) type = resized(type, type->true_lb, type->true_extent);
+    const MPI_Aint extent = aligned(std::max(type->extent, type->true_extent));
+    if (extent != type->extent) type = resized(type, type->true_lb, extent);
     // A member may have been committed, and even used, in its own right.
     return random_.one_in(6) ? committed(type) : type;
   }
@@ -127,7 +150,7 @@ class TypeBuilder {
     const int copies = random_.pick({0, 1, 1, 2});
     return type->extent > 4 * type->size_bytes + 16 ? 0 : copies;
   }
-  MPI_Aint spare_bytes() { return random_.pick({0, 1, 3, 4, 8, 8, 16, 24}); }
+  MPI_Aint spare_bytes() { return aligned(random_.pick({0, 1, 3, 4, 8, 8, 16, 24})); }
 
   Type plain(int records) {
     std::vector<Type> basics;
@@ -137,21 +160,24 @@ class TypeBuilder {
       counts.push_back(field.count);
     }
     const bool is_basic = counts == std::vector{1};
-    const Type one = is_basic ? basics.front() : structure(counts, basics);
+    Type one = is_basic ? basics.front() : structure(counts, basics, needs_gaps(record_) ? 1 : 0);
+    if (one->extent != aligned(one->extent)) one = resized(one, one->lb, aligned(one->extent));
     return records == 1 ? one : contiguous(records, one);
   }
 
-  Type structure(const std::vector<int>& counts, const std::vector<Type>& members) {
+  Type structure(const std::vector<int>& counts, const std::vector<Type>& members,
+                 int least_gap_bytes = 0) {
     const int count = static_cast<int>(members.size());
-    const MPI_Aint alignment = random_.pick({1, 8, 8});
+    const MPI_Aint alignment = aligned(random_.pick({1, 8, 8}));
     std::vector<MPI_Aint> displacements(count);
     std::vector<MPI_Datatype> handles(count);
     MPI_Aint end = random_.pick({0, 0, 0, 16, -40});
     for (const int i : random_.order(count)) {
-      end += (alignment - end % alignment) % alignment;
+      end = round_up(end, alignment);
       displacements[i] = end - members[i]->true_lb;
       handles[i] = members[i]->handle;
-      end += counts[i] * members[i]->extent + (random_.one_in(3) ? spare_bytes() : 0);
+      end += counts[i] * members[i]->extent + (random_.one_in(3) ? spare_bytes() : 0) +
+             least_gap_bytes;
     }
     MPI_Datatype handle = MPI_DATATYPE_NULL;
     MPI_Type_create_struct(count, counts.data(), displacements.data(), handles.data(), &handle);
@@ -273,19 +299,8 @@ class TypeBuilder {
 
   Random& random_;
   const Record& record_;
+  MPI_Aint alignment_ = 1;
 };
-
-/// Whether each element of packed records lies at a multiple of its size.
-bool packs_aligned(const Record& record) {
-  MPI_Count offset_bytes = 0;
-  for (const auto& [basic, count] : record.fields) {
-    const MPI_Count size = basic->size_bytes;
-    if (size != basic->extent || offset_bytes % size != 0 || record.size_bytes % size != 0)
-      return false;
-    offset_bytes += count * size;
-  }
-  return true;
-}
 
 Type random_basic(Random& random) {
   const auto [handle, name] =
@@ -333,11 +348,9 @@ Record random_record(Random& random) {
   return record;
 }
 
-Record byte_record() { return {{{std::make_shared<Datatype>(MPI_BYTE, "byte"), 1}}, 1}; }
-
-int random_length(Random& random, const Record& record, int most_bytes) {
-  // MPICH moves long messages in pieces, and raises an error where one ends inside an element.
-  if (is_mpich && !packs_aligned(record)) most_bytes = std::min(most_bytes, 2 << 10);
+int random_length(Random& random, const Record& record, int most_bytes, bool may_travel_packed) {
+  const bool may_be_dense = may_travel_packed || record.fields.size() == 1;
+  if (may_be_dense && needs_gaps(record)) most_bytes = std::min(most_bytes, 2 << 10);
   // These lie on both sides of each MPI's limits for inline, eager and rendezvous messages.
   const int bytes = random.pick({0, 16, 64, 64, 256, 256, 1 << 10, 1 << 10, 4 << 10, 4 << 10,
                                  16 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20});
@@ -360,7 +373,8 @@ Type random_type(Random& random, const Record& record, const Need& need) {
     case 0:
       return committed(need.use == Use::collective ? type : resized(type, type->lb, -type->extent));
     case 1:
-      return committed(need.use == Use::send ? resized(type, 0, type->extent / 2) : type);
+      return committed(need.use == Use::send ? resized(type, 0, builder.aligned(type->extent / 2))
+                                             : type);
     case 2:
     case 3:
       // The duplicate of a committed type needs no commit.
@@ -376,9 +390,9 @@ Type random_type(Random& random, const Record& record, const Need& need) {
   }
 }
 
-Type uncommitted_type() {
-  return construct("vector", MPI_Type_vector, 2, 1, 2, byte_record().fields.front().basic);
-}
+Type byte_type() { return std::make_shared<Datatype>(MPI_BYTE, "byte"); }
+
+Type uncommitted_type() { return construct("vector", MPI_Type_vector, 2, 1, 2, byte_type()); }
 
 Type at_address(const Type& type, const void* address) {
   MPI_Aint shift = 0;

@@ -54,14 +54,15 @@ struct Need {
 };
 
 [[nodiscard]] Record random_record(Random& random);
-[[nodiscard]] Record byte_record();
 
 /// A number of records with many divisors, which take from no bytes to about `most_bytes`.
-[[nodiscard]] int random_length(Random& random, const Record& record, int most_bytes);
+[[nodiscard]] int random_length(Random& random, const Record& record, int most_bytes,
+                                bool may_travel_packed = true);
 
 /// A committed type.
 [[nodiscard]] Type random_type(Random& random, const Record& record, const Need& need);
 
+[[nodiscard]] Type byte_type();
 [[nodiscard]] Type uncommitted_type();
 
 /// The same type at `address`, for use with MPI_BOTTOM.

@@ -137,11 +137,11 @@ struct End {
 void add_message(Round& round, const Communicator& comm, int number, std::deque<End>& ends) {
   Random& shared = round.shared;
   const Record record = random_record(shared);
-  const int records = random_length(shared, record, most_message_bytes);
+  const Mode mode = random_mode(shared);
+  const int records = random_length(shared, record, most_message_bytes, mode == Mode::buffered);
   const int from = shared.below(comm.size);
   const int to = shared.one_in(6) ? from : (from + shared.between(1, comm.size - 1)) % comm.size;
   const bool is_sent = !shared.one_in(16);
-  const Mode mode = random_mode(shared);
   const bool is_early = shared.one_in(3) || mode == Mode::ready;
   // Early receives that share a tag must match in order.
   const int tag = is_early && shared.one_in(2) ? 0 : number + 1;
@@ -373,7 +373,9 @@ void play_misfit_message(Round& round) {
   const int records = std::max(random_length(round.shared, record, most_message_bytes), 1);
   const int room_bytes = records * record.size_bytes;
   const bool is_overlong = round.shared.one_in(2);
-  const int sent_bytes = round.shared.between(1, room_bytes);
+  // Whether MPICH notices a part of an element in a long message depends on the transport.
+  const int sent_bytes =
+      round.shared.between(1, is_mpich ? std::min(room_bytes, 4 << 10) : room_bytes);
   // Open MPI writes all of a long message into a contiguous buffer, so the excess must fit in the
   // guard. Whether it does so depends on the sender's layout too.
   const int excess_records = std::max(round.shared.between(1, guard_bytes) / record.size_bytes, 1);
@@ -384,15 +386,18 @@ void play_misfit_message(Round& round) {
   End in(Buffer(round, record, records, Use::receive), Use::receive,
          is_early ? round.own.pick({Form::nonblocking, Form::persistent}) : random_form(round.own));
   const Datatype& layout = *in.buffer.blocks.front().type;
-  in.buffer.is_repeatable =
-      !(is_open_mpi && is_overlong && room_bytes > 1024 && layout.size_bytes == layout.true_extent);
+  if (is_overlong) in.buffer.ignore_data();
+  if (is_open_mpi && is_overlong && layout.size_bytes == layout.true_extent)
+    in.buffer.ignore_guards_too();
+  in.operation.may_fail = true;
   in.peer = 0;
   in.probe = is_early ? Probe::none : random_probe(round.own);
   if (comm.rank == 1 && is_early) in.post(round, comm.handle, false);
   MPI_Barrier(comm.handle);
   if (comm.rank == 0) {
+    // Whether MPICH notices a part of an element in a dense buffer depends on the sender's layout.
     const Buffer out = is_overlong ? Buffer(round, record, records + excess_records, Use::send)
-                                   : Buffer(round, byte_record(), sent_bytes, Use::send);
+                                   : Buffer::of_bytes(round, sent_bytes);
     send(round, Mode::standard, Form::blocking, {out, 1, 0, comm.handle}, nullptr);
   }
   if (comm.rank != 1) return;

@@ -26,8 +26,7 @@ class Position {
 constexpr bool packs_bottom = !is_mpich;
 
 struct Packed {
-  Packed(Round& round, int bytes)
-      : memory(round, {{byte_record().fields.front().basic, bytes}}, false), size_bytes(bytes) {}
+  Packed(Round& round, int bytes) : memory(Buffer::of_bytes(round, bytes)), size_bytes(bytes) {}
 
   void pack(Round& round, const Buffer& from) {
     Position position(position_bytes);

@@ -16,13 +16,13 @@ std::vector<MPI_Request> requests_of(const std::vector<Operation*>& operations) 
 
 class Completion {
  public:
-  Completion(Round& round, const std::vector<Operation*>& operations)
+  Completion(Round& round, const std::vector<Operation*>& operations, bool ignores_statuses)
       : operations_(operations),
         requests_(requests_of(operations)),
         size_(static_cast<int>(operations.size()) + 1),
         statuses_(size_),
         reports_(operations.size()),
-        ignores_statuses_(round.own.one_in(4)),
+        ignores_statuses_(ignores_statuses),
         data_seed_(round.data.bits()) {
     requests_.push_back(MPI_REQUEST_NULL);  // Which every call must pass over.
   }
@@ -142,15 +142,19 @@ void start(Round& round, const std::vector<Operation*>& operations) {
 }
 
 void complete(Round& round, const std::vector<Operation*>& operations) {
-  Completion completion(round, operations);
+  bool ignores_statuses = round.own.one_in(4);
   const std::vector<int> order = round.own.order(static_cast<int>(operations.size()));
   bool waits = round.own.one_in(2);
   const std::string form =
       round.own.pick({"", "", "all", "all", "any", "any", "some", "some", "status"});
-  // MPICH's MPI_Testall raises an error for a persistent collective that has none.
   for (const Operation* operation : operations) {
-    waits |= is_mpich && form == "all" && operation->is_persistent_collective;
+    if (form != "all") break;
+    // MPICH's MPI_Testall raises an error for a persistent collective that has none.
+    if (is_mpich && operation->is_persistent_collective) waits = true;
+    // Without statuses, Open MPI 5's MPI_Waitall overlooks a request that has already failed.
+    if (open_mpi_version >= 5 && operation->may_fail) ignores_statuses = false;
   }
+  Completion completion(round, operations, ignores_statuses);
   note(form == "status" ? "MPI_Request_get_status" : text(waits ? "MPI_Wait" : "MPI_Test", form));
   if (form.empty()) completion.each(waits, order);
   if (form == "all") completion.all(waits);

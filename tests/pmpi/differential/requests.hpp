@@ -27,6 +27,7 @@ struct Operation {
   Buffer* read = nullptr;     ///< What it sends from, if anything.
   bool has_status = false;    ///< Only a receive's status means anything.
   bool is_persistent_collective = false;
+  bool may_fail = false;
 };
 
 /// Starts persistent requests, singly or together.
