@@ -96,7 +96,7 @@ std::string Buffer::describe(const MPI_Status& status) const {
   const auto holds = [&](const char* name) {
     return layout.definition.find(name) != std::string::npos;
   };
-  if (is_mpich && (holds("struct") || holds("2int") || holds("double_int"))) return line;
+  if ((holds("struct") || holds("2int") || holds("double_int")) && is_mpich) return line;
   MPI_Get_elements(&status, layout.handle, &number);
   return text(line, " elements ", number);
 }

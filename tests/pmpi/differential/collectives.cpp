@@ -100,8 +100,10 @@ const Collective& random_collective(Random& random, Communicator::Kind kind) {
 
 /// Whether this MPI takes one rank's counts to be in the type of another.
 bool needs_equal_type_sizes(const Collective& collective, const Communicator& comm) {
-  if (is_open_mpi) return comm.is_inter && (collective.in == varying || collective.out == varying);
-  return collective.flow == everyone && collective.out == single && collective.in == varying;
+  const bool is_allgatherv =
+      collective.flow == everyone && collective.out == single && collective.in == varying;
+  return is_allgatherv ||
+         (is_open_mpi && comm.is_inter && (collective.in == varying || collective.out == varying));
 }
 
 /// Lays out blocks of `lengths` records. If they share a type, it holds `type_records` of them.
@@ -173,10 +175,12 @@ class Call {
       return grain * Random(mix(lengths_seed, in_place ? (from + 2) * (to + 2) : from * 8 + to))
                          .pick({0, 1, 1, 2});
     };
-    std::vector<int> sent;
-    std::vector<int> received;
-    for (const int to : comm.destinations) sent.push_back(length(comm.rank, to));
-    for (const int from : comm.sources) received.push_back(length(from, comm.rank));
+    std::vector<int> sent(comm.destinations.size());
+    std::vector<int> received(comm.sources.size());
+    std::ranges::transform(comm.destinations, sent.begin(),
+                           [&](int to) { return length(comm.rank, to); });
+    std::ranges::transform(comm.sources, received.begin(),
+                           [&](int from) { return length(from, comm.rank); });
     if (collective.out == single) sent = {length(comm.rank, 0)};
 
     const bool sends = flow == to_root     ? is_leaf
@@ -274,6 +278,8 @@ void play_bad_collective_argument(Round& round) {
       round.shared.pick({"count", "type", "commit", has_root ? "root" : "comm"});
   // Open MPI goes on to use a null communicator once the error handler has returned.
   if (is_open_mpi && argument == "comm") return;
+  // Nor does it check that the type which a scatter receives has been committed.
+  if (is_open_mpi && argument == "commit" && collective.flow == from_root) return;
   note("bad " + argument);
   // Every rank must fail, or the others would wait for it.
   const Type uncommitted = uncommitted_type();
@@ -308,7 +314,7 @@ void play_misfit_collective(Round& round) {
   }
   // MPICH aborts or hangs in the blocking forms of its broadcast and its allgathers.
   const bool spreads = collective.out == single && flow != to_root;
-  if (is_mpich && spreads) call.form = Form::nonblocking;
+  if (spreads && is_mpich) call.form = Form::nonblocking;
   // In these MPI receives into a buffer of its own, and hands on the bytes that nothing wrote.
   const bool is_staged = is_open_mpi ? flow == to_root && collective.in == regular
                                      : spreads || call.arguments.out.base == MPI_IN_PLACE;

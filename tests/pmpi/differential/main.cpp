@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <cstdlib>
+#include <exception>
+#include <string>
 #include <vector>
 
 #include "scenarios.hpp"
@@ -91,15 +92,18 @@ bool play_programs(const char* folder, int first_seed, int last_seed) {
 }  // namespace
 }  // namespace dtpack::differential
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc != 4) {
     std::fprintf(stderr, "usage: %s FOLDER FIRST_SEED LAST_SEED\n", argv[0]);
     return 2;
   }
   dtpack::test::start_mpi(argc, argv, MPI_THREAD_SINGLE);
   const bool passed =
-      dtpack::differential::play_programs(argv[1], std::atoi(argv[2]), std::atoi(argv[3]));
+      dtpack::differential::play_programs(argv[1], std::stoi(argv[2]), std::stoi(argv[3]));
   dtpack::test::check_for_leaks();
   MPI_Finalize();
   return dtpack::test::report(passed);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

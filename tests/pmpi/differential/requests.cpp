@@ -150,9 +150,9 @@ void complete(Round& round, const std::vector<Operation*>& operations) {
   for (const Operation* operation : operations) {
     if (form != "all") break;
     // MPICH's MPI_Testall raises an error for a persistent collective that has none.
-    if (is_mpich && operation->is_persistent_collective) waits = true;
+    if (operation->is_persistent_collective && is_mpich) waits = true;
     // Without statuses, Open MPI 5's MPI_Waitall overlooks a request that has already failed.
-    if (open_mpi_version >= 5 && operation->may_fail) ignores_statuses = false;
+    if (operation->may_fail && open_mpi_version >= 5) ignores_statuses = false;
   }
   Completion completion(round, operations, ignores_statuses);
   note(form == "status" ? "MPI_Request_get_status" : text(waits ? "MPI_Wait" : "MPI_Test", form));

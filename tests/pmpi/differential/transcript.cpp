@@ -1,7 +1,6 @@
 #include "transcript.hpp"
 
 #include <cstdio>
-#include <stdexcept>
 #include <utility>
 
 namespace dtpack::differential {
@@ -23,7 +22,9 @@ void note_error(MPI_Comm* comm, int* code, ...) {
 
 void open_transcript(const std::string& path) {
   transcript = std::fopen(path.c_str(), "w");
-  if (transcript == nullptr) throw std::runtime_error("cannot write " + path);
+  if (transcript != nullptr) return;
+  std::perror(path.c_str());
+  MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
 void label_lines(std::string label) { line_label = std::move(label); }
