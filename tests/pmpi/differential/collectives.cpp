@@ -162,6 +162,8 @@ class Call {
     const int grain =
         std::max(random_length(shared, record, most_bytes, !sends_directly), may_be_empty ? 0 : 2) +
         (comm.rank == 1 ? excess_records : 0);
+    // Between groups, MPICH's other broadcasts can deliver bytes that depend on earlier calls.
+    if (flow == broadcast && comm.is_inter && is_mpich) form = Form::blocking;
     const bool is_root = choose_root(shared, comm);
     const bool is_leaf = comm.is_inter ? arguments.root >= 0 : !(is_root && in_place);
 
