@@ -46,6 +46,28 @@ class Loops {
   Axis current_;
 };
 
+/// Where both sides are transposed alike, one outer loop steps from block to block on each. This
+/// makes it part of the block, which changes only the order of a copy. Says whether it copied.
+bool try_with_longer_blocks(std::span<const Step> steps, const Nest& fine, std::byte* fine_data,
+                            std::byte* coarse_data, bool packs) {
+  const auto adjacent = std::ranges::find_if(steps, [&](const Step& step) {
+    return step.memory_stride == fine.leaf.bytes && step.packed_stride == fine.leaf.bytes;
+  });
+  if (adjacent == steps.end() || steps.size() == 1) return false;
+  // NOLINTNEXTLINE(*-member-init): filled as far as they are read
+  std::array<Axis, detail::max_axes> from_axes, to_axes;
+  std::size_t rank = 0;
+  for (const Step& step : steps) {
+    if (&step == &*adjacent) continue;
+    from_axes[rank] = {step.count, packs ? step.memory_stride : step.packed_stride, nullptr};
+    to_axes[rank++] = {step.count, packs ? step.packed_stride : step.memory_stride, nullptr};
+  }
+  const detail::Leaf block{fine.leaf.bytes * adjacent->count};
+  return try_direct_copy(
+      {0, fine.bytes, {from_axes.data(), rank}, block}, packs ? fine_data : coarse_data,
+      {0, fine.bytes, {to_axes.data(), rank}, block}, packs ? coarse_data : fine_data, nullptr);
+}
+
 }  // namespace
 
 bool try_direct_copy(const Nest& source, std::byte* from, const Nest& destination, std::byte* to,
@@ -69,6 +91,9 @@ bool try_direct_copy(const Nest& source, std::byte* from, const Nest& destinatio
     steps[first] = {count, axes[first].stride_bytes, other.take(count), nullptr, 0};
   }
   if (first == steps.size()) return false;
+  if (combiner == nullptr && try_with_longer_blocks(std::span(steps).subspan(first), fine,
+                                                    packs ? from : to, packs ? to : from, packs))
+    return true;
 
   const Nest shared{0, fine.bytes, std::span(axes).subspan(first), fine.leaf};
   const auto [strategy, axis] = choose_strategy(shared, shared.axes[0].count, default_tuning);

@@ -47,6 +47,24 @@ TEST_P(ElementTest, MovesBetweenPermutedAndReshapedTensors) {
   }
 }
 
+TEST_P(ElementTest, CopiesBetweenTensorsThatAreTransposedAlike) {
+  const auto columns = [](std::int64_t count, std::int64_t row_length, std::int64_t planes) {
+    const Sample column = twin::hvector(50, 1, 8 * row_length, twin::basic(Basic::int64));
+    return twin::hvector(planes, 1, -8 * 51 * row_length, twin::hvector(count, 1, 8, column));
+  };
+  for (const std::int64_t count : {2, 9, 70}) {
+    for (const std::int64_t planes : {1, 3}) {
+      const Bytes origins = awkward_values(Basic::int64, 50 * count * planes, random_);
+      const Held origin(columns(count, count + 3, planes), 1, origins, memory());
+      for (const std::int64_t row_length : {count, 2 * count}) {
+        const Held target(columns(count, row_length, planes), 1, Bytes(origins.size()), memory());
+        copy(origin.view(), target.view());
+        EXPECT_TRUE(same_bytes(target.read(), origins)) << target.view().type();
+      }
+    }
+  }
+}
+
 TEST_P(ElementTest, ConvertsTransposedTensorsWhoseRowsAreLong) {
   for (const auto& shape :
        std::vector<std::vector<std::int64_t>>{{37, 700}, {2, 35, 400}, {33, 150, 3}}) {
