@@ -92,10 +92,22 @@ Items structs(const MpiCalls& mpi, const Shape& shape) {
   return {shape.bytes / (3 * double_bytes + 4), resized(mpi, type, start, 4 * double_bytes)};
 }
 
-/// A matrix's columns, one after another. Each block has some of them.
+/// Three of the fields of an array of particles, which are all doubles.
+Items fields(const MpiCalls& mpi, const Shape& shape) {
+  const std::array lengths{3, 1, 2};
+  const std::array displacements{shape.variant, shape.variant + 6, shape.variant + 8};
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  mpi.Type_indexed(3, lengths.data(), displacements.data(), MPI_DOUBLE, &type);
+  return {shape.bytes / (6 * double_bytes), resized(mpi, type, 0, 12 * double_bytes)};
+}
+
+/// A matrix's columns, one after another. Each block has some of them. Rows whose length is a power
+/// of two share few of the cache's sets, which makes a walk down a column much slower.
+template <bool is_power_of_two>
 Items transposed(const MpiCalls& mpi, const Shape& shape) {
   const int rows = rows_of(shape.bytes / double_bytes);
-  const int columns = shape.bytes / double_bytes / rows;
+  const int all_columns = shape.bytes / double_bytes / rows;
+  const int columns = is_power_of_two ? all_columns : all_columns * 15 / 16;
   MPI_Datatype column = MPI_DATATYPE_NULL;
   mpi.Type_vector(rows, 1, columns * shape.blocks + shape.variant, MPI_DOUBLE, &column);
   return {columns, resized(mpi, column, 0, double_bytes)};
@@ -110,16 +122,19 @@ Items dense(const MpiCalls& mpi, const Shape& shape) {
 }  // namespace
 
 std::span<const Layout> layouts() {
-  static const std::array<Layout, 10> all{{
+  static const std::array<Layout, 13> all{{
       {"strided_4", strided<4>, MPI_FLOAT},
       {"strided_8", strided<8>, MPI_DOUBLE},
       {"strided_64", strided<64>, MPI_DOUBLE, 128},
       {"strided_1024", strided<1024>, MPI_DOUBLE, 2048},
       {"face", face, MPI_DOUBLE},
       {"indexed_short", indexed<2>, MPI_DOUBLE},
+      {"indexed_medium", indexed<8>, MPI_DOUBLE, 128},
       {"indexed_long", indexed<32>, MPI_DOUBLE, 512},
       {"structs", structs, MPI_PACKED},
-      {"transposed", transposed, MPI_DOUBLE},
+      {"fields", fields, MPI_DOUBLE},
+      {"transposed", transposed<true>, MPI_DOUBLE},
+      {"uneven_transposed", transposed<false>, MPI_DOUBLE},
       {"dense", dense, MPI_DOUBLE},
   }};
   return all;
