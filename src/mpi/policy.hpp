@@ -56,6 +56,15 @@ struct Policy {
   bool hides_truncation_to_itself = false;
   /// Whether MPI_Mrecv raises its errors on the message's communicator. MPICH takes another.
   bool matched_receives_use_own_handler = false;
+  /// Whether a message that ends inside a basic element fails, if the receive buffer has gaps
+  /// and the message is too short for a single copy.
+  bool refuses_split_elements = false;
+  /// Through shared memory, MPI cuts a long message of bytes at multiples of this. If such a buffer
+  /// receives it, that fails wherever a cut falls inside an element. With 0, no cut does harm.
+  std::int64_t fragment_alignment = 0;
+  std::int64_t fragment_min_bytes = never;
+  /// Whether a collective fails if a rank's own block has the same address and type on both sides.
+  bool refuses_aliased_blocks = false;
 
   /// Whether MPI's windows crash, even on host memory, once its CUDA support is on.
   bool windows_fail_with_cuda = false;
@@ -101,6 +110,11 @@ inline constexpr Policy policy{
     .datatype_min_bytes = 4 << 20,
     .reversed_min_bytes = 4 << 20,
     .beats_packing = {.strided = 1024, .listed = 1024},
+    .single_copy_min_bytes = 8 << 10,
+    .refuses_split_elements = true,
+    .fragment_alignment = 16,  // Seen in 5.0.2 from 8 KiB, wherever it makes no single copy.
+    .fragment_min_bytes = 4096,
+    .refuses_aliased_blocks = true,
 };
 #endif
 

@@ -3,19 +3,32 @@ if(NOT DTPACK_HAS_MPI)
 endif()
 
 add_library(dtpack_pmpi_objects OBJECT
+  collective.cpp
+  collective_buffers.cpp
+  collective_peers.cpp
   collectives.cpp
   completion.cpp
   datatypes.cpp
+  enrolment.cpp
+  entry_points.cpp
   failures.cpp
+  gain.cpp
+  guarded_memory.cpp
+  import.cpp
+  init.cpp
   message.cpp
-  outcome.cpp
+  other_calls.cpp
+  own_block.cpp
   pack.cpp
   point_to_point.cpp
   requests.cpp
-  collective_buffers.cpp
+  settings.cpp
   staging.cpp
+  stand_in.cpp
+  stats.cpp
 )
-target_link_libraries(dtpack_pmpi_objects PRIVATE dtpack_internal PUBLIC dtpack_config MPI::MPI_CXX)
+target_link_libraries(dtpack_pmpi_objects PRIVATE dtpack_internal PUBLIC dtpack_config MPI::MPI_CXX
+  ${CMAKE_DL_LIBS})
 # A call that is passed on then takes one jump, not two.
 target_compile_options(dtpack_pmpi_objects PRIVATE -fno-plt ${DTPACK_MPI_LAYER_OPTIONS})
 
@@ -27,6 +40,7 @@ target_link_libraries(dtpack_pmpi PRIVATE
   dtpack_internal dtpack_pmpi_objects dtpack_pmpi_conversions dtpack)
 target_link_options(dtpack_pmpi PRIVATE
   LINKER:--as-needed
+  LINKER:-Bsymbolic-functions  # Or a profiler that comes first would see its calls to itself.
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:--wrap=MPI_Comm_set_errhandler
   $<$<NOT:$<BOOL:${DTPACK_IS_SANITIZED}>>:LINKER:--no-undefined>)

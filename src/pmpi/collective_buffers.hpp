@@ -4,69 +4,79 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "move/staged_view.hpp"
 #include "mpi/datatype/datatype.hpp"
 #include "mpi/datatype/datatype_cache.hpp"
+#include "pmpi/collective_arguments.hpp"
+#include "pmpi/collective_peers.hpp"
+#include "pmpi/guarded_memory.hpp"
 #include "pmpi/staging.hpp"
 
 namespace dtpack::pmpi {
 
-/// What a collective call sends, or what it receives: blocks, some of which may be staged. A staged
-/// block keeps its count and signature, from which every rank works out the algorithm and segments.
+/// Block `i`, as a buffer of its own.
+[[nodiscard]] Buffer block_of(const Blocks& blocks, int i);
+
+/// What a collective call sends, or what it receives: blocks, some of which may be staged.
+///
+/// MPI gets a staged block as the same count of a datatype of the same size without gaps. Every
+/// rank works out the algorithm and its segments from those two, so the peers need no interposer.
+/// Blocks that have one datatype between them are staged all together or not at all.
 class CollectiveBuffers {
  public:
-  enum class Use : std::uint8_t { source, destination, in_place };
+  struct Options {
+    Access access;
+    CallKind kind;
+    bool is_persistent;
+    /// This rank sends itself host data into device memory, which MPI may get wrong if both are
+    /// contiguous. So a source is then left alone, and a destination is staged in pinned memory.
+    bool uploads_to_itself;
+  };
 
-  /// Blocks that have one datatype between them are staged all together or not at all.
-  enum class Types : std::uint8_t { shared, separate };
-
-  /// A source is packed at once. The blocks that are staged lie back to back, in order.
-  /// `uploads_to_itself` says that this rank sends itself host data into device memory, which MPI
-  /// may get wrong if both are contiguous. So a source is then left alone, and a destination is
-  /// staged in pinned memory.
-  CollectiveBuffers(Use use, Types types, std::span<const Buffer> blocks, MPI_Comm comm,
-                    bool uploads_to_itself);
-  CollectiveBuffers(const CollectiveBuffers&) = delete;
-  CollectiveBuffers& operator=(const CollectiveBuffers&) = delete;
+  /// It is packed at once, unless it is persistent.
+  CollectiveBuffers(const Blocks& given, const Peers& peers, MPI_Comm comm, const Options& options);
 
   [[nodiscard]] Outcome outcome() const { return outcome_; }
   [[nodiscard]] bool is_staged() const { return outcome_ == Outcome::handled; }
-  /// Whether every block that holds data is staged.
-  [[nodiscard]] bool is_all_staged() const { return is_staged() && !leaves_data_; }
-  [[nodiscard]] bool is_on_device() const { return staging_->memory() == Memory::device; }
-  [[nodiscard]] std::byte* staging() const { return staging_->data(); }
+  /// What MPI gets. The arrays live as long as this does, even if it is moved.
+  [[nodiscard]] const Blocks& wire() const { return wire_; }
+  [[nodiscard]] std::int64_t staged_bytes() const;
 
-  struct Block {
-    std::size_t index;  ///< Among all the blocks.
-    ByteRange range;    ///< In the staging buffer.
-    std::int64_t element_bytes;
-    mpi::DatatypeCache::Value dense{};
-    bool is_left = false;  ///< MPI got the program's own after all.
-  };
-  /// Empty unless the side is staged.
-  [[nodiscard]] std::span<Block> staged() { return staged_; }
-
-  /// A staged block's dense datatype, moved by `bytes`. It lives as long as the side.
-  [[nodiscard]] MPI_Datatype shifted(const Block& block, MPI_Aint bytes);
-
-  /// Unpacks a destination, if MPI has returned success. Returns the call's code.
-  [[nodiscard]] int finish(int code) const;
+  /// A destination is packed too. MPI does not say how much has arrived, so whatever a short or
+  /// failed call leaves unwritten must unpack to what was there.
+  void pack() const { move(detail::Direction::pack); }
+  void unpack() const { move(detail::Direction::unpack); }
 
  private:
-  Outcome choose(Types types, std::span<const Buffer> blocks);
-  void stage(bool in_device_memory);
+  /// Blocks that follow each other both in the program's buffer and in the staging buffer.
+  struct Run {
+    int first_block;
+    std::int64_t offset;  ///< In the staging buffer.
+    mpi::DatatypeCache::Value element{};
+    bool is_left = false;  ///< MPI got the program's own after all.
+  };
+
+  Outcome choose_shared(const Blocks& given, const Peers& peers, MPI_Comm comm);
+  Outcome choose_typed(const Blocks& given, const Peers& peers, MPI_Comm comm);
+  void allocate();
+  void substitute_shared(const Peers& peers);
+  void substitute_typed(int blocks);
+  [[nodiscard]] MPI_Datatype shifted(MPI_Datatype element, std::int64_t size, MPI_Aint bytes);
   void move(detail::Direction direction) const;
 
-  Use use_;
-  MPI_Comm comm_;
-  Outcome outcome_;
+  Options options_;
+  Blocks wire_;
+  Outcome outcome_ = Outcome::no_data;
   bool leaves_data_ = false;
-  std::vector<Block> staged_;
-  std::vector<View> views_;  ///< Of the staged blocks.
+  std::int64_t bytes_ = 0;  ///< Of the staging buffer.
+  std::vector<Run> runs_;
+  std::vector<View> views_;  ///< One for each run.
+  std::optional<GuardedMemory> guarded_;
   std::optional<detail::StagedView> staging_;
+  OwnedIntegers displacements_;
+  std::vector<MPI_Datatype> datatypes_;
   std::vector<mpi::OwnedDatatype> shifted_;
 };
 

@@ -1,219 +1,195 @@
-// MPI_Bcast and the all-to-all calls.
-#include <algorithm>
-#include <vector>
+// The collectives that move data without reducing it. One handler serves them all: it finds the
+// buffers among a call's arguments by their types, and makes the same call with the staged ones.
+#include <memory>
+#include <tuple>
+#include <utility>
 
-#include "mpi/policy.hpp"
-#include "pmpi/arguments.hpp"
+#include "pmpi/collective.hpp"
+#include "pmpi/entry_points.hpp"
 #include "pmpi/requests.hpp"
+
+#if defined(OPEN_MPI) && !DTPACK_HAS_MPI_4_CALLS
+#include <mpi-ext.h>
+#endif
 
 namespace dtpack::pmpi {
 namespace {
 
-using Use = CollectiveBuffers::Use;
+class CollectiveOperation final : public Operation {
+ public:
+  CollectiveOperation(const Origin& origin, Collective&& its_collective)
+      : Operation(origin), collective(std::move(its_collective)) {}
 
-bool is_inter(MPI_Comm comm) {
-  int flag = 0;
-  require_success(PMPI_Comm_test_inter(comm, &flag));
-  return flag != 0;
-}
+  [[nodiscard]] bool is_staged() const override { return collective.outcome() == Outcome::handled; }
 
-int peers_of(MPI_Comm comm) {
-  int size = 0;
-  require_success((is_inter(comm) ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &size));
-  return size;
-}
+  const Collective collective;
 
-int rank_in(MPI_Comm comm) {
-  int rank = 0;
-  require_success(PMPI_Comm_rank(comm, &rank));
-  return rank;
-}
-
-struct Neighbors {
-  std::vector<int> sources;
-  std::vector<int> destinations;
+ private:
+  void pack() override { collective.start(); }
+  bool refuses(MPI_Status& /*status*/) override { return false; }
+  void unpack(const MPI_Status& /*status*/, int code) override { collective.finish(code); }
 };
 
-/// In the order of the blocks. There are none without a topology, and MPI then refuses the call.
-Neighbors neighbors_in(MPI_Comm comm) {
-  int topology = MPI_UNDEFINED;
-  if (comm != MPI_COMM_NULL) require_success(PMPI_Topo_test(comm, &topology));
-  std::vector<int> ranks;
-  int count = 0;
-  if (topology == MPI_CART) {
-    require_success(PMPI_Cartdim_get(comm, &count));
-    ranks.resize(2 * count);
-    for (int d = 0; d < count; ++d)
-      require_success(PMPI_Cart_shift(comm, d, 1, &ranks[2 * d], &ranks[2 * d + 1]));
-  } else if (topology == MPI_GRAPH) {
-    require_success(PMPI_Graph_neighbors_count(comm, rank_in(comm), &count));
-    ranks.resize(count);
-    if (count > 0) require_success(PMPI_Graph_neighbors(comm, rank_in(comm), count, ranks.data()));
-  } else if (topology == MPI_DIST_GRAPH) {
-    int out_count = 0;
-    int is_weighted = 0;
-    require_success(PMPI_Dist_graph_neighbors_count(comm, &count, &out_count, &is_weighted));
-    Neighbors neighbors{std::vector<int>(count), std::vector<int>(out_count)};
-    std::vector<int> weights(std::max(count, out_count));
-    require_success(PMPI_Dist_graph_neighbors(comm, count, neighbors.sources.data(), weights.data(),
-                                              out_count, neighbors.destinations.data(),
-                                              weights.data()));
-    return neighbors;
+/// Makes a call with the Blocks that it is given in place of the program's.
+class Invocation {
+ public:
+  template <class Call>
+  explicit Invocation(const Call& call)
+      : call_(&call), run_([](const void* erased, const Blocks& sent, const Blocks& received) {
+          return (*static_cast<const Call*>(erased))(sent, received);
+        }) {}
+
+  int operator()(const Collective& collective) const {
+    return run_(call_, collective.sent(), collective.received());
   }
-  return {ranks, ranks};
+
+ private:
+  const void* call_;
+  int (*run_)(const void*, const Blocks&, const Blocks&);
+};
+
+/// A request that is complete from the start may share its handle with others, by which it could
+/// not be found again. So its data is unpacked now.
+int unpack_if_complete(Operation& operation, MPI_Request request) {
+  int is_complete = 0;
+  MPI_Status status{};
+  int code = DTPACK_MPI(MPI_Request_get_status)(request, &is_complete, &status);
+  return is_complete != 0 ? operation.finish(status, code) : MPI_SUCCESS;
 }
 
-/// Whether MPI's copy from a rank to itself can go wrong here at all.
-bool must_watch_own_blocks() {
-  return mpi::policy.copies_to_itself_on_cpu && !device::all_memory_is_host() &&
-         mpi_takes_device_memory();
-}
-
-bool is_in(bool device_memory, const Buffer& block) {
-  if (block.count <= 0 || block.address == MPI_IN_PLACE) return false;
-  const void* first = moved(block.address, import_of(block.datatype).type.true_lb());
-  return looks_like_device(first) == device_memory;
-}
-
-bool is_upload(const Buffer& sent, const Buffer& received) {
-  return is_in(false, sent) && is_in(true, received);
-}
-
-template <class Given>
-bool has_own_block_in(bool device_memory, const Given& given, std::span<const int> peers,
-                      MPI_Comm comm) {
-  for (int i = 0; i < std::ssize(peers); ++i) {
-    if (peers[i] == rank_in(comm) && is_in(device_memory, given.block(i))) return true;
+int post_collective(const char* function, const CollectiveCall& call, Collective&& collective,
+                    MPI_Request* request, const Invocation& invoke) {
+  const auto operation = std::make_shared<CollectiveOperation>(
+      Operation::Origin{function, call.comm, call.is_persistent, true}, std::move(collective));
+  const Collective& kept = operation->collective;
+  Tracker tracker(operation);
+  *request = MPI_REQUEST_NULL;
+  int code = invoke(kept);
+  Traffic traffic;
+  if (code == MPI_SUCCESS && *request != MPI_REQUEST_NULL) {
+    if (settings().stats) traffic = kept.traffic();
+    if (call.is_persistent) {
+      operation->set_traffic(std::exchange(traffic, {}));
+    } else if (kept.writes()) {
+      code = unpack_if_complete(*operation, *request);
+    }
+    std::move(tracker).track(*request);
   }
-  return false;
+  return conclude(function, kept.outcome(), code, [&] { return traffic; });
 }
 
-int conclude(const CollectiveBuffers& sent, const CollectiveBuffers& received, int code) {
-  return Orphans::drain(
-      counted(std::min(sent.outcome(), received.outcome()), received.finish(code)));
+/// `request` is null for a blocking call.
+[[gnu::noinline]] int run_collective(const char* function, const CollectiveCall& call,
+                                     const CollectivePeers& peers, MPI_Request* request,
+                                     const Invocation& invoke) {
+  Collective collective(call, peers);
+  const bool is_tracked =
+      collective.outcome() == Outcome::handled || (call.is_persistent && settings().stats);
+  if (request != nullptr && is_tracked)
+    return post_collective(function, call, std::move(collective), request, invoke);
+  const int code = invoke(collective);
+  collective.finish(code);
+  return conclude(function, collective.outcome(), code, [&] { return collective.traffic(); });
 }
 
-/// `handled` if a call with these datatypes is worth a closer look.
-Outcome screen(MPI_Datatype sent, MPI_Datatype received, MPI_Comm comm) {
-  if (comm == MPI_COMM_NULL) return Outcome::erroneous;
-  return std::min(import_of(sent).outcome, import_of(received).outcome);
+/// Whether a glance shows that one side of a call is for MPI, however many blocks it has.
+[[gnu::always_inline]] inline bool is_side_for_mpi(const Blocks& side, bool is_persistent) {
+  const bool has_count = side.shape == Blocks::Shape::uniform && !is_persistent;
+  return side.shape != Blocks::Shape::typed &&
+         is_surely_for_mpi(has_count ? side.count : -1, side.datatype, CallKind::collective);
 }
 
-template <auto call, class Count>
-int broadcast(void* data, Count count, MPI_Datatype datatype, int root, MPI_Comm comm) {
-  Outcome outcome = screen(datatype, datatype, comm);
-  if (outcome == Outcome::handled) {
-    const bool is_alone = !is_inter(comm) && peers_of(comm) == 1 && !settings().force;
-    if (is_alone || root == MPI_PROC_NULL) outcome = Outcome::no_data;
+/// The same by a glance at each block, for a call that is not persistent.
+bool are_blocks_for_mpi(const Blocks& side, int blocks) {
+  if (blocks == 0) return true;
+  if (!side.has_arrays()) return false;
+  if (side.shape == Blocks::Shape::uniform) return is_side_for_mpi(side, false);
+  for (int i = 0; i < blocks; ++i) {
+    const std::int64_t count = side.count_of(i);
+    if (count != 0 && !is_surely_for_mpi(count, side.datatype_of(i), CallKind::collective))
+      return false;
   }
-  if (outcome != Outcome::handled) {
-    return Orphans::drain(counted(outcome, call(data, count, datatype, root, comm)));
-  }
-  const bool sends = root == (is_inter(comm) ? MPI_ROOT : rank_in(comm));
-  const Uniform wire(sends ? Use::source : Use::destination, {data, count, datatype}, 1, comm);
-  return conclude(wire.side, wire.side, call(wire.address, count, wire.datatype, root, comm));
+  return true;
 }
 
-template <auto call, class Count>
-int all_to_all(const void* source, Count send_count, MPI_Datatype send_type, void* destination,
-               Count receive_count, MPI_Datatype receive_type, MPI_Comm comm) {
-  const bool in_place = source == MPI_IN_PLACE;
-  Outcome outcome = screen(in_place ? receive_type : send_type, receive_type, comm);
-  if (source == destination && send_type == receive_type) outcome = Outcome::erroneous;
-  if (outcome != Outcome::handled) {
-    return Orphans::drain(counted(outcome, call(source, send_count, send_type, destination,
-                                                receive_count, receive_type, comm)));
-  }
-  const int peers = peers_of(comm);
-  const Buffer sent(source, in_place ? 0 : send_count, send_type);
-  const Buffer received(destination, receive_count, receive_type);
-  const bool uploads = must_watch_own_blocks() && !is_inter(comm) && is_upload(sent, received);
-  const Uniform out(Use::source, sent, peers, comm, uploads);
-  const Uniform in(in_place ? Use::in_place : Use::destination, received, peers, comm, uploads);
-  return conclude(
-      out.side, in.side,
-      call(out.address, send_count, out.datatype, in.address, receive_count, in.datatype, comm));
-}
+template <Pattern pattern, class... Parameters>
+int collective_call(MpiFunction<Parameters...> mpi, std::type_identity_t<Parameters>... given) {
+  using Tuple = std::tuple<Parameters...>;
+  using Sent = BlocksAt<Tuple, 0>;
+  using Received = BlocksAt<Tuple, pattern == Pattern::broadcast ? 0 : Sent::end>;
+  // Then come the root, if any, and the communicator. A non-blocking call adds a request, and a
+  // persistent one an info object before that.
+  constexpr std::size_t comm_index = Received::end + (has_root(pattern) ? 1 : 0);
+  constexpr std::size_t last = sizeof...(Parameters) - 1;
+  constexpr bool is_persistent = last == comm_index + 2;
 
-template <auto call, class Given>
-int call_with(const Given& out, const Given& in, MPI_Comm comm) {
-  return call(out.address, out.counts, out.displacements, out.types, const_cast<void*>(in.address),
-              in.counts, in.displacements, in.types, comm);
-}
+  Tuple arguments(given...);
+  if (is_quiet() && is_side_for_mpi(Sent::read(arguments), is_persistent) &&
+      (pattern == Pattern::broadcast || is_side_for_mpi(Received::read(arguments), is_persistent)))
+    return mpi(given...);
 
-template <auto call, class Given>
-int all_to_all_varying(const Given& sent, const Given& received, MPI_Comm comm) {
-  const bool in_place = sent.address == MPI_IN_PLACE;
-  Outcome outcome = comm == MPI_COMM_NULL ? Outcome::erroneous : Outcome::handled;
-  if constexpr (Given::shares_type) {
-    outcome = screen(in_place ? received.types : sent.types, received.types, comm);
-  }
-  // MPICH refuses this, and would not see it through the staging buffers.
-  if (sent.address == received.address && sent.counts == received.counts &&
-      sent.types == received.types) {
-    outcome = Outcome::erroneous;
-  }
-  if (outcome != Outcome::handled) {
-    return Orphans::drain(counted(outcome, call_with<call>(sent, received, comm)));
-  }
-  const int peers = peers_of(comm);
-  const bool uploads = must_watch_own_blocks() && !is_inter(comm) &&
-                       is_upload(sent.block(rank_in(comm)), received.block(rank_in(comm)));
-  const Varying out(Use::source, sent, peers, {}, comm, uploads);
-  const Varying in(in_place ? Use::in_place : Use::destination, received, peers, {}, comm, uploads);
-  return conclude(out.side, in.side, call_with<call>(out.wire, in.wire, comm));
-}
+  CollectiveCall call{.pattern = pattern,
+                      .is_persistent = is_persistent,
+                      .sent = Sent::read(arguments),
+                      .received = Received::read(arguments),
+                      .root = 0,
+                      .comm = get<comm_index>(arguments)};
+  if constexpr (has_root(pattern)) call.root = get<Received::end>(arguments);
+  MPI_Request* request = nullptr;
+  if constexpr (last > comm_index) request = get<last>(arguments);
+  if (call.comm == MPI_COMM_NULL || (last > comm_index && request == nullptr))
+    return conclude(mpi.name, Outcome::erroneous, mpi(given...), [] { return Traffic(); });
 
-template <auto call, class Given>
-int neighbor_all_to_all(const Given& sent, const Given& received, MPI_Comm comm) {
-  const auto [sources, destinations] = neighbors_in(comm);
-  const bool uploads = must_watch_own_blocks() &&
-                       has_own_block_in(false, sent, destinations, comm) &&
-                       has_own_block_in(true, received, sources, comm);
-  const Varying out(Use::source, sent, static_cast<int>(destinations.size()), destinations, comm,
-                    uploads);
-  const Varying in(Use::destination, received, static_cast<int>(sources.size()), sources, comm,
-                   uploads);
-  return conclude(out.side, in.side, call_with<call>(out.wire, in.wire, comm));
+  const auto call_with_blocks = [&](const Blocks& sent, const Blocks& received) {
+    Sent::write(sent, arguments);
+    // A broadcast has one buffer, which at most one of its sides has staged.
+    if (pattern != Pattern::broadcast || sent.datatype == call.sent.datatype)
+      Received::write(received, arguments);
+    return std::apply(mpi, arguments);
+  };
+  return reporting(call.comm, [&] {
+    const CollectivePeers peers(call);
+    if (!is_persistent && is_quiet() && are_blocks_for_mpi(call.sent, peers.destinations.blocks) &&
+        are_blocks_for_mpi(call.received, peers.sources.blocks))
+      return mpi(given...);
+    return run_collective(mpi.name, call, peers, request, Invocation(call_with_blocks));
+  });
 }
 
 }  // namespace
 }  // namespace dtpack::pmpi
 
-namespace pmpi = dtpack::pmpi;
+#define DTPACK_HANDLER(pattern) dtpack::pmpi::collective_call<dtpack::pmpi::Pattern::pattern>
 
-#define DTPACK_DEFINE_VARYING(name, function, Count, Displacement, Types)                         \
-  int MPI_##name(const void* source, const Count send_counts[], const Displacement send_places[], \
-                 Types send_types, void* destination, const Count receive_counts[],               \
-                 const Displacement receive_places[], Types receive_types, MPI_Comm comm) {       \
-    return pmpi::reporting(comm, [&] {                                                            \
-      return pmpi::function<PMPI_##name, pmpi::Arrays<Count, Displacement, Types>>(               \
-          {source, send_counts, send_places, send_types},                                         \
-          {destination, receive_counts, receive_places, receive_types}, comm);                    \
-    });                                                                                           \
-  }
-
-#define DTPACK_DEFINE_COLLECTIVES(suffix, Count, Displacement)                                     \
-  int MPI_Bcast##suffix(void* data, Count count, MPI_Datatype datatype, int root, MPI_Comm comm) { \
-    return pmpi::reporting(comm, [&] {                                                             \
-      return pmpi::broadcast<PMPI_Bcast##suffix>(data, count, datatype, root, comm);               \
-    });                                                                                            \
-  }                                                                                                \
-  int MPI_Alltoall##suffix(const void* source, Count send_count, MPI_Datatype send_type,           \
-                           void* destination, Count receive_count, MPI_Datatype receive_type,      \
-                           MPI_Comm comm) {                                                        \
-    return pmpi::reporting(comm, [&] {                                                             \
-      return pmpi::all_to_all<PMPI_Alltoall##suffix>(source, send_count, send_type, destination,   \
-                                                     receive_count, receive_type, comm);           \
-    });                                                                                            \
-  }                                                                                                \
-  DTPACK_DEFINE_VARYING(Alltoallv##suffix, all_to_all_varying, Count, Displacement, MPI_Datatype)  \
-  DTPACK_DEFINE_VARYING(Alltoallw##suffix, all_to_all_varying, Count, Displacement,                \
-                        const MPI_Datatype*)                                                       \
-  DTPACK_DEFINE_VARYING(Neighbor_alltoallw##suffix, neighbor_all_to_all, Count, MPI_Aint,          \
-                        const MPI_Datatype*)
-
-DTPACK_DEFINE_COLLECTIVES(, int, int)
-#if MPI_VERSION >= 4
-DTPACK_DEFINE_COLLECTIVES(_c, MPI_Count, MPI_Aint)
+#if DTPACK_HAS_MPI_4_CALLS
+#define DTPACK_PERSISTENT(name, n, pattern) \
+  DTPACK_INTERCEPT_COUNTED(MPI_##name##_init, n, DTPACK_HANDLER(pattern))
+#elif defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)
+#include <openmpi/mpiext/pmpiext_pcollreq_c.h>
+#define DTPACK_PERSISTENT(name, n, pattern) \
+  DTPACK_INTERCEPT(MPIX_##name##_init, n, DTPACK_HANDLER(pattern))
+#else
+#define DTPACK_PERSISTENT(name, n, pattern)
 #endif
+
+/// A collective's blocking, non-blocking and persistent forms, and how many parameters each has.
+#define DTPACK_COLLECTIVE(name, immediate, pattern, n, n_immediate, n_persistent) \
+  DTPACK_INTERCEPT_COUNTED(MPI_##name, n, DTPACK_HANDLER(pattern))                \
+  DTPACK_INTERCEPT_COUNTED(MPI_##immediate, n_immediate, DTPACK_HANDLER(pattern)) \
+  DTPACK_PERSISTENT(name, n_persistent, pattern)
+
+DTPACK_COLLECTIVE(Bcast, Ibcast, broadcast, 5, 6, 7)
+DTPACK_COLLECTIVE(Gather, Igather, gather, 8, 9, 10)
+DTPACK_COLLECTIVE(Gatherv, Igatherv, gather, 9, 10, 11)
+DTPACK_COLLECTIVE(Scatter, Iscatter, scatter, 8, 9, 10)
+DTPACK_COLLECTIVE(Scatterv, Iscatterv, scatter, 9, 10, 11)
+DTPACK_COLLECTIVE(Allgather, Iallgather, allgather, 7, 8, 9)
+DTPACK_COLLECTIVE(Allgatherv, Iallgatherv, allgather, 8, 9, 10)
+DTPACK_COLLECTIVE(Alltoall, Ialltoall, alltoall, 7, 8, 9)
+DTPACK_COLLECTIVE(Alltoallv, Ialltoallv, alltoall, 9, 10, 11)
+DTPACK_COLLECTIVE(Alltoallw, Ialltoallw, alltoall, 9, 10, 11)
+DTPACK_COLLECTIVE(Neighbor_allgather, Ineighbor_allgather, neighbor_allgather, 7, 8, 9)
+DTPACK_COLLECTIVE(Neighbor_allgatherv, Ineighbor_allgatherv, neighbor_allgather, 8, 9, 10)
+DTPACK_COLLECTIVE(Neighbor_alltoall, Ineighbor_alltoall, neighbor_alltoall, 7, 8, 9)
+DTPACK_COLLECTIVE(Neighbor_alltoallv, Ineighbor_alltoallv, neighbor_alltoall, 9, 10, 11)
+DTPACK_COLLECTIVE(Neighbor_alltoallw, Ineighbor_alltoallw, neighbor_alltoall, 9, 10, 11)

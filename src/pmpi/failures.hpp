@@ -17,8 +17,15 @@ inline void require_success(int code) {
   if (code != MPI_SUCCESS) throw RaisedError(code);
 }
 
+/// Whether a transfer that has ended with `code` has a status, and may have brought data.
+[[nodiscard]] bool has_completed(int code);
+
 /// Raises a failure, such as a lost GPU, as MPI would. @returns the code for the program.
 int report(MPI_Comm comm, const std::exception& failure);
+
+/// Raises an error that MPICH would have raised itself, and returns what it would have. `comm` is
+/// null if the program has freed it.
+int raise_as_mpich(MPI_Comm comm, int code);
 
 /// MPI's code from `work`. No exception may reach the program, which need not be C++.
 template <class Work>

@@ -2,34 +2,36 @@
 
 #include <algorithm>
 
-#include "mpi/errors.hpp"
+#include "inspect/seek.hpp"
+#include "pmpi/stand_in.hpp"
 
 namespace dtpack::pmpi {
+namespace {
 
-Outcome Message::screen(std::int64_t count, MPI_Datatype datatype, int peer) {
-  const Import& import = import_of(datatype);
-  if (import.outcome != Outcome::handled) return import.outcome;
-  if (peer == MPI_PROC_NULL) return Outcome::no_data;
-  return is_too_short(count, import) && device_count() == 0 ? Outcome::mpi_as_fast
-                                                            : Outcome::handled;
+bool is_cancelled(const MPI_Status& status) {
+  int answer = 0;
+  require_success(PMPI_Test_cancelled(&status, &answer));
+  return answer != 0;
 }
 
-Message::Message(Role role, const Buffer& buffer, int peer, MPI_Comm comm)
-    : role_(role), outcome_(screen(buffer.count, buffer.datatype, peer)), own_(buffer) {
-  if (outcome_ != Outcome::handled) return;
-  const bool receives = role == Role::receive;
-  const Choice choice(buffer, receives ? Access::write : Access::read, comm);
-  outcome_ = choice.outcome();
-  if (outcome_ != Outcome::handled) return;
-  outcome_ = attempt({&own_, 1}, [&] {
-    const View& view = view_.emplace(*choice.view());
+}  // namespace
+
+Message::Message(const MessageChoice& chosen)
+    : access_(chosen.access), outcome_(chosen.choice.outcome()), own_(chosen.buffer) {
+  if (!is_staged()) return;
+  outcome_ = attempt(own_, [&] {
+    const bool sends = access_ == Access::read;
+    const View& view = view_.emplace(chosen.choice.view());
     mpi::Payload& payload = payload_.emplace(
-        "a message", receives ? mpi::Direction::receive : mpi::Direction::send, Views(&view, 1),
+        "a message", sends ? mpi::Direction::send : mpi::Direction::receive, Views(&view, 1),
         MessageOptions{.stream = placement_of(view).stream, .route = Route::packed},
         mpi_takes_device_memory());
-    if (!receives && payload.is_unsafe_for_own_rank() && is_own_rank(peer, comm))
+    if (sends && payload.is_unsafe_for_own_rank() && is_own_rank(chosen.peer, chosen.comm))
       payload.send_to_own_rank();
-    if (role == Role::send) payload.before_send();
+    const Type& element = detail::ViewAccess::element(view);
+    if (sends && view.size() >= mpi::policy.fragment_min_bytes && needs_signature(element))
+      stand_in_ = stand_in_for(element);
+    if (!chosen.is_persistent) start();
     return Outcome::handled;
   });
 }
@@ -37,19 +39,20 @@ Message::Message(Role role, const Buffer& buffer, int peer, MPI_Comm comm)
 Buffer Message::wire() const {
   if (!is_staged()) return own_;
   const mpi::MpiBuffer& staged = payload_->wire();
+  if (stand_in_) return {staged.address, own_.count, stand_in_->get()};
   return {staged.address, staged.count, staged.datatype};
 }
 
 void Message::guard() {
   if (!is_staged()) return;
-  outcome_ = attempt({&own_, 1}, [&] {
+  outcome_ = attempt(own_, [&] {
     payload_->guard(mpi::Payload::Capacity::exact);
     return Outcome::handled;
   });
 }
 
 void Message::expect(const MPI_Status& probed, MPI_Comm comm) {
-  outcome_ = attempt({&own_, 1}, [&] {
+  outcome_ = attempt(own_, [&] {
     if (mpi::bytes_in(probed) > payload_->size()) {
       payload_->guard(mpi::Payload::Capacity::exact);
     } else if (payload_->guard_needs_host()) {
@@ -60,19 +63,30 @@ void Message::expect(const MPI_Status& probed, MPI_Comm comm) {
 }
 
 void Message::start() const {
-  if (role_ == Role::persistent_send) payload_->before_send();
+  if (access_ == Access::read) payload_->before_send();
 }
 
-void Message::finish(const MPI_Status& status) const {
-  if (role_ != Role::receive) return;
-  int cancelled = 0;
-  require_success(PMPI_Test_cancelled(&status, &cancelled));
+bool Message::refuses(MPI_Status& status) const {
+  if (!mpi::policy.refuses_split_elements || access_ == Access::read) return false;
+  const std::int64_t arrived = mpi::bytes_in(status);
+  const Type& element = detail::ViewAccess::element(*view_);
+  const bool has_gaps = !detail::is_dense(*view_) || element.size() != element.extent();
+  if (!has_gaps || arrived >= std::min(payload_->size(), mpi::policy.single_copy_min_bytes))
+    return false;
+  const auto index_at = [&](std::int64_t byte) {
+    return element_at(element, byte, detail::Measure::bytes).index;
+  };
+  std::int64_t whole = arrived;
+  while (whole > 0 && index_at(whole - 1) == index_at(arrived)) --whole;
+  if (whole == arrived || is_cancelled(status)) return false;
+  require_success(PMPI_Status_set_elements_x(&status, MPI_BYTE, whole));
+  return true;
+}
+
+void Message::finish(const MPI_Status& status, int code) const {
+  if (access_ == Access::read || !has_completed(code) || is_cancelled(status)) return;
   const std::int64_t arrived = std::min(mpi::bytes_in(status), payload_->size());
-  if (cancelled == 0 && arrived > 0) payload_->after_receive(arrived);
-}
-
-bool has_completed(int code) {
-  return code == MPI_SUCCESS || mpi::class_of(code) == MPI_ERR_TRUNCATE;
+  if (arrived > 0) payload_->after_receive(arrived);
 }
 
 }  // namespace dtpack::pmpi

@@ -7,6 +7,7 @@
 #include "move/check.hpp"
 #include "move/fast_path.hpp"
 #include "move/staged_view.hpp"
+#include "pmpi/entry_points.hpp"
 #include "pmpi/staging.hpp"
 
 namespace dtpack::pmpi {
@@ -77,7 +78,9 @@ bool try_shortcut(const Buffer& buffer, const Import& import, std::byte* packed,
 template <Direction direction, class Count>
 Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count* position,
                  MPI_Comm comm) {
-  const Import& import = import_of(buffer.datatype);
+  // MPI may not reach the packed bytes either, so a new type cannot wait if they are on a device.
+  const bool is_on_host = device::all_memory_is_host() || !is_on_device(packed);
+  const Import& import = is_on_host ? import_for(buffer) : import_of(buffer.datatype);
   const Outcome outcome = screen(buffer, import, comm);
   if (outcome != Outcome::handled) return outcome;
   if (packed == nullptr || position == nullptr || *position < 0 || *position > capacity) {
@@ -85,11 +88,14 @@ Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count
   }
   std::byte* const next = static_cast<std::byte*>(const_cast<void*>(packed)) + *position;
   if (try_shortcut<direction>(buffer, import, next, capacity - *position)) {
-    *position += static_cast<Count>(import.nest.bytes);
+    *position += static_cast<Count>(import.profile.size);
     return Outcome::handled;
   }
-  if (is_too_short(buffer.count, import) && device_count() == 0) return Outcome::mpi_as_fast;
-  return attempt(std::array{buffer, Buffer(next, 1, MPI_BYTE)}, [&] {
+  if (device::all_memory_is_host() && !settings().force &&
+      !staging_gains(import.profile, buffer.count, {Access::read, CallKind::pack}))
+    return Outcome::mpi_as_fast;
+  const auto both = [&] { return std::array{buffer, Buffer(next, 1, MPI_BYTE)}; };
+  return attempt(both, [&] {
     const View data(buffer.address, import.type, buffer.count);
     if (data.size() > capacity - *position) return Outcome::erroneous;
     const View place = bytes(next, data.size());
@@ -103,44 +109,52 @@ Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count
   });
 }
 
-template <auto call, class Count>
-int pack_call(const void* data, Count count, MPI_Datatype datatype, void* packed, Count capacity,
-              Count* position, MPI_Comm comm) {
+/// `leave_to_mpi` makes the program's call as it is.
+template <Direction direction, class Count>
+int pack_or_unpack(const char* function, const Buffer& buffer, const void* packed, Count capacity,
+                   Count* position, MPI_Comm comm, const auto& leave_to_mpi) {
   return reporting(comm, [&] {
-    const Outcome outcome =
-        try_move<Direction::pack>({data, count, datatype}, packed, capacity, position, comm);
-    if (outcome == Outcome::handled) return counted(outcome, MPI_SUCCESS);
-    return counted(outcome, call(data, count, datatype, packed, capacity, position, comm));
+    const Outcome outcome = try_move<direction>(buffer, packed, capacity, position, comm);
+    const bool is_handled = outcome == Outcome::handled;
+    return counted(function, outcome, is_handled ? MPI_SUCCESS : leave_to_mpi(),
+                   [&] { return Traffic(buffer.count, buffer.datatype, is_handled); });
   });
 }
 
-template <auto call, class Count>
-int unpack_call(const void* packed, Count size, Count* position, void* data, Count count,
+template <class Count>
+[[gnu::noinline]] int pack_or_pass(const void* data, Count count, MPI_Datatype datatype,
+                                   void* packed, Count capacity, Count* position, MPI_Comm comm,
+                                   auto mpi) {
+  return pack_or_unpack<Direction::pack>(
+      mpi.name, {data, count, datatype}, packed, capacity, position, comm,
+      [&] { return mpi(data, count, datatype, packed, capacity, position, comm); });
+}
+
+template <class Count>
+[[gnu::noinline]] int unpack_or_pass(const void* packed, Count size, Count* position, void* data,
+                                     Count count, MPI_Datatype datatype, MPI_Comm comm, auto mpi) {
+  return pack_or_unpack<Direction::unpack>(
+      mpi.name, {data, count, datatype}, packed, size, position, comm,
+      [&] { return mpi(packed, size, position, data, count, datatype, comm); });
+}
+
+// MPI packs a few blocks in some nanoseconds, so those calls jump there.
+
+int pack_call(auto mpi, const void* data, auto count, MPI_Datatype datatype, auto... rest) {
+  if (!may_count && is_surely_for_mpi(count, datatype, CallKind::pack))
+    return mpi(data, count, datatype, rest...);
+  return pack_or_pass(data, count, datatype, rest..., mpi);
+}
+
+int unpack_call(auto mpi, const void* packed, auto size, auto* position, void* data, auto count,
                 MPI_Datatype datatype, MPI_Comm comm) {
-  return reporting(comm, [&] {
-    const Outcome outcome =
-        try_move<Direction::unpack>({data, count, datatype}, packed, size, position, comm);
-    if (outcome == Outcome::handled) return counted(outcome, MPI_SUCCESS);
-    return counted(outcome, call(packed, size, position, data, count, datatype, comm));
-  });
+  if (!may_count && is_surely_for_mpi(count, datatype, CallKind::pack))
+    return mpi(packed, size, position, data, count, datatype, comm);
+  return unpack_or_pass(packed, size, position, data, count, datatype, comm, mpi);
 }
 
 }  // namespace
 }  // namespace dtpack::pmpi
 
-#define DTPACK_DEFINE_PACKING(suffix, Count)                                                       \
-  int MPI_Pack##suffix(const void* data, Count count, MPI_Datatype datatype, void* packed,         \
-                       Count capacity, Count* position, MPI_Comm comm) {                           \
-    return dtpack::pmpi::pack_call<PMPI_Pack##suffix>(data, count, datatype, packed, capacity,     \
-                                                      position, comm);                             \
-  }                                                                                                \
-  int MPI_Unpack##suffix(const void* packed, Count size, Count* position, void* data, Count count, \
-                         MPI_Datatype datatype, MPI_Comm comm) {                                   \
-    return dtpack::pmpi::unpack_call<PMPI_Unpack##suffix>(packed, size, position, data, count,     \
-                                                          datatype, comm);                         \
-  }
-
-DTPACK_DEFINE_PACKING(, int)
-#if MPI_VERSION >= 4
-DTPACK_DEFINE_PACKING(_c, MPI_Count)
-#endif
+DTPACK_INTERCEPT_COUNTED(MPI_Pack, 7, dtpack::pmpi::pack_call)
+DTPACK_INTERCEPT_COUNTED(MPI_Unpack, 7, dtpack::pmpi::unpack_call)

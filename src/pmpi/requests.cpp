@@ -7,53 +7,35 @@
 #include <utility>
 
 #include "base/process_wide.hpp"
+#include "pmpi/entry_points.hpp"
 
 namespace dtpack::pmpi {
 
-class Operation {
- public:
-  Operation(Role role, const Buffer& buffer, int peer, MPI_Comm comm, bool is_persistent)
-      : comm_(comm),
-        message_(role, buffer, peer, comm),
-        is_persistent_(is_persistent),
-        is_active_(!is_persistent) {}
+int Operation::prepare() {
+  // The request's own communicator may have been freed by now.
+  return reporting(MPI_COMM_WORLD, [&] {
+    // MPI refuses to start an active request, whose buffers must stay as they are.
+    if (is_staged() && !is_active_) pack();
+    return MPI_SUCCESS;
+  });
+}
 
-  [[nodiscard]] Message& message() { return message_; }
-  [[nodiscard]] MPI_Comm comm() const { return comm_; }
-  [[nodiscard]] bool is_persistent() const { return is_persistent_; }
+void Operation::activate() {
+  is_active_ = true;
+  if (settings().stats) count_start(origin_.function, traffic_);
+}
 
-  /// Whether it has started, and MPI has not yet reported its end.
-  [[nodiscard]] bool is_active() const { return is_active_; }
-
-  int pack() {
-    return guarded([&] { message_.start(); });
-  }
-  void activate() { is_active_ = true; }
-
-  /// MPI_Request_get_status may report the same end many times, and on several threads.
-  int finish(const MPI_Status& status, int code) {
-    return guarded([&] {
-      const std::lock_guard lock(mutex_);
-      if (is_active_.exchange(false) && has_completed(code)) message_.finish(status);
-    });
-  }
-
- private:
-  /// The request's own communicator may have been freed by now.
-  template <class Work>
-  static int guarded(const Work& work) {
-    return reporting(MPI_COMM_WORLD, [&] {
-      work();
-      return MPI_SUCCESS;
-    });
-  }
-
-  MPI_Comm comm_;
-  Message message_;
-  bool is_persistent_;
-  std::atomic<bool> is_active_;
-  std::mutex mutex_;
-};
+int Operation::finish(MPI_Status& status, int& code) {
+  return reporting(MPI_COMM_WORLD, [&] {
+    const std::lock_guard lock(mutex_);
+    const bool is_first_report = is_active_.exchange(false);
+    if (!is_staged()) return MPI_SUCCESS;
+    const bool is_refused = code == MPI_SUCCESS && refuses(status);
+    if (is_first_report) unpack(status, code);
+    if (is_refused) code = MPI_ERR_TYPE;
+    return MPI_SUCCESS;
+  });
+}
 
 class Table {
  public:
@@ -103,6 +85,18 @@ class Table {
     abandoned_.merge(operations);
   }
 
+  void keep_for_good(OperationMap::node_type entry) {
+    const std::lock_guard lock(mutex_);
+    abandoned_.insert(std::move(entry));
+  }
+
+  void forget(MPI_Comm comm) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [request, operation] : held_) {
+      if (operation->comm() == comm) operation->forget_comm();
+    }
+  }
+
   /// Ends a drain. Until then other threads must think that there are orphans, and wait for it.
   void settle() {
     const std::lock_guard lock(mutex_);
@@ -146,33 +140,35 @@ void test_some(OperationMap& freed) {
   std::array<int, batch> indices{};
   std::array<MPI_Status, batch> statuses{};
   int ended = 0;
-  const int code = PMPI_Testsome(count, handles.data(), &ended, indices.data(), statuses.data());
+  const int code =
+      DTPACK_MPI(MPI_Testsome)(count, handles.data(), &ended, indices.data(), statuses.data());
   for (int i = 0; i < ended; ++i) {
     const int index = indices[i];
-    entries[index].mapped()->finish(statuses[i],
-                                    code == MPI_SUCCESS ? code : statuses[i].MPI_ERROR);
-    if (handles[index] != MPI_REQUEST_NULL) PMPI_Request_free(&handles[index]);  // Persistent.
+    int own_code = code == MPI_SUCCESS ? code : statuses[i].MPI_ERROR;
+    entries[index].mapped()->finish(statuses[i], own_code);
+    if (handles[index] != MPI_REQUEST_NULL)
+      DTPACK_MPI(MPI_Request_free)(&handles[index]);  // Persistent.
   }
   for (int i = 0; i < count; ++i) {
     // MPI has failed to start these, so none of them is active.
-    if (ended == MPI_UNDEFINED) PMPI_Request_free(&handles[i]);
+    if (ended == MPI_UNDEFINED) DTPACK_MPI(MPI_Request_free)(&handles[i]);
     if (handles[i] != MPI_REQUEST_NULL) Table::instance().add_freed(std::move(entries[i]));
   }
 }
 
 }  // namespace
 
-Tracker::Tracker(Role role, const Buffer& buffer, int peer, MPI_Comm comm, bool is_persistent) {
+Tracker::Tracker(std::shared_ptr<Operation> operation) {
   static_cast<void>(Table::instance());
   OperationMap maker;
-  entry_ = maker.extract(maker.emplace(
-      MPI_REQUEST_NULL, std::make_shared<Operation>(role, buffer, peer, comm, is_persistent)));
+  entry_ = maker.extract(maker.emplace(MPI_REQUEST_NULL, std::move(operation)));
 }
 
-Message& Tracker::message() const { return entry_.mapped()->message(); }
-
 void Tracker::track(MPI_Request request) && {
-  if (request != MPI_REQUEST_NULL) Table::instance().add(request, std::move(entry_));
+  const Operation& operation = *entry_.mapped();
+  const bool is_counted = operation.origin().is_persistent && settings().stats;
+  if (request != MPI_REQUEST_NULL && (operation.is_staged() || is_counted))
+    Table::instance().add(request, std::move(entry_));
 }
 
 void Claim::find(int count) { items_ = Table::instance().find(kind_, requests_, count); }
@@ -187,27 +183,44 @@ void Claim::put_back() {
 
 void Claim::start() {
   for (const Item& item : items_) {
-    if (item.operation && failure_ == MPI_SUCCESS) failure_ = item.operation->pack();
+    if (item.operation && failure_ == MPI_SUCCESS) failure_ = item.operation->prepare();
   }
   for (const Item& item : items_) {
     if (item.operation && failure_ == MPI_SUCCESS) item.operation->activate();
   }
 }
 
-void Claim::finish(int index, const MPI_Status& status, int code) {
-  if (index < 0 || index >= std::ssize(items_) || !items_[index].operation) return;
+int Claim::finish(int index, MPI_Status& status, int code) {
+  if (index < 0 || index >= std::ssize(items_) || !items_[index].operation) return code;
   Operation& operation = *items_[index].operation;
   // After the program's own error handler, MPICH returns success with requests still pending.
   const bool is_freed = requests_[index] == MPI_REQUEST_NULL;
-  if (kind_ == Kind::take && !is_freed && !operation.is_persistent()) return;
-  const int failure = operation.finish(status, code);
+  if (kind_ == Kind::take && !is_freed && !operation.origin().is_persistent) return code;
+  int own_code = code;
+  const int failure = operation.finish(status, own_code);
   if (failure != MPI_SUCCESS) failure_ = failure;
+  if (own_code != code && refused_ == nullptr) refused_ = &operation;
+  return own_code;
 }
 
-bool Claim::adopt() {
-  if (empty() || !items_[0].operation->is_active()) return false;
-  Table::instance().add_freed(std::move(items_[0].entry));
-  return true;
+int Claim::free(MPI_Request* request) {
+  const Operation* const operation = empty() ? nullptr : items_[0].operation.get();
+  const bool is_in_flight =
+      operation != nullptr && operation->is_staged() && operation->is_active();
+  if (is_in_flight && !operation->origin().is_collective) {
+    Table::instance().add_freed(std::move(items_[0].entry));
+    *request = MPI_REQUEST_NULL;
+    return MPI_SUCCESS;
+  }
+  const int code = DTPACK_MPI(MPI_Request_free)(request);
+  // Freeing a collective in flight is an error. An MPI that allows it goes on using its buffers.
+  if (is_in_flight && *request == MPI_REQUEST_NULL)
+    Table::instance().keep_for_good(std::move(items_[0].entry));
+  return code;
+}
+
+void forget_communicator(MPI_Comm comm) {
+  if (Claim::any()) Table::instance().forget(comm);
 }
 
 void Orphans::test_all() {
@@ -230,7 +243,7 @@ void Orphans::abandon() {
   OperationMap freed = Table::instance().take_freed();
   for (const auto& [request, operation] : freed) {
     MPI_Request handle = request;
-    PMPI_Request_free(&handle);
+    DTPACK_MPI(MPI_Request_free)(&handle);
   }
   Table::instance().keep_for_good(std::move(freed));
   Table::instance().settle();

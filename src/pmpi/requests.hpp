@@ -8,25 +8,74 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
+#include <utility>
 #include <vector>
 
-#include "pmpi/message.hpp"
+#include "pmpi/failures.hpp"
+#include "pmpi/stats.hpp"
 
 namespace dtpack::pmpi {
 
-class Operation;
+/// What dtpack has to do when a request starts and when it ends.
+class Operation {
+ public:
+  struct Origin {
+    const char* function;
+    MPI_Comm comm;
+    bool is_persistent;
+    bool is_collective = false;
+  };
+
+  explicit Operation(const Origin& origin)
+      : origin_(origin), comm_(origin.comm), is_active_(!origin.is_persistent) {}
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+  virtual ~Operation() = default;
+
+  [[nodiscard]] const Origin& origin() const { return origin_; }
+  /// MPI_COMM_NULL once the program has freed it.
+  [[nodiscard]] MPI_Comm comm() const { return comm_; }
+  void forget_comm() { comm_ = MPI_COMM_NULL; }
+  /// Whether it has started, and MPI has not yet reported its end.
+  [[nodiscard]] bool is_active() const { return is_active_; }
+  [[nodiscard]] virtual bool is_staged() const = 0;
+
+  /// What each start of a persistent request adds to the stats.
+  void set_traffic(const Traffic& traffic) { traffic_ = traffic; }
+
+  // These raise their own failures, and return the code.
+
+  /// Packs for a persistent request, which `activate` then marks as started.
+  int prepare();
+  void activate();
+  /// MPI_Request_get_status may report the same end many times, and on several threads. `code`
+  /// becomes the one that MPI would have given without staging.
+  int finish(MPI_Status& status, int& code);
+
+ private:
+  virtual void pack() = 0;
+  virtual bool refuses(MPI_Status& status) = 0;
+  virtual void unpack(const MPI_Status& status, int code) = 0;
+
+  Origin origin_;
+  Traffic traffic_;
+  std::atomic<MPI_Comm> comm_;
+  std::atomic<bool> is_active_;
+  std::mutex mutex_;
+};
 
 /// Operations by their requests. Sends that have completed at once share one handle, and it then
 /// does not matter which is which. Entries move between such maps as nodes, which cannot fail.
 using OperationMap = std::multimap<MPI_Request, std::shared_ptr<Operation>>;
 
-/// A message that is about to be posted, with its entry for the table.
+/// An operation that is about to be posted, with its entry for the table. It has all the memory
+/// that it will need, since nothing may fail once MPI uses its buffers.
 class Tracker {
  public:
-  Tracker(Role role, const Buffer& buffer, int peer, MPI_Comm comm, bool is_persistent);
+  explicit Tracker(std::shared_ptr<Operation> operation);
 
-  [[nodiscard]] Message& message() const;
-  /// Keeps the message for as long as `request` lives.
+  /// Keeps the operation for as long as `request` lives, if it is staged or has starts to count.
   void track(MPI_Request request) &&;
 
  private:
@@ -42,7 +91,7 @@ class Claim {
 
   /// If it throws, it has taken nothing.
   Claim(Kind kind, const MPI_Request* requests, int count) : kind_(kind), requests_(requests) {
-    if (tracked_.load(std::memory_order_relaxed) > 0 && requests != nullptr) find(count);
+    if (any() && requests != nullptr) find(count);
   }
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
@@ -50,14 +99,19 @@ class Claim {
     if (!empty() && kind_ == Kind::take) put_back();
   }
 
+  /// Whether there is any operation to claim.
+  [[nodiscard]] static bool any() { return tracked_.load(std::memory_order_relaxed) > 0; }
+
   [[nodiscard]] bool empty() const { return items_.empty(); }
 
-  /// Packs the sends among persistent requests that are about to start.
+  /// Packs for the persistent requests that are about to start.
   void start();
-  /// MPI has reported a request complete, with `code`.
-  void finish(int index, const MPI_Status& status, int code);
-  /// Keeps a claim's one request if it is in flight, and says whether it did.
-  bool adopt();
+  /// MPI has reported a request complete, with `code`. Returns the code that it should have.
+  int finish(int index, MPI_Status& status, int code);
+  /// That of the first request that `finish` has failed.
+  [[nodiscard]] MPI_Comm refused_comm() const { return refused_->comm(); }
+  /// Frees a claim's one request, or keeps it if it is in flight. Returns MPI's code.
+  int free(MPI_Request* request);
 
   /// `code`, unless dtpack has failed to pack or unpack.
   [[nodiscard]] int result(int code) const { return code != MPI_SUCCESS ? code : failure_; }
@@ -79,14 +133,15 @@ class Claim {
   const MPI_Request* requests_;
   std::vector<Item> items_;  ///< One for each request, or none at all.
   int failure_ = MPI_SUCCESS;
+  const Operation* refused_ = nullptr;
 };
 
 /// The requests that the program has freed in flight.
 class Orphans {
  public:
   [[nodiscard]] static bool any() { return any_.load(std::memory_order_acquire); }
-  /// Completes those that are ready, and returns `code`. The calls that can tell a program that
-  /// a freed request has ended finish with this.
+  /// Completes those that are ready, and returns `code`. Every call that can tell a program that
+  /// a freed request has ended finishes with this.
   static int drain(int code) {
     if (any()) test_all();
     return code;
@@ -103,5 +158,16 @@ class Orphans {
 
   static inline std::atomic<bool> any_ = false;
 };
+
+/// Whether a call that dtpack does not handle needs nothing more, and so can jump to MPI.
+[[nodiscard]] inline bool is_quiet() { return !may_count && !Orphans::any(); }
+
+/// How every call that communicates and takes a datatype ends. Its arguments are `counted`'s.
+int conclude(const char* function, Outcome outcome, int code, const auto& measure) {
+  return Orphans::drain(counted(function, outcome, code, measure));
+}
+
+/// Tells the operations on `comm` that the program is about to free it.
+void forget_communicator(MPI_Comm comm);
 
 }  // namespace dtpack::pmpi

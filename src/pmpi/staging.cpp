@@ -2,28 +2,31 @@
 
 #include <algorithm>
 
-#include "host/tuning.hpp"
 #include "move/staged_view.hpp"
-#include "mpi/policy.hpp"
 #include "view/view_access.hpp"
 
 namespace dtpack::pmpi {
 namespace {
 
-Outcome weigh(const View& view) {
+Outcome weigh_on_host(const Profile& profile, std::int64_t count, const Use& use) {
+  if (settings().force) return Outcome::handled;
+  if (profile.blocks == 1 && (count == 1 || profile.is_dense)) return Outcome::dense;
+  return staging_gains(profile, count, use) ? Outcome::handled : Outcome::mpi_as_fast;
+}
+
+/// `on_host` is the outcome if the view turns out to be in host memory.
+Outcome weigh_anywhere(const View& view, Outcome on_host) {
   const bool on_device = detail::is_device_memory(view.memory());
   if (settings().force || (on_device && !mpi_takes_device_memory())) return Outcome::handled;
   // Open MPI judges the memory by the base pointer, which may lie outside the data's allocation.
   if (view.data() != detail::ViewAccess::lowest_pointer(view) &&
       looks_like_device(view.data()) != on_device)
     return Outcome::handled;
-  if (detail::is_one_array(view, view.memory())) return Outcome::dense;
-  const detail::ViewLayout layout(view);
-  // Comm gives MPI a simpler datatype for a transpose than programs write, so its rule fails there.
-  const bool is_as_fast = !on_device && mpi::prefers_datatype(layout.nest()) &&
-                          !fastest_outer_loop(layout.nest(), host::cache_line_bytes);
-  return is_as_fast ? Outcome::mpi_as_fast : Outcome::handled;
+  if (!on_device) return on_host;
+  return detail::is_one_array(view, view.memory()) ? Outcome::dense : Outcome::handled;
 }
+
+}  // namespace
 
 bool is_on_device(const void* address) {
   try {
@@ -33,30 +36,23 @@ bool is_on_device(const void* address) {
   }
 }
 
-}  // namespace
-
 bool is_beyond_mpi(std::span<const Buffer> buffers) {
   if (device_count() == 0 || mpi_takes_device_memory()) return false;
   return std::ranges::any_of(buffers, [](const Buffer& buffer) {
-    const auto first = reinterpret_cast<std::uintptr_t>(buffer.address) +
-                       static_cast<std::uintptr_t>(import_of(buffer.datatype).type.true_lb());
-    return buffer.count > 0 && is_on_device(reinterpret_cast<const void*>(first));
+    return buffer.count > 0 &&
+           is_on_device(moved(buffer.address, import_of(buffer.datatype).type.true_lb()));
   });
 }
 
-Choice::Choice(const Buffer& buffer, Access access, MPI_Comm comm) {
-  const Import& import = import_of(buffer.datatype);
-  outcome_ = screen(buffer, import, comm);
-  if (outcome_ != Outcome::handled) return;
-  outcome_ = attempt({&buffer, 1}, [&] {
-    View view(buffer.address, import.type, buffer.count);
-    if (access == Access::write) {
+Outcome Choice::weigh(const Buffer& buffer, const Import& import, const Use& use) {
+  const Outcome on_host = weigh_on_host(import.profile, buffer.count, use);
+  if (on_host != Outcome::handled && device::all_memory_is_host()) return on_host;
+  return attempt(buffer, [&] {
+    const View& view = view_.emplace(buffer.address, import.type, buffer.count);
+    const Outcome outcome = weigh_anywhere(view, on_host);
+    if (outcome == Outcome::handled && use.access == Access::write)
       detail::require_destination("receive", view);
-    }
-    const Outcome outcome = weigh(view_.emplace(std::move(view)));
-    const bool is_short =
-        is_too_short(buffer.count, import) && !detail::is_device_memory(view_->memory());
-    return outcome == Outcome::handled && is_short ? Outcome::mpi_as_fast : outcome;
+    return outcome;
   });
 }
 

@@ -17,7 +17,7 @@ target_link_libraries(faults_test PRIVATE nccl_double dtpack_test_mpi_program dt
   dtpack_test_support dtpack_comm_objects dtpack_mpi_objects dtpack_nccl_objects dtpack_emulated)
 dtpack_add_mpi_test(faults_test 1 faults_test)
 
-# The interposer defines MPI's calls itself, so the linker puts the faults beneath it.
+# The interposer defines MPI's calls itself, so the faults go beneath it.
 add_executable(faults_pmpi_test heap.cpp injector.cpp pmpi_calls.cpp pmpi_test.cpp)
 target_link_libraries(faults_pmpi_test PRIVATE dtpack_test_mpi_program dtpack_pmpi_objects
   dtpack_pmpi_conversions dtpack_test_support dtpack_emulated)

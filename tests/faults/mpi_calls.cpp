@@ -13,7 +13,7 @@
 #include "emulator/faults.hpp"
 #include "injector.hpp"
 #include "mpi/datatype/contents.hpp"
-#include "parameters.hpp"
+#include "pmpi/parameters.hpp"
 
 namespace dtpack::test::calls {
 namespace {
@@ -168,12 +168,12 @@ bool free_abandoned_window() {
 }  // namespace dtpack::test
 
 /// Defines MPI_f of `n` parameters as the expression that follows, in which `real()` is MPI's own.
-#define REPLACE(f, n, effect, ...)                                                      \
-  int MPI_##f(LIST_##n(PARAMETER, PMPI_##f)) {                                          \
-    using namespace dtpack::test;                                                       \
-    using namespace calls;                                                              \
-    [[maybe_unused]] const auto real = [&] { return PMPI_##f(LIST_##n(ARGUMENT, f)); }; \
-    return intercept("MPI_" #f, effect, [&] { return __VA_ARGS__; });                   \
+#define REPLACE(f, n, effect, ...)                                                    \
+  int MPI_##f(DTPACK_PARAMETERS(PMPI_##f, n)) {                                       \
+    using namespace dtpack::test;                                                     \
+    using namespace calls;                                                            \
+    [[maybe_unused]] const auto real = [&] { return PMPI_##f(DTPACK_ARGUMENTS(n)); }; \
+    return intercept("MPI_" #f, effect, [&] { return __VA_ARGS__; });                 \
   }
 #define PASS(f, n, effect) REPLACE(f, n, effect, real())
 

@@ -45,9 +45,11 @@ class Program {
       : count(its_count),
         source_(bytes_of_ints(numbers(1)), memory),
         destination_(bytes_of_ints(numbers(-1'000'000)), memory) {
-    const std::array lengths{3, 1, 4};
-    const std::array<MPI_Aint, 3> displacements{0, 20, 40};
-    MPI_Type_create_hindexed(3, lengths.data(), displacements.data(), MPI_INT, &type);
+    // With its empty blocks the list is too long to be recognised, so every run imports it.
+    const std::array<int, 40> lengths{3, 1, 4};
+    const std::array<MPI_Aint, 40> displacements{0, 20, 40};
+    const int blocks = count > 2 ? 40 : 3;
+    MPI_Type_create_hindexed(blocks, lengths.data(), displacements.data(), MPI_INT, &type);
     packed.resize(8 * count);
   }
   Program(const Program&) = delete;
@@ -233,6 +235,21 @@ TEST(InterposerFaults, BcastAndAlltoall) {
   sweep_interposer([](Program& p) {
     return MPI_Bcast(p.source(), p.count, p.type, 0, ring) ||
            MPI_Alltoall(p.source(), p.count, p.type, p.destination(), p.count, p.type, ring);
+  });
+}
+
+TEST(InterposerFaults, Gather) {
+  sweep_interposer([](Program& p) -> bool {
+    return MPI_Gather(p.source(), p.count, p.type, p.destination(), p.count, p.type, 0, ring);
+  });
+}
+
+TEST(InterposerFaults, ANonBlockingCollective) {
+  sweep_interposer([](Program& p) {
+    const int place = 0;
+    const bool has_failed = MPI_Iallgatherv(p.source(), p.count, p.type, p.destination(), &p.count,
+                                            &place, p.type, ring, p.requests.data());
+    return MPI_Wait(p.requests.data(), MPI_STATUS_IGNORE) || has_failed;
   });
 }
 

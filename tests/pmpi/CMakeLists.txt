@@ -2,7 +2,8 @@ if(NOT DTPACK_HAS_MPI)
   return()
 endif()
 
-add_library(pmpi_tests OBJECT collectives_test.cpp harness.cpp messages_test.cpp types_test.cpp)
+add_library(pmpi_tests OBJECT collectives_test.cpp defaults_test.cpp harness.cpp
+  messages_test.cpp requests_test.cpp types_test.cpp)
 target_link_libraries(pmpi_tests PUBLIC dtpack_test_mpi_program)
 
 # The ranks start through env, so that the launcher is not preloaded too.
@@ -31,9 +32,21 @@ add_test(NAME pmpi_symbols_test COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
   -DLIBRARY=$<TARGET_FILE:dtpack_pmpi> -P ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols.cmake)
 set_tests_properties(pmpi_symbols_test PROPERTIES LABELS mpi)
 
-add_subdirectory(fortran)
+add_executable(pmpi_stats_test stats_test.cpp)
+target_link_libraries(pmpi_stats_test PRIVATE dtpack_test_mpi_program dtpack_runtime)
+add_dependencies(pmpi_stats_test dtpack_pmpi)
+dtpack_add_pmpi_test(pmpi_stats_test 1 DTPACK_FORCE=1 LD_PRELOAD=$<TARGET_FILE:dtpack_pmpi>
+  $<TARGET_FILE:pmpi_stats_test>)
+
+add_library(pmpi_other_mpi SHARED other_mpi.cpp)
+add_dependencies(pmpi_stats_test pmpi_other_mpi)
+add_test(NAME pmpi_other_mpi_test COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:pmpi_stats_test>
+  -DPRELOAD=$<TARGET_FILE:dtpack_pmpi>:$<TARGET_FILE:pmpi_other_mpi>
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/check_other_mpi.cmake)
+set_tests_properties(pmpi_other_mpi_test PROPERTIES LABELS mpi)
 
 add_subdirectory(differential)
+add_subdirectory(fortran)
 
 if(DTPACK_HAS_CUDA)
   dtpack_add_pmpi_test(pmpi_gpu_test 2 ${preloaded} --gtest_filter=Gpu*)

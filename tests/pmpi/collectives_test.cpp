@@ -1,6 +1,13 @@
 // Collective calls, on any number of ranks from two.
 #include "harness.hpp"
 
+#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 5
+#include <mpi-ext.h>
+constexpr auto alltoallw_init = MPIX_Alltoallw_init;
+#else
+constexpr auto alltoallw_init = MPI_Alltoallw_init;
+#endif
+
 namespace dtpack::test {
 namespace {
 
@@ -127,7 +134,7 @@ TEST_P(Collectives, OneThatTheProgramsOwnHandlerLetsFailWritesNothing) {
   MPI_Comm_set_errhandler(own, ignores);
   const Array data = array(spread(counting(7, per_peer)));
   // MPICH then reports success.
-  tally(MPI_Bcast(data.data(), 1, type, ranks(), own) == MPI_SUCCESS ? "handled" : "erroneous");
+  tally(MPI_Bcast(data.data(), 1, type, ranks(), own) == MPI_SUCCESS ? "no_data" : "erroneous");
   EXPECT_EQ(data.read(), spread(counting(7, per_peer)));
   MPI_Comm_free(&own);
   MPI_Errhandler_free(&ignores);
@@ -138,6 +145,82 @@ TEST_P(Collectives, Alltoall) { expect_alltoall(MPI_Alltoall); }
 TEST_P(Collectives, Alltoallv) { expect_varying<int, int>(MPI_Alltoallv, types[0], 1); }
 TEST_P(Collectives, Alltoallw) { expect_varying<int, int>(MPI_Alltoallw, types.data(), extent); }
 TEST_P(Collectives, CartesianNeighbors) { expect_cartesian<int>(MPI_Neighbor_alltoallw); }
+
+TEST_P(Collectives, GatherAndScatterWithTheRootInPlaceOrNot) {
+  const int root = ranks() - 1;
+  const bool is_root = rank() == root;
+  Ints all;
+  for (int r = 0; r < ranks(); ++r) append(all, block(r, root));
+  const Ints own = spread(block(rank(), root));
+  for (const bool in_place : {false, true}) {
+    Ints before(all.size() - per_peer, gap);
+    append(before, in_place ? block(root, root) : Ints(per_peer, gap));
+    const Array gathered = array(spread(before));
+    const Array part = array(own);
+    void* const one = in_place && is_root ? MPI_IN_PLACE : part.data();
+    // Any other rank may give anything for the root's buffer.
+    void* const whole = is_root ? gathered.data() : nullptr;
+    MPI_Datatype whole_type = is_root ? type : MPI_DATATYPE_NULL;
+    EXPECT_HANDLED(MPI_Gather(one, 1, type, whole, 1, whole_type, root, comm));
+    EXPECT_EQ(gathered.read(), spread(is_root ? all : before));
+    part.write(blank(per_peer));
+    EXPECT_HANDLED(MPI_Scatter(whole, 1, whole_type, one, 1, type, root, comm));
+    EXPECT_EQ(part.read(), one == MPI_IN_PLACE ? blank(per_peer) : own);
+  }
+}
+
+TEST_P(Collectives, NonBlockingOnesOutliveTheirTypesAndEndInAnyOrder) {
+  const Ints counts(ranks(), 1);
+  const Ints forwards = counting(0, ranks());
+  const Ints backwards(forwards.rbegin(), forwards.rend());
+  Ints expected;
+  for (const int peer : backwards) append(expected, block(peer, 0));
+  const Array source = array(spread(block(rank(), 0)));
+  const Array gathered = array(blank(ranks() * per_peer));
+  // On one rank, a request is complete from the start and may share its handle.
+  const std::array alone{array(blank(per_peer)), array(blank(per_peer))};
+  std::array<MPI_Request, 3> requests{};
+  {
+    const Committed own(every_second(per_peer));
+    EXPECT_HANDLED(MPI_Iallgatherv(source.data(), 1, own, gathered.data(), counts.data(),
+                                   backwards.data(), own, comm, &requests[2]));
+    for (const int i : {0, 1}) {
+      EXPECT_HANDLED(MPI_Iallgather(source.data(), 1, own, alone[i].data(), 1, own, MPI_COMM_SELF,
+                                    &requests[i]));
+    }
+  }
+  for (const int i : {1, 0}) {
+    MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    EXPECT_EQ(alone[i].read(), source.read());
+  }
+  MPI_Wait(&requests[2], MPI_STATUS_IGNORE);
+  EXPECT_EQ(gathered.read(), spread(expected));
+}
+
+TEST_P(Collectives, APersistentOnePacksAtEveryStart) {
+  const Ints counts(ranks(), 1);
+  Ints places = counting(0, ranks());
+  for (int& place : places) place *= extent;
+  const Array source = array(blank(ranks() * per_peer));
+  const Array destination = array(blank(ranks() * per_peer));
+  MPI_Request request = MPI_REQUEST_NULL;
+  EXPECT_HANDLED(alltoallw_init(source.data(), counts.data(), places.data(), types.data(),
+                                destination.data(), counts.data(), places.data(), types.data(),
+                                comm, MPI_INFO_NULL, &request));
+  for (int round = 0; round < 3; ++round) {
+    Ints sent;
+    Ints expected;
+    for (int peer = 0; peer < ranks(); ++peer) {
+      append(sent, block(rank() + round, peer));
+      append(expected, block(peer + round, rank()));
+    }
+    source.write(spread(sent));
+    MPI_Start(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_EQ(destination.read(), spread(expected));
+  }
+  MPI_Request_free(&request);
+}
 
 TEST_P(Collectives, GraphNeighbors) {
   const std::array<int, 2> neighbors{(rank() + 1) % ranks(), (rank() + ranks() - 1) % ranks()};
@@ -253,6 +336,34 @@ TEST_P(HostCollectives, MixedSignaturesReachAPlainRank) {
     }
     EXPECT_TRUE(data == expected);
   }
+}
+
+TEST_P(HostCollectives, AShortOrOverlongBroadcastEndsAsInMpi) {
+  constexpr int length = 3000;
+  const Committed wide(every_second(length));
+  MPI_Comm pair = MPI_COMM_NULL;
+  MPI_Comm_split(comm, rank() < 2 ? 0 : MPI_UNDEFINED, 0, &pair);
+  if (pair == MPI_COMM_NULL) return;
+  const auto outcome = [&](int sent, auto broadcast) {
+    Ints data = rank() == 0 ? counting(sent, sent) : blank(length);
+    const int code = rank() == 0 ? PMPI_Bcast(data.data(), sent, MPI_INT, 0, pair)
+                                 : broadcast(data.data(), 1, wide, 0, pair);
+    if (rank() == 1 && broadcast == MPI_Bcast) tally(code == MPI_SUCCESS ? "handled" : "erroneous");
+    // After an error, what was sent may have arrived or not. Nothing else may.
+    for (int i = 0; code != MPI_SUCCESS && i < length; ++i) {
+      if (i < sent && data[2 * i] == sent + i) data[2 * i] = gap;
+    }
+    data.push_back(class_of(code));
+    return data;
+  };
+  // The first leaves its bytes in the staging buffer. The last goes past the end of its mapping.
+  for (const int sent : {length, length - 1, 10, length + 1, 1 << 20, 20 << 20}) {
+#ifndef OPEN_MPI  // MPICH's broadcast through shared memory would wait for the rest for ever.
+    if (sent > length + 1) continue;
+#endif
+    EXPECT_EQ(outcome(sent, MPI_Bcast), outcome(sent, PMPI_Bcast)) << sent;
+  }
+  MPI_Comm_free(&pair);
 }
 
 INSTANTIATE_TEST_SUITE_P(Host, HostCollectives, testing::Values(Memory::host));

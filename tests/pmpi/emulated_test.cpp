@@ -1,6 +1,4 @@
 // The interposer, linked to the emulator.
-#include <dlfcn.h>
-
 #include <chrono>
 #include <cstdlib>
 #include <latch>
@@ -10,7 +8,8 @@
 #include "dtpack/mpi.hpp"
 #include "emulator/control.hpp"
 #include "harness.hpp"
-#include "pmpi/outcome.hpp"
+#include "pmpi/entry_points.hpp"
+#include "pmpi/stats.hpp"
 #include "support/cuda.hpp"
 
 namespace dtpack::test {
@@ -19,6 +18,13 @@ namespace {
 std::optional<emulator::ExposeDeviceMemory> exposed;
 /// Where the first block that MPI was last to send to its neighbours begins.
 std::uintptr_t first_block_sent = 0;
+
+int note_first_block(const void* source, const int* counts, const MPI_Aint* places, auto... rest) {
+  first_block_sent = reinterpret_cast<std::uintptr_t>(source) + places[0];
+  static const auto real = reinterpret_cast<decltype(&PMPI_Neighbor_alltoallw)>(
+      pmpi::find_next("PMPI_Neighbor_alltoallw"));
+  return real(source, counts, places, rest...);
+}
 
 }  // namespace
 
@@ -102,6 +108,8 @@ TEST(GpuStreams, ABarrierWaitsForAFreedReceiveThatAnotherThreadIsUnpacking) {
 
 // Open MPI knows device memory only by a block's pointer, and never looks into its datatype.
 TEST(GpuStreams, AStagedBlockFromBottomKeepsAPointerOfItsOwnOnADevice) {
+  pmpi::Next<"PMPI_Neighbor_alltoallw", decltype(PMPI_Neighbor_alltoallw)>::address =
+      note_first_block;
   const Array source(spread(counting(1, 4)), Memory::device);
   const Ints plain = counting(5, 2);
   Ints arrived(6);
@@ -198,8 +206,8 @@ TEST(GpuMessages, ARankSendsItselfHostData) {
 
 TEST(GpuMessages, ARankReceivesInAPlainDeviceArrayWhatItHasPacked) {
   if (!mpi_is_cuda_aware()) GTEST_SKIP() << "this MPI is not CUDA-aware";
-  // A transpose, which is handled whatever the MPI.
-  constexpr int side = 128;
+  // A large transpose, which is handled whatever the MPI.
+  constexpr int side = 512;
   MPI_Datatype column = MPI_DATATYPE_NULL;
   MPI_Datatype columns = MPI_DATATYPE_NULL;
   MPI_Type_vector(side, 1, side, MPI_INT, &column);
@@ -217,15 +225,3 @@ TEST(GpuMessages, ARankReceivesInAPlainDeviceArrayWhatItHasPacked) {
 
 }  // namespace
 }  // namespace dtpack::test
-
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-int PMPI_Neighbor_alltoallw(const void* source, const int send_counts[],
-                            const MPI_Aint send_places[], const MPI_Datatype send_types[],
-                            void* destination, const int counts[], const MPI_Aint places[],
-                            const MPI_Datatype types[], MPI_Comm comm) {
-  dtpack::test::first_block_sent = reinterpret_cast<std::uintptr_t>(source) + send_places[0];
-  static const auto real = reinterpret_cast<decltype(&PMPI_Neighbor_alltoallw)>(
-      dlsym(RTLD_NEXT, "PMPI_Neighbor_alltoallw"));
-  return real(source, send_counts, send_places, send_types, destination, counts, places, types,
-              comm);
-}

@@ -21,8 +21,8 @@ std::map<std::string, int> tallies;
 std::string expected_stats(int own_rank) {
   int passed = 0;
   std::string reasons;
-  for (const char* reason : {"erroneous", "unsupported", "ambiguous_type", "mpi_as_fast", "dense",
-                             "predefined", "no_data"}) {
+  for (const char* reason : {"erroneous", "unsupported", "ambiguous_type", "mpi_as_fast",
+                             "new_type", "dense", "predefined", "no_data"}) {
     passed += tallies[reason];
     if (tallies[reason] == 0) continue;
     reasons += std::string(" ") + reason + "=" + std::to_string(tallies[reason]);

@@ -1,5 +1,5 @@
 // The tests are a plain MPI program. What they call as PMPI_* bypasses the interposer, and so
-// stands for a rank without it or gives MPI's own answer.
+// stands for a rank without it or gives MPI's own answer. Only completing a request does not.
 #pragma once
 
 #include <gtest/gtest.h>

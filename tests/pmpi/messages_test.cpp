@@ -204,6 +204,37 @@ TEST_P(Messages, BlockingReceive) {
 
 TEST_P(Messages, Sendrecv) { expect_sendrecv(MPI_Sendrecv); }
 
+TEST_P(Messages, SendrecvReplace) {
+  for (const int length : message_lengths) {
+    const Committed type(every_second(length));
+    const Array data = array(spread(counting(rank(), length)));
+    EXPECT_HANDLED(
+        MPI_Sendrecv_replace(data.data(), 1, type, peer, tag, peer, tag, comm, MPI_STATUS_IGNORE));
+    EXPECT_EQ(data.read(), spread(counting(peer, length)));
+    // As at the two ends of a shift.
+    EXPECT_HANDLED(MPI_Sendrecv_replace(data.data(), 1, type, rank() == 0 ? 1 : MPI_PROC_NULL, tag,
+                                        rank() == 1 ? 0 : MPI_PROC_NULL, tag, comm,
+                                        MPI_STATUS_IGNORE));
+    EXPECT_EQ(data.read(), spread(counting(1, length)));
+  }
+}
+
+TEST_P(Messages, MatchedReceives) {
+  for (const bool blocks : {true, false}) {
+    expect_receives([&](void* data, MPI_Datatype type, MPI_Status* status) {
+      MPI_Message matched = MPI_MESSAGE_NULL;
+      MPI_Mprobe(peer, tag, comm, &matched, MPI_STATUS_IGNORE);
+      if (blocks) return MPI_Mrecv(data, 1, type, &matched, status);
+      MPI_Request request = MPI_REQUEST_NULL;
+      MPI_Imrecv(data, 1, type, &matched, &request);
+      return MPI_Wait(&request, status);
+    });
+  }
+  MPI_Message none = MPI_MESSAGE_NO_PROC;
+  EXPECT_PASSED("no_data", MPI_Mrecv(array(blank(5)).data(), 1, Committed(every_second(5)), &none,
+                                     MPI_STATUS_IGNORE));
+}
+
 TEST_P(Messages, Waits) {
   expect_completes([](MPI_Request* r, MPI_Status* s) { return MPI_Wait(&r[1], s) == MPI_SUCCESS; });
   expect_completes_any([](int n, MPI_Request* r, int* index, int* flag, MPI_Status* s) {
@@ -322,48 +353,6 @@ TEST_P(Messages, ACancelledReceiveWritesNothing) {
   }
 }
 
-TEST_P(Messages, AFreedRequestDoesNotHoldUpADisconnect) {
-  MPI_Comm own = MPI_COMM_NULL;
-  MPI_Comm_dup(comm, &own);
-  const Committed type(every_second(message_lengths[1]));
-  const Array source = array(spread(counting(rank(), message_lengths[1])));
-  MPI_Request request = MPI_REQUEST_NULL;
-  EXPECT_HANDLED(MPI_Issend(source.data(), 1, type, peer, tag, own, &request));
-  MPI_Request_free(&request);
-  Ints arrived(message_lengths[1]);
-  PMPI_Barrier(comm);
-  PMPI_Recv(arrived.data(), message_lengths[1], MPI_INT, peer, tag, own, MPI_STATUS_IGNORE);
-  EXPECT_EQ(MPI_Comm_disconnect(&own), MPI_SUCCESS);
-  EXPECT_EQ(arrived, counting(peer, message_lengths[1]));
-}
-
-TEST_P(Messages, FreedRequestsAreDrained) {
-  for (const bool is_persistent : {false, true}) {
-    const int length = message_lengths[1];
-    const Committed type(every_second(length));
-    const Array source = array(spread(counting(rank(), length)));
-    const Array destination = array(blank(length));
-    std::array<MPI_Request, 2> requests{};
-    EXPECT_HANDLED((is_persistent ? MPI_Recv_init : MPI_Irecv)(destination.data(), 1, type, peer,
-                                                               tag, comm, &requests[0]));
-    EXPECT_HANDLED((is_persistent ? MPI_Send_init : MPI_Isend)(source.data(), 1, type, peer, tag,
-                                                               comm, &requests[1]));
-    if (is_persistent) MPI_Startall(2, requests.data());
-    for (MPI_Request& request : requests) {
-      EXPECT_EQ(MPI_Request_free(&request), MPI_SUCCESS);
-      EXPECT_EQ(request, MPI_REQUEST_NULL);
-    }
-    // MPI has no way to tell when a freed request ends, so the ranks go on until both have.
-    int arrived = 0;
-    for (int round = 0; round < 1000 && arrived == 0; ++round) {
-      MPI_Barrier(comm);
-      arrived = destination.read() == spread(counting(peer, length)) ? 1 : 0;
-      PMPI_Allreduce(MPI_IN_PLACE, &arrived, 1, MPI_INT, MPI_MIN, comm);
-    }
-    EXPECT_EQ(arrived, 1);
-  }
-}
-
 TEST_P(Messages, AnOverlongMessageStaysInsideTheBuffer) {
   constexpr int length = message_lengths[1];
   const Committed type(every_second(length));
@@ -475,6 +464,58 @@ TEST_P(HostMessages, TruncationIsReportedAsMpiDoes) {
   }
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
   MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+}
+
+TEST_P(HostMessages, OneThatEndsInsideAnElementFailsAsInMpi) {
+  const auto outcome = [&](bool blocks, bool interposed) {
+    const Committed type(every_second(4));
+    Ints data = blank(4);
+    MPI_Request sending = MPI_REQUEST_NULL;
+    PMPI_Isend("12345", 5, MPI_BYTE, peer, tag, comm, &sending);
+    MPI_Status status{};
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (!blocks)
+      (interposed ? MPI_Irecv : PMPI_Irecv)(data.data(), 1, type, peer, tag, comm, &request);
+    const int code =
+        blocks ? (interposed ? MPI_Recv : PMPI_Recv)(data.data(), 1, type, peer, tag, comm, &status)
+               : MPI_Wait(&request, &status);
+    plain_wait(sending);
+    if (interposed) tally(blocks && code != MPI_SUCCESS ? "erroneous" : "handled");
+    MPI_Get_count(&status, MPI_BYTE, &data.emplace_back());
+    data.push_back(class_of(code));
+    return data;
+  };
+  for (const bool blocks : {true, false}) {
+    const Ints native = outcome(blocks, false);
+    EXPECT_EQ(outcome(blocks, true), native);
+#ifdef MPICH
+    EXPECT_EQ(native.back(), MPI_ERR_TYPE);
+#endif
+  }
+}
+
+// MPICH cuts a long message to its own rank into fragments, and cannot resume inside an element.
+TEST_P(HostMessages, ALongOneOfMixedStructsReachesAPlainRank) {
+  constexpr int count = 5000;
+  for (MPI_Datatype second : {MPI_DOUBLE, MPI_2INT}) {
+    const std::array lengths{1, 1};
+    const std::array<MPI_Aint, 2> places{0, 8};
+    const std::array<MPI_Datatype, 2> members{MPI_CHAR, second};
+    MPI_Datatype made = MPI_DATATYPE_NULL;
+    MPI_Type_create_struct(2, lengths.data(), places.data(), members.data(), &made);
+    const Committed record(made);
+    const Bytes source = random_bytes(16 * count, 1);
+    const auto sent_by = [&](auto send) {
+      Bytes arrived(source.size());
+      MPI_Request request = MPI_REQUEST_NULL;
+      PMPI_Irecv(arrived.data(), count, record, rank(), tag, comm, &request);
+      send(source.data(), count, record, rank(), tag, comm);
+      EXPECT_EQ(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
+      return arrived;
+    };
+    EXPECT_TRUE(sent_by(MPI_Send) == sent_by(PMPI_Send));
+    tally("handled");
+  }
 }
 
 TEST_P(HostMessages, ThreadsShareTypesAndReuseHandles) {

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "dtpack/memory.hpp"
-#include "pmpi/outcome.hpp"
+#include "pmpi/stats.hpp"
 #include "support/mpi_program.hpp"
 
 namespace dtpack::test {

@@ -239,16 +239,27 @@ TEST(Types, ForcedOnesAreHandledWhateverTheGain) {
   expect_vector("handled", 64, 4096, 5000);
 }
 
-// This one runs without DTPACK_FORCE.
-TEST(Unforced, OnlyWhatGainsIsHandled) {
-  expect_vector("dense", 64, 4096, 4096);
-  expect_vector("mpi_as_fast", 16, 1, 2);
-  expect_vector("handled", 1000, 1, 2);
-#ifdef OPEN_MPI
-  expect_vector("mpi_as_fast", 64, 4096, 5000);
-#else
-  expect_vector("handled", 64, 4096, 5000);
-#endif
+// The handle that MPICH gives is the program's own, and freeing it must not end that.
+TEST(Types, AMemberOutlivesTheHandleThatGetContentsGives) {
+  const Committed member(every_second(3));
+  MPI_Datatype made = MPI_DATATYPE_NULL;
+  MPI_Type_contiguous(2, member, &made);
+  const Committed parent(made);
+  int count = 0;
+  MPI_Aint no_address = 0;
+  MPI_Type_get_contents(parent, 1, 0, 1, &count, &no_address, &made);
+  MPI_Type_free(&made);
+  expect_packs_as_mpi("handled", parent);
+  expect_packs_as_mpi("handled", member);
+}
+
+TEST(Types, OneThatAProfilerFreesIsForgotten) {
+  for (int length = 1; length < 20; ++length) {
+    MPI_Datatype type = every_second(length);
+    MPI_Type_commit(&type);
+    expect_packs_as_mpi("handled", type);
+    PMPI_Type_free(&type);
+  }
 }
 
 }  // namespace

@@ -61,6 +61,13 @@ bool is_derived(MPI_Datatype datatype) noexcept {
   return answer;
 }
 
+std::int64_t count_arguments(MPI_Datatype datatype) {
+  const TypeEnvelope e = envelope_of(datatype);
+  return std::int64_t{e.integers} + e.addresses + e.large_counts + e.datatypes;
+}
+
+std::int64_t count_members(MPI_Datatype datatype) { return envelope_of(datatype).datatypes; }
+
 Contents contents_of(MPI_Datatype datatype) {
   const TypeEnvelope e = envelope_of(datatype);
   Contents contents;

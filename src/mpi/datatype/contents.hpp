@@ -22,6 +22,10 @@ struct Contents {
 /// Whether it is of the kind that has to be freed, when MPI hands one out.
 [[nodiscard]] bool is_derived(MPI_Datatype datatype) noexcept;
 
+/// How many numbers and datatypes its contents have, and how many datatypes. Neither reads them.
+[[nodiscard]] std::int64_t count_arguments(MPI_Datatype datatype);
+[[nodiscard]] std::int64_t count_members(MPI_Datatype datatype);
+
 [[nodiscard]] Contents contents_of(MPI_Datatype datatype);
 
 }  // namespace dtpack::mpi

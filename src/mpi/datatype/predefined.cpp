@@ -10,6 +10,14 @@
 #include "dtpack/constructors.hpp"
 #include "mpi/datatype/datatype.hpp"
 
+#if defined(OPEN_MPI) && defined(MPIX_SHORT_FLOAT)
+// Open MPI 4 lacks these. The interposer must load over it even so, to say that it is the wrong
+// one.
+#pragma weak ompi_mpi_short_float
+#pragma weak ompi_mpi_c_short_float_complex
+#pragma weak ompi_mpi_cxx_sfltcplex
+#endif
+
 namespace dtpack::mpi {
 namespace {
 
