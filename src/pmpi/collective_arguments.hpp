@@ -123,34 +123,34 @@ struct BlocksAt {
       !std::is_same_v<std::tuple_element_t<end - 1, Tuple>, MPI_Datatype>;
 
   static Blocks read(const Tuple& arguments) {
-    Blocks blocks{.address = get<first>(arguments)};
+    Blocks blocks{.address = std::get<first>(arguments)};
     if constexpr (is_uniform) {
-      blocks.count = get<first + 1>(arguments);
+      blocks.count = std::get<first + 1>(arguments);
     } else {
       blocks.shape = is_typed ? Blocks::Shape::typed : Blocks::Shape::varying;
-      blocks.counts = Integers(get<first + 1>(arguments));
-      blocks.displacements = Integers(get<first + 2>(arguments));
+      blocks.counts = Integers(std::get<first + 1>(arguments));
+      blocks.displacements = Integers(std::get<first + 2>(arguments));
     }
     if constexpr (is_typed) {
-      blocks.datatypes = get<end - 1>(arguments);
+      blocks.datatypes = std::get<end - 1>(arguments);
     } else {
-      blocks.datatype = get<end - 1>(arguments);
+      blocks.datatype = std::get<end - 1>(arguments);
     }
     return blocks;
   }
 
   static void write(const Blocks& blocks, Tuple& arguments) {
-    get<first>(arguments) = const_cast<void*>(blocks.address);
+    std::get<first>(arguments) = const_cast<void*>(blocks.address);
     if constexpr (!is_uniform) {
-      get<first + 1>(arguments) =
+      std::get<first + 1>(arguments) =
           static_cast<std::tuple_element_t<first + 1, Tuple>>(blocks.counts.data);
-      get<first + 2>(arguments) =
+      std::get<first + 2>(arguments) =
           static_cast<std::tuple_element_t<first + 2, Tuple>>(blocks.displacements.data);
     }
     if constexpr (is_typed) {
-      get<end - 1>(arguments) = blocks.datatypes;
+      std::get<end - 1>(arguments) = blocks.datatypes;
     } else {
-      get<end - 1>(arguments) = blocks.datatype;
+      std::get<end - 1>(arguments) = blocks.datatype;
     }
   }
 };

@@ -133,10 +133,10 @@ int collective_call(MpiFunction<Parameters...> mpi, std::type_identity_t<Paramet
                       .sent = Sent::read(arguments),
                       .received = Received::read(arguments),
                       .root = 0,
-                      .comm = get<comm_index>(arguments)};
-  if constexpr (has_root(pattern)) call.root = get<Received::end>(arguments);
+                      .comm = std::get<comm_index>(arguments)};
+  if constexpr (has_root(pattern)) call.root = std::get<Received::end>(arguments);
   MPI_Request* request = nullptr;
-  if constexpr (last > comm_index) request = get<last>(arguments);
+  if constexpr (last > comm_index) request = std::get<last>(arguments);
   if (call.comm == MPI_COMM_NULL || (last > comm_index && request == nullptr))
     return conclude(mpi.name, Outcome::erroneous, mpi(given...), [] { return Traffic(); });
 

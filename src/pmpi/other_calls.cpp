@@ -21,7 +21,7 @@ int with_traffic(auto mpi, const auto& measure, auto... arguments) {
 /// The argument at `count` is followed by its datatype.
 template <std::size_t count>
 Traffic traffic_at(const auto& arguments) {
-  return {get<count>(arguments), get<count + 1>(arguments)};
+  return {std::get<count>(arguments), std::get<count + 1>(arguments)};
 }
 
 /// For a call with a buffer at each of these `counts`.
