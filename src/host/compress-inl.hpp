@@ -53,6 +53,19 @@ HWY_INLINE void move_small_elements(std::byte* memory, std::byte* packed, std::i
   for (std::int64_t held = 1; held < group; held *= 2) mask |= mask << (held * stride);
   mask &= first_bytes((group - 1) * stride + 64 - room);
   const std::uint64_t packed_mask = first_bytes(group * bytes);
+  // A store that spans two cache lines costs twice as much, even if its mask spares one of them.
+  constexpr std::int64_t min_groups_to_align = 32;
+  const auto in_line = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(memory) % 64);
+  if (direction == detail::Direction::unpack && group * stride == 64 && in_line != 0 &&
+      count >= min_groups_to_align * group && (in_line & (stride - 1)) + 64 - room <= stride) {
+    const std::int64_t head = group - in_line / stride;
+    move_masked<direction>(memory, packed, mask & first_bytes(head * stride),
+                           first_bytes(head * bytes));
+    mask <<= in_line & (stride - 1);
+    advance(memory, 64 - in_line);
+    packed += head * bytes;
+    count -= head;
+  }
 #pragma GCC unroll 2
   for (; count >= group; count -= group, advance(memory, group * stride), packed += group * bytes) {
     __builtin_prefetch(memory + lead);
