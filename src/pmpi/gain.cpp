@@ -67,6 +67,8 @@ double cost_of_staging(const Load& load) {
 
 #ifdef OPEN_MPI
 
+bool has_fast_loop(const Load& load) { return OMPI_MAJOR_VERSION >= 5 && load.steps < load.blocks; }
+
 /// Whether a walk down each column would wait for memory at most blocks.
 bool misses_cache(const Load& load) {
   if (!load.is_transpose) return false;
@@ -91,6 +93,8 @@ double cost_in_mpi(const Load& load) {
 
 #else
 
+bool has_fast_loop(const Load& load) { return !load.type.has_slow_stand_in; }
+
 // MPICH is fast at whole elements of one basic type. It is very slow at an element that has to be
 // cut into fragments, and at a mixed struct.
 double cost_in_mpi(const Load& load) {
@@ -109,6 +113,16 @@ double cost_in_mpi(const Load& load) {
 
 #endif
 
+/// MPI_Pack adds no pass, so it loses in only two cases.
+bool packing_gains(const Load& load) {
+  // Making the views takes as long as MPI spends on so few blocks.
+  if (load.blocks < 128 && load.bytes < 4 * kib) return false;
+  // Blocks of a few cache lines, within the second-level cache, leave nothing to improve.
+  const double block_bytes = load.bytes / load.blocks;
+  return !has_fast_loop(load) || load.is_transpose || block_bytes < 48 || block_bytes >= 512 ||
+         load.bytes < 16 * kib || load.bytes > 512 * kib;
+}
+
 }  // namespace
 
 Profile::Profile(const Type& type)
@@ -125,8 +139,7 @@ Profile::Profile(const Type& type)
 
 bool staging_gains(const Profile& profile, std::int64_t count, const Use& use) {
   const Load load(profile, count, use);
-  // MPI_Pack adds no pass, but making the views takes as long as MPI spends on so many blocks.
-  if (use.kind == CallKind::pack) return load.blocks >= 128 || load.bytes >= 4 * kib;
+  if (use.kind == CallKind::pack) return packing_gains(load);
   return cost_in_mpi(load) >= cost_of_staging(load);
 }
 

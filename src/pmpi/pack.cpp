@@ -87,13 +87,14 @@ Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count
     return Outcome::erroneous;
   }
   std::byte* const next = static_cast<std::byte*>(const_cast<void*>(packed)) + *position;
+  const bool is_one_short = buffer.count == 1 && import.profile.size < 4096;  // Needs no views.
+  if (!is_one_short && device::all_memory_is_host() && !settings().force &&
+      !staging_gains(import.profile, buffer.count, {Access::read, CallKind::pack}))
+    return Outcome::mpi_as_fast;
   if (try_shortcut<direction>(buffer, import, next, capacity - *position)) {
     *position += static_cast<Count>(import.profile.size);
     return Outcome::handled;
   }
-  if (device::all_memory_is_host() && !settings().force &&
-      !staging_gains(import.profile, buffer.count, {Access::read, CallKind::pack}))
-    return Outcome::mpi_as_fast;
   const auto both = [&] { return std::array{buffer, Buffer(next, 1, MPI_BYTE)}; };
   return attempt(both, [&] {
     const View data(buffer.address, import.type, buffer.count);
