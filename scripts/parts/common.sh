@@ -176,13 +176,14 @@ install_mpi() {
 # configure_with_mpi openmpi5|mpich [CMAKE_ARGUMENT...]
 # Configures build/NAME against that MPI.
 configure_with_mpi() {
-  local name=$1 prefix=$PWD/build/mpi/$1 gfortran=$PWD/build/mpi/gfortran/bin/gfortran fortran=()
+  local name=$1 prefix=$PWD/build/mpi/$1 gfortran=$PWD/build/mpi/gfortran/bin/gfortran
   shift
   install_mpi "$name"
-  [[ $name != mpich || ! -e $gfortran ]] || fortran=("-DCMAKE_Fortran_COMPILER=$gfortran")
+  # Not as an option: if that names a new compiler, CMake starts afresh and forgets which MPI it had.
+  if [[ $name == mpich && -e $gfortran ]]; then local -x FC=$gfortran; fi
   # Its compiler wrapper would otherwise call conda's own compiler.
   OMPI_CXX=${CXX:-c++} MPICH_CXX=${CXX:-c++} configure "build/$name" -DDTPACK_MPI=ON \
     -DMPI_CXX_COMPILER="$prefix/bin/mpicxx" -DMPIEXEC_EXECUTABLE="$prefix/bin/mpiexec" \
-    -DCMAKE_INSTALL_RPATH="$prefix/lib" "${fortran[@]}" \
+    -DCMAKE_INSTALL_RPATH="$prefix/lib" \
     -DDTPACK_UNOPTIMISED_MPI=OFF "$@"
 }
