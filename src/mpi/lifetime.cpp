@@ -24,7 +24,7 @@ struct Lifetime {
   bool is_finalize_watched = false;
   std::atomic<bool> is_world_running = false;
   std::atomic<bool> is_world_single_threaded = false;
-  std::atomic<int> session_communicators = 0;
+  std::atomic<int> session_uses = 0;
   std::atomic<std::int64_t> generation = 0;
   std::array<std::atomic<void (*)() noexcept>, 3> clean_ups{};
 };
@@ -71,10 +71,7 @@ struct Watch {
 int on_free(MPI_Comm /*communicator*/, int /*key*/, void* attribute, void* /*state*/) {
   const std::unique_ptr<Watch> watch(static_cast<Watch*>(attribute));
   *watch->is_freed = true;
-  if (!watch->is_of_session || --lifetime.session_communicators > 0 || has_world())
-    return MPI_SUCCESS;
-  run_clean_up();
-  ++lifetime.generation;
+  if (watch->is_of_session) end_session_use();
   return MPI_SUCCESS;
 }
 
@@ -92,7 +89,7 @@ const Watch& watch_communicator(MPI_Comm communicator) {
   if (is_watched != 0) return *attribute;
   auto watch = std::make_unique<Watch>();
   DTPACK_MPI_CALL(MPI_Comm_set_attr, communicator, key.get(), watch.get());
-  if (watch->is_of_session) ++lifetime.session_communicators;
+  if (watch->is_of_session) begin_session_use();
   return *watch.release();
 }
 
@@ -106,7 +103,15 @@ bool has_world() noexcept {
 }
 
 bool is_running() noexcept {
-  return lifetime.session_communicators.load(std::memory_order_relaxed) > 0 || has_world();
+  return lifetime.session_uses.load(std::memory_order_relaxed) > 0 || has_world();
+}
+
+void begin_session_use() noexcept { ++lifetime.session_uses; }
+
+void end_session_use() noexcept {
+  if (--lifetime.session_uses > 0 || has_world()) return;
+  run_clean_up();
+  ++lifetime.generation;
 }
 
 void require_running(std::string_view call) {
@@ -116,7 +121,7 @@ void require_running(std::string_view call) {
 }
 
 bool may_have_other_threads() noexcept {
-  if (lifetime.session_communicators.load(std::memory_order_relaxed) > 0) return true;
+  if (lifetime.session_uses.load(std::memory_order_relaxed) > 0) return true;
   if (lifetime.is_world_single_threaded.load(std::memory_order_relaxed)) return false;
   int level = MPI_THREAD_MULTIPLE;
   if (has_world()) MPI_Query_thread(&level);

@@ -16,6 +16,11 @@ namespace dtpack::mpi {
 [[nodiscard]] bool is_running() noexcept;
 void require_running(std::string_view call);
 
+/// MPI cannot be asked whether a session runs, so whoever knows that one does says so. The end of
+/// the last use comes while it still runs, and frees what dtpack has made.
+void begin_session_use() noexcept;
+void end_session_use() noexcept;
+
 /// Whether MPI runs by MPI_Init, so that MPI_COMM_WORLD and MPI_COMM_SELF exist.
 [[nodiscard]] bool has_world() noexcept;
 

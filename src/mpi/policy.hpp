@@ -59,8 +59,8 @@ struct Policy {
   /// Whether a message that ends inside a basic element fails, if the receive buffer has gaps
   /// and the message is too short for a single copy.
   bool refuses_split_elements = false;
-  /// Through shared memory, MPI cuts a long message of bytes at multiples of this. If such a buffer
-  /// receives it, that fails wherever a cut falls inside an element. With 0, no cut does harm.
+  /// Through shared memory, MPI cuts a long message of bytes at multiples of this. If a buffer with
+  /// gaps receives it, that fails wherever a cut falls inside an element. With 0, no cut does harm.
   std::int64_t fragment_alignment = 0;
   std::int64_t fragment_min_bytes = never;
   /// Whether a collective fails if a rank's own block has the same address and type on both sides.

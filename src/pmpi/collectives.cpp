@@ -60,7 +60,8 @@ int unpack_if_complete(Operation& operation, MPI_Request request) {
 int post_collective(const char* function, const CollectiveCall& call, Collective&& collective,
                     MPI_Request* request, const Invocation& invoke) {
   const auto operation = std::make_shared<CollectiveOperation>(
-      Operation::Origin{function, call.comm, call.is_persistent, true}, std::move(collective));
+      Operation::Origin{function, Operation::Kind::collective, call.comm, call.is_persistent},
+      std::move(collective));
   const Collective& kept = operation->collective;
   Tracker tracker(operation);
   *request = MPI_REQUEST_NULL;

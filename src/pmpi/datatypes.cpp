@@ -6,6 +6,7 @@
 
 #include "base/process_wide.hpp"
 #include "mpi/datatype/contents.hpp"
+#include "mpi/datatype/predefined.hpp"
 #include "pmpi/entry_points.hpp"
 #include "pmpi/failures.hpp"
 
@@ -140,6 +141,25 @@ const Import& import_for(const Buffer& buffer) {
 const Import& import_so_far(MPI_Datatype datatype) { return known_of(find(datatype)); }
 
 bool is_enrolled(MPI_Datatype datatype) { return find(datatype) != nullptr; }
+
+std::int64_t size_of(MPI_Datatype datatype) {
+  if (const Enrolment* const enrolment = find(datatype)) return enrolment->size();
+  MPI_Count size = 0;
+  if (datatype != MPI_DATATYPE_NULL && (has_one_thread || mpi::from_named(datatype)))
+    PMPI_Type_size_x(datatype, &size);
+  return size;
+}
+
+void forget_all_datatypes() {
+  for (Slot& slot : slots.all) {
+    // Most slots have never been written, and so take no memory.
+    if (slot.datatype == MPI_Datatype{} && slot.others == 0) continue;
+    slot.enrolment.end();
+    slot.datatype = MPI_Datatype{};
+    slot.others = 0;
+  }
+  detail::process_wide<Overflow>().enrolments.clear();
+}
 
 void expect_one_thread(bool is_so) { has_one_thread = is_so; }
 

@@ -25,6 +25,13 @@ namespace dtpack::pmpi {
 /// Whether the program has committed this derived datatype.
 [[nodiscard]] bool is_enrolled(MPI_Datatype datatype);
 
+/// The size of a datatype that a call has just used, or 0 if another thread may have freed it
+/// since.
+[[nodiscard]] std::int64_t size_of(MPI_Datatype datatype);
+
+/// For when MPI has ended. A later session gives the handles to other types.
+void forget_all_datatypes();
+
 /// Makes every datatype from now on count as predefined, so that no call is handled.
 void stop_enrolling();
 

@@ -30,6 +30,7 @@ class Enrolment {
     return std::move(owner_);
   }
 
+  [[nodiscard]] std::int64_t size() const { return size_; }
   /// Null until it has been imported.
   [[nodiscard]] const Import* known() const { return import_.load(std::memory_order_acquire); }
   /// Counts a use of a type that is not known, if that takes no further step, and says so.

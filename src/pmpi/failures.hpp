@@ -4,6 +4,9 @@
 #include <mpi.h>
 
 #include <exception>
+#include <new>
+
+#include "dtpack/error.hpp"
 
 namespace dtpack::pmpi {
 
@@ -27,12 +30,16 @@ int report(MPI_Comm comm, const std::exception& failure);
 /// null if the program has freed it.
 int raise_as_mpich(MPI_Comm comm, int code);
 
-/// MPI's code from `work`. No exception may reach the program, which need not be C++.
-template <class Work>
-int reporting(MPI_Comm comm, const Work& work) {
+/// MPI's code from `work`. None of dtpack's exceptions may reach the program, which need not be
+/// C++. Any other comes from the program's own error handler, and goes on to it.
+int reporting(MPI_Comm comm, const auto& work) {
   try {
     return work();
-  } catch (const std::exception& failure) {
+  } catch (const RaisedError& raised) {
+    return raised.code;
+  } catch (const Error& failure) {
+    return report(comm, failure);
+  } catch (const std::bad_alloc& failure) {
     return report(comm, failure);
   }
 }

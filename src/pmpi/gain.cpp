@@ -75,12 +75,13 @@ bool misses_cache(const Load& load) {
   // Such columns fall into a few of the cache's sets. Stores suffer from that sooner than loads.
   if (load.type.inner_stride % 1024 == 0)
     return load.bytes >= (load.use.access == Access::write ? 128 * kib : 512 * kib);
-  return load.bytes >= 3.5 * mib || load.all_bytes >= 7 * mib;
+  constexpr double many_blocks = 448 << 10;
+  return load.blocks >= many_blocks || load.blocks * load.all_bytes / load.bytes >= 2 * many_blocks;
 }
 
 double cost_in_mpi(const Load& load) {
   constexpr double for_a_step = 40;
-  double for_a_block = 0;
+  double for_a_block = 2.5;
   if (misses_cache(load)) {
     for_a_block = 32;
   } else if (OMPI_MAJOR_VERSION < 5) {
@@ -93,7 +94,7 @@ double cost_in_mpi(const Load& load) {
 
 #else
 
-bool has_fast_loop(const Load& load) { return !load.type.has_slow_stand_in; }
+bool has_fast_loop(const Load& load) { return !load.type.needs_signature; }
 
 // MPICH is fast at whole elements of one basic type. It is very slow at an element that has to be
 // cut into fragments, and at a mixed struct.
@@ -101,9 +102,13 @@ double cost_in_mpi(const Load& load) {
   constexpr double fragment_bytes = 8 * kib;
   const double for_a_step = load.use.kind < CallKind::collective ? 600 : 300;
   constexpr double for_a_block = 128;
-  const bool is_one_fragment = load.bytes < mpi::policy.fragment_min_bytes;
-  if (load.type.has_slow_stand_in)
-    return is_one_fragment && load.use.kind < CallKind::collective ? load.blocks * for_a_step : 0;
+  if (load.type.needs_signature) {
+    const bool is_message = load.use.kind < CallKind::collective;
+    if (is_message && load.bytes < mpi::policy.fragment_min_bytes) return load.blocks * for_a_step;
+    // MPICH would pack the stand-in again. And it can crash when it copies contiguous data straight
+    // into a peer's mixed structs.
+    if (!is_message || load.use.access == Access::read) return 0;
+  }
   // Up to this size it packs all of an allgather at once.
   if (load.use.kind == CallKind::allgather && load.all_bytes < 512 * kib) return 0;
   if (static_cast<double>(load.type.size) >= fragment_bytes)
@@ -126,7 +131,7 @@ bool packing_gains(const Load& load) {
 }  // namespace
 
 Profile::Profile(const Type& type)
-    : size(type.size()), has_slow_stand_in(pmpi::has_slow_stand_in(type)) {
+    : size(type.size()), needs_signature(pmpi::needs_signature(type)) {
   const detail::Nest nest = detail::plan_of(detail::node_of(type)).root.nest();
   blocks = block_count(nest);
   steps = count_steps(nest);

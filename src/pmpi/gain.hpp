@@ -38,7 +38,7 @@ struct Profile {
   bool is_dense = false;          ///< However often it is repeated.
   bool is_transpose = false;
   bool is_column = false;  ///< Several of it, side by side, make a transpose.
-  bool has_slow_stand_in = false;
+  bool needs_signature = false;
 };
 
 /// For `count` repetitions, which is more than 0.

@@ -67,11 +67,12 @@ constexpr std::int64_t max_recipe_length = 64;
 
 /// Says whether the recipe is still short enough.
 bool append_recipe(MPI_Datatype datatype, Recipe& recipe) {
-  if (!mpi::is_derived(datatype)) {
+  const std::int64_t arguments = mpi::count_arguments(datatype);
+  if (arguments == 0) {
     recipe.insert(recipe.end(), {MPI_COMBINER_NAMED, std::int64_t{PMPI_Type_c2f(datatype)}});
     return true;
   }
-  if (std::ssize(recipe) + mpi::count_arguments(datatype) > max_recipe_length) return false;
+  if (std::ssize(recipe) + arguments > max_recipe_length) return false;
   const mpi::Contents contents = mpi::contents_of(datatype);
   recipe.push_back(contents.combiner);
   recipe.insert(recipe.end(), contents.numbers.begin(), contents.numbers.end());

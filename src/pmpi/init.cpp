@@ -64,8 +64,8 @@ void require_one_mpi() {
 }
 
 /// Open MPI's releases share one library name and one ABI, but not their faults, which dtpack must
-/// know to be right.
-void pass_all_to_other_release() {
+/// know to be right. Says whether this is another.
+bool pass_all_to_other_release() {
 #ifdef OPEN_MPI
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
   int length = 0;
@@ -73,46 +73,105 @@ void pass_all_to_other_release() {
   const std::string_view version(text.data());
   if (!version.starts_with("Open MPI v") ||
       version.starts_with("Open MPI v" DTPACK_TEXT(OMPI_MAJOR_VERSION) "."))
-    return;
+    return false;
   std::fprintf(stderr,
                "dtpack: libdtpack_pmpi.so was built for %s, but this program uses %s, so it "
                "handles no call. Build dtpack with the program's MPI.\n",
                built_for, std::string(version.substr(0, version.find(','))).c_str());
   stop_enrolling();
+  return true;
+#else
+  return false;
 #endif
 }
 
+/// A program that loads MPI only indirectly, as Fortran and Python do, gets the interposer's in
+/// place of its own. Only the launcher then shows the mistake, but it may also be meant.
+void warn_of_other_launcher() {
+  const auto has = [](const char* variable) { return std::getenv(variable) != nullptr; };
+  const bool is_open_mpi = has("OMPI_COMM_WORLD_SIZE");
+#ifdef OPEN_MPI
+  const bool is_other =
+      is_open_mpi ? has("PRTE_LAUNCHED") != (OMPI_MAJOR_VERSION >= 5) : has("HYDI_CONTROL_FD");
+#else
+  const bool is_other = is_open_mpi;
+#endif
+  if (!is_other) return;
+  const char* const open_mpi = has("PRTE_LAUNCHED") ? "Open MPI 5" : "Open MPI 4";
+  std::fprintf(stderr,
+               "dtpack: libdtpack_pmpi.so was built for %s and has loaded that, but the job was "
+               "started by the mpiexec of %s. Build dtpack with the program's MPI.\n",
+               built_for, is_open_mpi ? open_mpi : "MPICH");
+}
+
+/// The calls of MPI_Init and MPI_Session_init that have succeeded, and have not been ended.
+constinit std::atomic<int> live_starts = 0;
+
 int initialize(auto mpi, auto... arguments) {
-  detail::quietly([] {
+  [[maybe_unused]] static const bool is_checked = detail::quietly([] {
     require_one_mpi();
-    pass_all_to_other_release();
+    if (!pass_all_to_other_release()) warn_of_other_launcher();
+    static_cast<void>(settings());
   });
-  static_cast<void>(settings());
   const int code = mpi(arguments...);
   // Each session has a thread level of its own.
-  static std::atomic<int> starts = 0;
-  expect_one_thread(++starts == 1 && !mpi::may_have_other_threads());
+  if (code == MPI_SUCCESS) expect_one_thread(++live_starts == 1 && !mpi::may_have_other_threads());
   return code;
 }
+
+/// `end` ends the world or a session, in which this process has that rank.
+int finalize(int rank, const auto& end) {
+  const bool is_last = --live_starts <= 0;
+  Orphans::abandon();
+  // The program's own callbacks may still communicate in here.
+  const int code = end();
+  if (is_last) forget_all_datatypes();
+  if (is_last && settings().stats) detail::quietly([&] { print_stats(rank); });
+  return code;
+}
+
+int finalize_world(auto mpi) {
+  if (!mpi::has_world()) return mpi();
+  int rank = 0;
+  PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  return finalize(rank, mpi);
+}
+
+#if DTPACK_HAS_MPI_4_CALLS
+
+int initialize_session(auto mpi, auto... arguments) {
+  const int code = initialize(mpi, arguments...);
+  if (code == MPI_SUCCESS) mpi::begin_session_use();
+  return code;
+}
+
+int finalize_session(auto mpi, MPI_Session* session) {
+  if (session == nullptr || *session == MPI_SESSION_NULL) return mpi(session);
+  int rank = 0;
+  MPI_Group world = MPI_GROUP_NULL;
+  if (settings().stats &&
+      PMPI_Group_from_session_pset(*session, "mpi://WORLD", &world) == MPI_SUCCESS) {
+    PMPI_Group_rank(world, &rank);
+    PMPI_Group_free(&world);
+  }
+  return finalize(rank, [&] {
+    mpi::end_session_use();
+    return mpi(session);
+  });
+}
+
+#endif
 
 }  // namespace
 }  // namespace dtpack::pmpi
 
 DTPACK_INTERCEPT_ALWAYS(MPI_Init, 2, dtpack::pmpi::initialize)
 DTPACK_INTERCEPT_ALWAYS(MPI_Init_thread, 4, dtpack::pmpi::initialize)
-#if DTPACK_HAS_MPI_4_CALLS
-DTPACK_INTERCEPT_ALWAYS(MPI_Session_init, 3, dtpack::pmpi::initialize)
-#endif
-
-int MPI_Finalize() {
-  using namespace dtpack::pmpi;
-  if (!dtpack::mpi::is_running()) return DTPACK_MPI(MPI_Finalize)();
-  Orphans::abandon();
-  int rank = 0;
-  PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  // The program's own callbacks may still communicate in here.
-  const int code = DTPACK_MPI(MPI_Finalize)();
-  if (settings().stats) dtpack::detail::quietly([&] { print_stats(rank); });
-  return code;
-}
+int MPI_Finalize() { return dtpack::pmpi::finalize_world(DTPACK_MPI(MPI_Finalize)); }
 [[gnu::alias("MPI_Finalize")]] int PMPI_Finalize();
+#if DTPACK_HAS_MPI_4_CALLS
+DTPACK_INTERCEPT_ALWAYS(MPI_Session_init, 3, dtpack::pmpi::initialize_session)
+DTPACK_INTERCEPT_ALWAYS(MPI_Session_finalize, 1, dtpack::pmpi::finalize_session)
+// Open MPI 4 lacks this, and the interposer must load over it to say that it is the wrong one.
+#pragma weak PMPI_Group_from_session_pset
+#endif

@@ -41,6 +41,12 @@ int one_sided(auto mpi, auto... arguments) {
   return with_traffic(mpi, measure, arguments...);
 }
 
+template <std::size_t datatype>
+int one_element(auto mpi, auto... arguments) {
+  const auto measure = [&] { return Traffic(1, std::get<datatype>(std::tie(arguments...))); };
+  return with_traffic(mpi, measure, arguments...);
+}
+
 bool has_derived_view(MPI_File file) {
   MPI_Offset start = 0;
   std::array<MPI_Datatype, 2> types{MPI_BYTE, MPI_BYTE};
@@ -167,8 +173,8 @@ DTPACK_SYNCHRONIZING(Win_flush_all, 1)
 DTPACK_SYNCHRONIZING(Win_flush_local, 2)
 DTPACK_SYNCHRONIZING(Win_flush_local_all, 1)
 DTPACK_SYNCHRONIZING(Win_sync, 1)
-DTPACK_SYNCHRONIZING(Fetch_and_op, 7)
-DTPACK_SYNCHRONIZING(Compare_and_swap, 7)
+DTPACK_INTERCEPT(MPI_Fetch_and_op, 7, dtpack::pmpi::one_element<2>)
+DTPACK_INTERCEPT(MPI_Compare_and_swap, 7, dtpack::pmpi::one_element<3>)
 DTPACK_WITH_DATA(Put, 8, one_sided<1, 5>)
 DTPACK_WITH_DATA(Rput, 9, one_sided<1, 5>)
 DTPACK_WITH_DATA(Get, 8, one_sided<1, 5>)

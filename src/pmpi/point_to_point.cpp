@@ -32,8 +32,8 @@ int conclude_message(const char* function, const MessageChoice& chosen, Outcome 
 
 class MessageOperation final : public Operation {
  public:
-  MessageOperation(const char* function, const MessageChoice& chosen)
-      : Operation({function, chosen.comm, chosen.is_persistent}), message(chosen) {}
+  MessageOperation(const char* function, Kind kind, const MessageChoice& chosen)
+      : Operation({function, kind, chosen.comm, chosen.is_persistent}), message(chosen) {}
 
   [[nodiscard]] bool is_staged() const override { return message.is_staged(); }
 
@@ -46,9 +46,9 @@ class MessageOperation final : public Operation {
 };
 
 /// Runs `call`, which posts the Message that it is given, and tracks the request.
-int post(const char* function, const MessageChoice& chosen, MPI_Request* request,
-         const auto& call) {
-  const auto operation = std::make_shared<MessageOperation>(function, chosen);
+int post(const char* function, Operation::Kind kind, const MessageChoice& chosen,
+         MPI_Request* request, const auto& call) {
+  const auto operation = std::make_shared<MessageOperation>(function, kind, chosen);
   Tracker tracker(operation);
   Message& message = operation->message;
   if (request != nullptr) *request = MPI_REQUEST_NULL;
@@ -150,7 +150,7 @@ struct Posted {
   }
   static int run(auto mpi, const MessageChoice& chosen, int peer, int tag, MPI_Comm comm,
                  MPI_Request* request) {
-    return post(mpi.name, chosen, request, [&](Message& message) {
+    return post(mpi.name, Operation::Kind::message, chosen, request, [&](Message& message) {
       if (access == Access::write) {
         if (!is_persistent && request != nullptr && message.guard_needs_host()) {
           if (const auto code = post_if_arrived(message, peer, tag, comm, request)) return *code;
@@ -187,7 +187,7 @@ struct MatchedReceive {
   }
   static int run(auto mpi, const MessageChoice& chosen, MPI_Message* matched,
                  MPI_Request* request) {
-    return post(mpi.name, chosen, request, [&](Message& message) {
+    return post(mpi.name, Operation::Kind::matched_receive, chosen, request, [&](Message& message) {
       message.guard();
       return call_with(mpi, message.wire(), matched, request);
     });

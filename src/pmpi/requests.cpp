@@ -105,8 +105,12 @@ class Table {
 
   bool has_freed_on(MPI_Comm comm) {
     const std::lock_guard lock(mutex_);
-    return std::ranges::any_of(freed_,
-                               [&](const auto& entry) { return entry.second->comm() == comm; });
+    // A matched receive may be on it. Its sender has begun, so there is no harm in waiting.
+    return std::ranges::any_of(freed_, [&](const auto& entry) {
+      const Operation& operation = *entry.second;
+      return operation.comm() == comm ||
+             operation.origin().kind == Operation::Kind::matched_receive;
+    });
   }
 
   /// Held while the freed requests are out of the table. MPI's callbacks may take it again.
@@ -207,7 +211,7 @@ int Claim::free(MPI_Request* request) {
   const Operation* const operation = empty() ? nullptr : items_[0].operation.get();
   const bool is_in_flight =
       operation != nullptr && operation->is_staged() && operation->is_active();
-  if (is_in_flight && !operation->origin().is_collective) {
+  if (is_in_flight && operation->origin().kind != Operation::Kind::collective) {
     Table::instance().add_freed(std::move(items_[0].entry));
     *request = MPI_REQUEST_NULL;
     return MPI_SUCCESS;

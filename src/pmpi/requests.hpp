@@ -20,11 +20,17 @@ namespace dtpack::pmpi {
 /// What dtpack has to do when a request starts and when it ends.
 class Operation {
  public:
+  enum class Kind : std::uint8_t {
+    message,
+    matched_receive,  ///< Its communicator is not known, and the world stands in for it.
+    collective,
+  };
+
   struct Origin {
     const char* function;
+    Kind kind;
     MPI_Comm comm;
     bool is_persistent;
-    bool is_collective = false;
   };
 
   explicit Operation(const Origin& origin)

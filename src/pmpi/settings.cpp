@@ -31,7 +31,7 @@ bool mpi_takes_device_memory() {
     try {
       return mpi_is_cuda_aware();
     } catch (const Error& error) {  // A bad DTPACK_CUDA_AWARE, which no MPI call can report.
-      std::fprintf(stderr, "dtpack: %s\n", error.what());
+      std::fprintf(stderr, "dtpack: %s; it counts as 0\n", error.what());
       return false;
     }
   }();

@@ -7,7 +7,6 @@
 #include "base/process_wide.hpp"
 #include "dtpack/constructors.hpp"
 #include "mpi/policy.hpp"
-#include "plan/compile.hpp"
 #include "type/node.hpp"
 
 namespace dtpack::pmpi {
@@ -57,36 +56,12 @@ class Compactor {
   std::unordered_map<const Node*, Type> made_;
 };
 
-/// How many arrays of one basic type the stand-in consists of. It stops counting at `limit`.
-std::int64_t count_arrays(const Node& node, std::int64_t limit) {
-  if (node.is_scalar() || element_size(node) > 0) return 1;
-  if (node.array || node.members.size() == 1) {
-    const Type& element = node.array ? node.array->element : node.members[0];
-    return node.summary.size / element.size() * count_arrays(node_of(element), limit);
-  }
-  std::int64_t arrays = 0;
-  for (std::int64_t i = 0; i < node.count && arrays < limit; ++i) {
-    const Node& member = node_of(node.member(i));
-    if (node.length(i) == 0) continue;
-    arrays += element_size(member) > 0 ? 1 : node.length(i) * count_arrays(member, limit - arrays);
-  }
-  return arrays;
-}
-
 }  // namespace
 
 bool needs_signature(const Type& type) {
   if (mpi::policy.fragment_alignment == 0) return false;
   const std::int64_t size = element_size(node_of(type));
   return size == 0 || mpi::policy.fragment_alignment % size != 0;
-}
-
-bool has_slow_stand_in(const Type& type) {
-  if (!needs_signature(type)) return false;
-  constexpr std::int64_t blocks_to_gain = 8;  // For each array.
-  const std::int64_t limit =
-      block_count(detail::plan_of(node_of(type)).root.nest()) / blocks_to_gain + 1;
-  return count_arrays(node_of(type), limit) >= limit;
 }
 
 mpi::DatatypeCache::Value stand_in_for(const Type& type) {

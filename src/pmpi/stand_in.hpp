@@ -9,9 +9,6 @@ namespace dtpack::pmpi {
 /// Whether this MPI could fail to deliver the type's data to a peer, if it got it as plain bytes.
 [[nodiscard]] bool needs_signature(const Type& type);
 
-/// Whether MPI would then take as long to pack the stand-in again as to pack the type itself.
-[[nodiscard]] bool has_slow_stand_in(const Type& type);
-
 /// It has the type's size, and its signature if that is needed.
 [[nodiscard]] mpi::DatatypeCache::Value stand_in_for(const Type& type);
 

@@ -41,11 +41,12 @@ void update_stats(const char* function, const Update& update) {
 }
 
 void print_summary(std::ostream& out) {
-  const auto passed = std::span(calls_with).subspan(1, calls_with.size() - 2);
-  out << "handled=" << calls_with[0]
-      << " passed=" << std::accumulate(passed.begin(), passed.end(), std::int64_t{0});
-  for (std::size_t i = 1; i <= passed.size(); ++i) {
-    if (calls_with[i] > 0) out << ' ' << outcome_names[i] << '=' << calls_with[i];
+  constexpr auto reasons_end = static_cast<std::size_t>(Outcome::other_call);
+  std::int64_t passed = 0;
+  for (std::size_t i = 1; i < reasons_end; ++i) passed += total_calls[i];
+  out << "handled=" << total_calls[0] << " passed=" << passed;
+  for (std::size_t i = 1; i < reasons_end; ++i) {
+    if (total_calls[i] > 0) out << ' ' << outcome_names[i] << '=' << total_calls[i];
   }
 }
 
@@ -64,12 +65,10 @@ void print_function(std::ostream& out, std::string_view name, const FunctionStat
 }  // namespace
 
 Traffic::Traffic(std::int64_t count, MPI_Datatype datatype, bool is_handled) {
-  if (count <= 0 || datatype == MPI_DATATYPE_NULL) return;
-  MPI_Count size = 0;
-  PMPI_Type_size_x(datatype, &size);
-  bytes = count * size;
+  if (count <= 0) return;
+  bytes = count * size_of(datatype);
   derived_bytes = is_enrolled(datatype) ? bytes : 0;
-  handled_bytes = is_handled ? bytes : 0;
+  handled_bytes = is_handled ? derived_bytes : 0;
 }
 
 Traffic Traffic::operator+(const Traffic& other) const {
@@ -81,7 +80,7 @@ Traffic Traffic::operator+(const Traffic& other) const {
 }
 
 void count_call(const char* function, Outcome outcome, const Traffic& traffic) noexcept {
-  ++calls_with[static_cast<int>(outcome)];
+  ++total_calls[static_cast<int>(outcome)];
   update_stats(function, [&](FunctionStats& stats) {
     ++stats.calls[static_cast<int>(outcome)];
     stats.traffic = stats.traffic + traffic;

@@ -49,7 +49,7 @@ struct Traffic {
 
 using CallsByOutcome =
     std::array<std::atomic<std::int64_t>, static_cast<int>(Outcome::other_call) + 1>;
-inline CallsByOutcome calls_with;
+inline CallsByOutcome total_calls;
 
 void count_call(const char* function, Outcome outcome, const Traffic& traffic) noexcept;
 /// For each start of a persistent request that `function` has made.

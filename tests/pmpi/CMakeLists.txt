@@ -38,6 +38,13 @@ add_dependencies(pmpi_stats_test dtpack_pmpi)
 dtpack_add_pmpi_test(pmpi_stats_test 1 DTPACK_FORCE=1 LD_PRELOAD=$<TARGET_FILE:dtpack_pmpi>
   $<TARGET_FILE:pmpi_stats_test>)
 
+add_executable(pmpi_sessions_test sessions_test.cpp)
+target_link_libraries(pmpi_sessions_test PRIVATE dtpack_test_mpi_program dtpack_runtime)
+add_dependencies(pmpi_sessions_test dtpack_pmpi)
+dtpack_add_pmpi_test(pmpi_sessions_test 1 DTPACK_FORCE=1 LD_PRELOAD=$<TARGET_FILE:dtpack_pmpi>
+  $<TARGET_FILE:pmpi_sessions_test>)
+set_tests_properties(pmpi_sessions_test PROPERTIES SKIP_REGULAR_EXPRESSION "has no sessions")
+
 add_library(pmpi_other_mpi SHARED other_mpi.cpp)
 add_dependencies(pmpi_stats_test pmpi_other_mpi)
 add_test(NAME pmpi_other_mpi_test COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:pmpi_stats_test>

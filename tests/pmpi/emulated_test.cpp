@@ -28,7 +28,7 @@ int note_first_block(const void* source, const int* counts, const MPI_Aint* plac
 
 }  // namespace
 
-std::optional<std::int64_t> handled_so_far() { return pmpi::calls_with[0].load(); }
+std::optional<std::int64_t> handled_so_far() { return pmpi::total_calls[0].load(); }
 
 bool make_mpi_cuda_aware() {
   // Open MPI's own CUDA support reaches the memory through the stand-in driver.

@@ -12,8 +12,8 @@
 namespace dtpack::test {
 namespace {
 
-std::int64_t calls_with(pmpi::Outcome outcome) {
-  return pmpi::calls_with.at(static_cast<int>(outcome));
+std::int64_t total_calls(pmpi::Outcome outcome) {
+  return pmpi::total_calls.at(static_cast<int>(outcome));
 }
 
 TEST(AnOldDriver, DeviceBuffersGoToMpiAndHostBuffersAreHandled) {
@@ -37,9 +37,9 @@ TEST(AnOldDriver, DeviceBuffersGoToMpiAndHostBuffersAreHandled) {
     MPI_Sendrecv(source, 1, every_second, 0, 0, packed.data(), 4, MPI_INT, 0, 0, MPI_COMM_SELF,
                  MPI_STATUS_IGNORE);
     EXPECT_THAT(packed, testing::ElementsAre(0, 2, 4, 6));
-    EXPECT_EQ(calls_with(pmpi::Outcome::unsupported), 2);
+    EXPECT_EQ(total_calls(pmpi::Outcome::unsupported), 2);
   }
-  EXPECT_EQ(calls_with(pmpi::Outcome::handled), 2);
+  EXPECT_EQ(total_calls(pmpi::Outcome::handled), 2);
   MPI_Type_free(&every_second);
   cuMemFree(on_gpu);
 }

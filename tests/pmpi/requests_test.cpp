@@ -1,5 +1,7 @@
 // Messages whose requests the program frees in flight, on two ranks.
+#include <chrono>
 #include <functional>
+#include <thread>
 
 #include "harness.hpp"
 
@@ -26,6 +28,28 @@ TEST_P(FreedMessages, AFreedRequestDoesNotHoldUpADisconnect) {
   PMPI_Recv(arrived.data(), length, MPI_INT, peer, tag, own, MPI_STATUS_IGNORE);
   EXPECT_EQ(MPI_Comm_disconnect(&own), MPI_SUCCESS);
   EXPECT_EQ(arrived, counting(peer, length));
+}
+
+TEST_P(FreedMessages, NorDoesAFreedMatchedReceive) {
+  MPI_Comm own = MPI_COMM_NULL;
+  MPI_Comm_dup(comm, &own);
+  const Committed type(every_second(length));
+  const Array destination = array(blank(length));
+  const Ints source = spread(counting(1, length));
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank() == 0) {
+    PMPI_Isend(source.data(), 1, type, 1, tag, own, &request);
+    // The rest of the message then comes only after the receive has been freed.
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  } else {
+    MPI_Message matched = MPI_MESSAGE_NULL;
+    MPI_Mprobe(0, tag, own, &matched, MPI_STATUS_IGNORE);
+    EXPECT_HANDLED(MPI_Imrecv(destination.data(), 1, type, &matched, &request));
+    MPI_Request_free(&request);
+  }
+  MPI_Comm_disconnect(&own);
+  EXPECT_EQ(destination.read(), rank() == 0 ? blank(length) : source);
 }
 
 TEST_P(FreedMessages, FreedRequestsAreDrained) {

@@ -1,6 +1,7 @@
 // MPI_Pack and MPI_Unpack, and which calls are left to MPI.
 #include <deque>
 #include <random>
+#include <system_error>
 
 #include "harness.hpp"
 
@@ -213,6 +214,28 @@ TEST(Errors, ReachTheProgramsHandlerOnceAndDeliverNothing) {
   MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
   MPI_Errhandler_free(&handler);
 }
+
+#ifdef OPEN_MPI  // With threads, MPICH would be left holding its lock.
+// NOLINTNEXTLINE(*-non-const-parameter)
+void throw_the_class(MPI_Comm* /*comm*/, int* code, ...) {
+  throw std::system_error(class_of(*code), std::generic_category());
+}
+
+TEST(Errors, ThatTheProgramsHandlerThrowsReachTheProgram) {
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(throw_the_class, &handler);
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
+  int thrown = MPI_SUCCESS;
+  try {
+    MPI_Send(blank(3).data(), 1, Committed(every_second(3)), 5, 0, MPI_COMM_SELF);
+  } catch (const std::system_error& error) {
+    thrown = error.code().value();
+  }
+  EXPECT_EQ(thrown, MPI_ERR_RANK);
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+  MPI_Errhandler_free(&handler);
+}
+#endif
 
 /// Sends one element of a vector of ints to this rank.
 void expect_vector(const std::string& outcome, int blocks, int block_length, int stride) {
