@@ -122,7 +122,7 @@ struct BlocksAt {
   static constexpr bool is_typed =
       !std::is_same_v<std::tuple_element_t<end - 1, Tuple>, MPI_Datatype>;
 
-  static Blocks read(const Tuple& arguments) {
+  [[gnu::always_inline]] static Blocks read(const Tuple& arguments) {
     Blocks blocks{.address = std::get<first>(arguments)};
     if constexpr (is_uniform) {
       blocks.count = std::get<first + 1>(arguments);

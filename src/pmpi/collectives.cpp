@@ -113,48 +113,64 @@ bool are_blocks_for_mpi(const Blocks& side, int blocks) {
   return true;
 }
 
+/// Where a collective has which arguments. After the buffers come the root, if any, and the
+/// communicator. A non-blocking call adds a request, and a persistent one an info object before
+/// that.
 template <Pattern pattern, class... Parameters>
-int collective_call(MpiFunction<Parameters...> mpi, std::type_identity_t<Parameters>... given) {
+struct CollectiveSignature {
   using Tuple = std::tuple<Parameters...>;
   using Sent = BlocksAt<Tuple, 0>;
   using Received = BlocksAt<Tuple, pattern == Pattern::broadcast ? 0 : Sent::end>;
-  // Then come the root, if any, and the communicator. A non-blocking call adds a request, and a
-  // persistent one an info object before that.
-  constexpr std::size_t comm_index = Received::end + (has_root(pattern) ? 1 : 0);
-  constexpr std::size_t last = sizeof...(Parameters) - 1;
-  constexpr bool is_persistent = last == comm_index + 2;
+  static constexpr std::size_t comm_index = Received::end + (has_root(pattern) ? 1 : 0);
+  static constexpr std::size_t last = sizeof...(Parameters) - 1;
+  static constexpr bool is_persistent = last == comm_index + 2;
 
-  Tuple arguments(given...);
-  if (is_quiet() && is_side_for_mpi(Sent::read(arguments), is_persistent) &&
-      (pattern == Pattern::broadcast || is_side_for_mpi(Received::read(arguments), is_persistent)))
-    return mpi(given...);
-
-  CollectiveCall call{.pattern = pattern,
-                      .is_persistent = is_persistent,
-                      .sent = Sent::read(arguments),
-                      .received = Received::read(arguments),
-                      .root = 0,
-                      .comm = std::get<comm_index>(arguments)};
-  if constexpr (has_root(pattern)) call.root = std::get<Received::end>(arguments);
-  MPI_Request* request = nullptr;
-  if constexpr (last > comm_index) request = std::get<last>(arguments);
-  if (call.comm == MPI_COMM_NULL || (last > comm_index && request == nullptr))
-    return conclude(mpi.name, Outcome::erroneous, mpi(given...), [] { return Traffic(); });
-
-  const auto call_with_blocks = [&](const Blocks& sent, const Blocks& received) {
-    Sent::write(sent, arguments);
-    // A broadcast has one buffer, which at most one of its sides has staged.
-    if (pattern != Pattern::broadcast || sent.datatype == call.sent.datatype)
-      Received::write(received, arguments);
-    return std::apply(mpi, arguments);
-  };
-  return reporting(call.comm, [&] {
-    const CollectivePeers peers(call);
-    if (!is_persistent && is_quiet() && are_blocks_for_mpi(call.sent, peers.destinations.blocks) &&
-        are_blocks_for_mpi(call.received, peers.sources.blocks))
+  /// Most calls have predefined types or are short, and jump to MPI.
+  [[gnu::always_inline]] static int call(MpiFunction<Parameters...> mpi, Parameters... given) {
+    const Tuple arguments(given...);
+    if (is_quiet() && is_side_for_mpi(Sent::read(arguments), is_persistent) &&
+        (pattern == Pattern::broadcast ||
+         is_side_for_mpi(Received::read(arguments), is_persistent)))
       return mpi(given...);
-    return run_collective(mpi.name, call, peers, request, Invocation(call_with_blocks));
-  });
+    return look_closer(given..., mpi);
+  }
+
+  [[gnu::noinline]] static int look_closer(Parameters... given, MpiFunction<Parameters...> mpi) {
+    Tuple arguments(given...);
+    CollectiveCall call{.pattern = pattern,
+                        .is_persistent = is_persistent,
+                        .sent = Sent::read(arguments),
+                        .received = Received::read(arguments),
+                        .root = 0,
+                        .comm = std::get<comm_index>(arguments)};
+    if constexpr (has_root(pattern)) call.root = std::get<Received::end>(arguments);
+    MPI_Request* request = nullptr;
+    if constexpr (last > comm_index) request = std::get<last>(arguments);
+    if (call.comm == MPI_COMM_NULL || (last > comm_index && request == nullptr))
+      return conclude(mpi.name, Outcome::erroneous, mpi(given...), [] { return Traffic(); });
+
+    const auto call_with_blocks = [&](const Blocks& sent, const Blocks& received) {
+      Sent::write(sent, arguments);
+      // A broadcast has one buffer, which at most one of its sides has staged.
+      if (pattern != Pattern::broadcast || sent.datatype == call.sent.datatype)
+        Received::write(received, arguments);
+      return std::apply(mpi, arguments);
+    };
+    return reporting(call.comm, [&] {
+      const CollectivePeers peers(call);
+      if (!is_persistent && is_quiet() &&
+          are_blocks_for_mpi(call.sent, peers.destinations.blocks) &&
+          are_blocks_for_mpi(call.received, peers.sources.blocks))
+        return mpi(given...);
+      return run_collective(mpi.name, call, peers, request, Invocation(call_with_blocks));
+    });
+  }
+};
+
+template <Pattern pattern, class... Parameters>
+[[gnu::always_inline]] inline int collective_call(MpiFunction<Parameters...> mpi,
+                                                  std::type_identity_t<Parameters>... given) {
+  return CollectiveSignature<pattern, Parameters...>::call(mpi, given...);
 }
 
 }  // namespace

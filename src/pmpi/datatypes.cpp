@@ -70,7 +70,7 @@ bool try_to_take(Slot& slot, MPI_Datatype datatype) {
 }
 
 /// Notes a datatype that has just been committed. @returns MPI's code.
-int enrol(MPI_Datatype datatype) {
+[[gnu::always_inline]] inline int enrol(MPI_Datatype datatype) {
   if (!is_enrolling || find(datatype) != nullptr) return MPI_SUCCESS;
   // A program may commit a predefined type. Only the stats need to know that before its import.
   if (may_count && !mpi::is_derived(datatype)) return MPI_SUCCESS;
@@ -85,7 +85,7 @@ int enrol(MPI_Datatype datatype) {
 void release(MPI_Datatype datatype) {
   Enrolment* const enrolment = find(datatype);
   if (enrolment == nullptr || (enrolment->references > 1 && --enrolment->references > 0)) return;
-  const std::shared_ptr<const Import> import = enrolment->end();
+  if (enrolment->known() != nullptr) enrolment->end();
   Slot& slot = slot_of(datatype);
   if (enrolment != &slot.enrolment) return remove_from_overflow(datatype);
   slot.datatype.store({}, std::memory_order_release);

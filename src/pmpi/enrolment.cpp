@@ -20,6 +20,11 @@ bool begins_on_device(const Buffer& buffer) {
 
 }  // namespace
 
+[[gnu::noinline]] void Enrolment::end() {
+  import_.store(nullptr, std::memory_order_relaxed);
+  owner_.reset();
+}
+
 void Enrolment::use(const Buffer& buffer) {
   // MPI may not take a device's memory at all, and is very slow at its gaps if it does.
   if (settings().force || (!device::all_memory_is_host() && begins_on_device(buffer))) {

@@ -18,17 +18,14 @@ namespace dtpack::pmpi {
 /// lose each other's counts, which only delays the import.
 class Enrolment {
  public:
-  void begin(std::int64_t size) {
+  [[gnu::always_inline]] void begin(std::int64_t size) {
     size_ = size;
     work_.store(0, std::memory_order_relaxed);
     uses_.store(0, std::memory_order_relaxed);
     references.store(1, std::memory_order_relaxed);
   }
   /// Gives up the import, whose end may call CUDA and so must come outside any lock.
-  std::shared_ptr<const Import> end() {
-    import_.store(nullptr, std::memory_order_relaxed);
-    return std::move(owner_);
-  }
+  void end();
 
   [[nodiscard]] std::int64_t size() const { return size_; }
   /// Null until it has been imported.
@@ -65,11 +62,11 @@ class Enrolment {
   /// list waits for that whatever its size, since its import grows with it.
   static constexpr int uses_of_a_kept_type = 3;
 
-  [[nodiscard]] std::int64_t work_of(std::int64_t count) const {
+  [[nodiscard, gnu::always_inline]] std::int64_t work_of(std::int64_t count) const {
     return count * size_ + work_of_a_call;
   }
   // Without an atomic addition, which would wait for the last message's stores.
-  void add(std::int64_t count) {
+  [[gnu::always_inline]] void add(std::int64_t count) {
     work_.store(work_.load(std::memory_order_relaxed) + work_of(count), std::memory_order_relaxed);
     uses_.store(uses_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }

@@ -60,6 +60,9 @@ constinit std::atomic<std::size_t> callers_taken = 0;
     callers[place].segment = segment;
     callers[place].is_known.store(true, std::memory_order_release);
   }
+  if (std::uintptr_t none = 0;
+      segment.is_fortran && first_bindings_begin.compare_exchange_strong(none, segment.begin))
+    first_bindings_size = segment.size;
   return segment.is_fortran;
 }
 
@@ -71,7 +74,7 @@ void* find_next(const char* symbol) {
   std::abort();
 }
 
-bool is_in_fortran_bindings(const void* address) {
+bool search_fortran_bindings(const void* address) {
   const auto code = reinterpret_cast<std::uintptr_t>(address);
   for (const Caller& caller : callers) {
     if (!caller.is_known.load(std::memory_order_acquire)) break;

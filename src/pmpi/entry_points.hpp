@@ -10,6 +10,7 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 
 #include "pmpi/parameters.hpp"
 
@@ -59,8 +60,18 @@ struct Next<symbol, int(Parameters...)> {
   static inline constinit std::atomic<Address> address = find_and_call;
 };
 
+[[nodiscard, gnu::cold]] bool search_fortran_bindings(const void* address);
+
+/// The first code of the Fortran bindings that has called. Most programs have no other.
+inline constinit std::atomic<std::uintptr_t> first_bindings_begin = 0;
+inline constinit std::atomic<std::uintptr_t> first_bindings_size = 0;
+
 /// Whether the code at `address` belongs to MPI's Fortran bindings.
-[[nodiscard]] bool is_in_fortran_bindings(const void* address);
+[[nodiscard]] inline bool is_in_fortran_bindings(const void* address) {
+  const std::uintptr_t size = first_bindings_size.load(std::memory_order_acquire);
+  return reinterpret_cast<std::uintptr_t>(address) - first_bindings_begin < size ||
+         search_fortran_bindings(address);
+}
 
 }  // namespace dtpack::pmpi
 

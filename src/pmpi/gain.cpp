@@ -79,11 +79,20 @@ bool misses_cache(const Load& load) {
   return load.blocks >= many_blocks || load.blocks * load.all_bytes / load.bytes >= 2 * many_blocks;
 }
 
+/// Whether each block has a cache line of its own, and there are more than the caches keep. Both
+/// engines then wait for the same lines, and MPI's own work hides behind that.
+bool waits_for_memory(const Load& load) {
+  return !load.is_transpose && load.type.inner_stride >= host::cache_line_bytes &&
+         load.blocks >= 6 * kib;
+}
+
 double cost_in_mpi(const Load& load) {
   constexpr double for_a_step = 40;
   double for_a_block = 2.5;
   if (misses_cache(load)) {
     for_a_block = 32;
+  } else if (waits_for_memory(load)) {
+    for_a_block = 0;
   } else if (OMPI_MAJOR_VERSION < 5) {
     for_a_block = load.is_transpose ? 16 : 12;
   } else if (load.bytes < mpi::policy.single_copy_min_bytes) {
