@@ -25,7 +25,7 @@ bool begins_on_device(const Buffer& buffer) {
   owner_.reset();
 }
 
-void Enrolment::use(const Buffer& buffer) {
+[[gnu::noinline]] void Enrolment::use(const Buffer& buffer) {
   // MPI may not take a device's memory at all, and is very slow at its gaps if it does.
   if (settings().force || (!device::all_memory_is_host() && begins_on_device(buffer))) {
     import_now(buffer.datatype);
@@ -54,7 +54,7 @@ bool Enrolment::is_worth_importing(MPI_Datatype datatype, std::int64_t work_befo
   return false;
 }
 
-const Import& Enrolment::import_now(MPI_Datatype datatype) {
+[[gnu::noinline]] const Import& Enrolment::import_now(MPI_Datatype datatype) {
   // Committing checks neither, since most types never get here.
   if (!mpi::is_running() || !mpi::is_derived(datatype))
     return keep(std::make_shared<const Import>(Import{Outcome::predefined}));

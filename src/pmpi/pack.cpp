@@ -55,7 +55,7 @@ void run_with_gpu(Direction direction, const View& data, const View& packed) {
 }
 
 /// Making two views would take several times as long as a small pack. This moves one repetition
-/// where there is no GPU and nothing to refuse, and says whether it did.
+/// in host memory if there is nothing to refuse, and says whether it did.
 template <Direction direction>
 bool try_shortcut(const Buffer& buffer, const Import& import, std::byte* packed,
                   std::int64_t room) {
@@ -64,7 +64,6 @@ bool try_shortcut(const Buffer& buffer, const Import& import, std::byte* packed,
   const auto base = reinterpret_cast<std::uintptr_t>(buffer.address);
   const auto start = reinterpret_cast<std::uintptr_t>(packed);
   if (buffer.count != 1 || base == 0 || summary.size == 0 || summary.size > room ||
-      !device::all_memory_is_host() ||
       detail::intersects({base + summary.true_lb, base + summary.true_ub},
                          {start, start + summary.size})) {
     return false;
@@ -76,25 +75,8 @@ bool try_shortcut(const Buffer& buffer, const Import& import, std::byte* packed,
 }
 
 template <Direction direction, class Count>
-Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count* position,
-                 MPI_Comm comm) {
-  // MPI may not reach the packed bytes either, so a new type cannot wait if they are on a device.
-  const bool is_on_host = device::all_memory_is_host() || !is_on_device(packed);
-  const Import& import = is_on_host ? import_for(buffer) : import_of(buffer.datatype);
-  const Outcome outcome = screen(buffer, import, comm);
-  if (outcome != Outcome::handled) return outcome;
-  if (packed == nullptr || position == nullptr || *position < 0 || *position > capacity) {
-    return Outcome::erroneous;
-  }
-  std::byte* const next = static_cast<std::byte*>(const_cast<void*>(packed)) + *position;
-  const bool is_one_short = buffer.count == 1 && import.profile.size < 4096;  // Needs no views.
-  if (!is_one_short && device::all_memory_is_host() && !settings().force &&
-      !staging_gains(import.profile, buffer.count, {Access::read, CallKind::pack}))
-    return Outcome::mpi_as_fast;
-  if (try_shortcut<direction>(buffer, import, next, capacity - *position)) {
-    *position += static_cast<Count>(import.profile.size);
-    return Outcome::handled;
-  }
+[[gnu::noinline]] Outcome move_views(const Buffer& buffer, const Import& import, std::byte* next,
+                                     Count capacity, Count* position) {
   const auto both = [&] { return std::array{buffer, Buffer(next, 1, MPI_BYTE)}; };
   return attempt(both, [&] {
     const View data(buffer.address, import.type, buffer.count);
@@ -110,6 +92,30 @@ Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count
   });
 }
 
+template <Direction direction, class Count>
+Outcome try_move(const Buffer& buffer, const void* packed, Count capacity, Count* position,
+                 MPI_Comm comm) {
+  const bool has_no_gpu = device::all_memory_is_host();
+  // MPI may not reach the packed bytes either, so a new type cannot wait if they are on a device.
+  const Import& import =
+      has_no_gpu || !is_on_device(packed) ? import_for(buffer) : import_of(buffer.datatype);
+  const Outcome outcome = screen(buffer, import, comm);
+  if (outcome != Outcome::handled) return outcome;
+  if (packed == nullptr || position == nullptr || *position < 0 || *position > capacity) {
+    return Outcome::erroneous;
+  }
+  std::byte* const next = static_cast<std::byte*>(const_cast<void*>(packed)) + *position;
+  const bool is_one_short = buffer.count == 1 && import.profile.size < 4096;  // Needs no views.
+  if (!is_one_short && has_no_gpu && !settings().force &&
+      !staging_gains(import.profile, buffer.count, {Access::read, CallKind::pack}))
+    return Outcome::mpi_as_fast;
+  if (has_no_gpu && try_shortcut<direction>(buffer, import, next, capacity - *position)) {
+    *position += static_cast<Count>(import.profile.size);
+    return Outcome::handled;
+  }
+  return move_views<direction>(buffer, import, next, capacity, position);
+}
+
 /// `leave_to_mpi` makes the program's call as it is.
 template <Direction direction, class Count>
 int pack_or_unpack(const char* function, const Buffer& buffer, const void* packed, Count capacity,
@@ -123,17 +129,19 @@ int pack_or_unpack(const char* function, const Buffer& buffer, const void* packe
 }
 
 template <class Count>
-[[gnu::noinline]] int pack_or_pass(const void* data, Count count, MPI_Datatype datatype,
-                                   void* packed, Count capacity, Count* position, MPI_Comm comm,
-                                   auto mpi) {
+[[gnu::noinline, gnu::flatten]] int pack_or_pass(const void* data, Count count,
+                                                 MPI_Datatype datatype, void* packed,
+                                                 Count capacity, Count* position, MPI_Comm comm,
+                                                 auto mpi) {
   return pack_or_unpack<Direction::pack>(
       mpi.name, {data, count, datatype}, packed, capacity, position, comm,
       [&] { return mpi(data, count, datatype, packed, capacity, position, comm); });
 }
 
 template <class Count>
-[[gnu::noinline]] int unpack_or_pass(const void* packed, Count size, Count* position, void* data,
-                                     Count count, MPI_Datatype datatype, MPI_Comm comm, auto mpi) {
+[[gnu::noinline, gnu::flatten]] int unpack_or_pass(const void* packed, Count size, Count* position,
+                                                   void* data, Count count, MPI_Datatype datatype,
+                                                   MPI_Comm comm, auto mpi) {
   return pack_or_unpack<Direction::unpack>(
       mpi.name, {data, count, datatype}, packed, size, position, comm,
       [&] { return mpi(packed, size, position, data, count, datatype, comm); });

@@ -215,7 +215,8 @@ template <class Call>
 
 /// Most messages are for MPI, and the shortest take a few hundred nanoseconds. They jump there.
 template <class Call>
-int message_call(auto mpi, auto* data, auto count, MPI_Datatype datatype, auto... rest) {
+[[gnu::always_inline]] inline int message_call(auto mpi, auto* data, auto count,
+                                               MPI_Datatype datatype, auto... rest) {
   // A persistent request is made once for all its uses, so no count is too small to look at.
   constexpr bool is_persistent =
       std::is_same_v<Call, PersistentSend> || std::is_same_v<Call, PersistentReceive>;

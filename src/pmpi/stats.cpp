@@ -79,7 +79,8 @@ Traffic Traffic::operator+(const Traffic& other) const {
   return sum;
 }
 
-void count_call(const char* function, Outcome outcome, const Traffic& traffic) noexcept {
+[[gnu::noinline]] void count_call(const char* function, Outcome outcome,
+                                  const Traffic& traffic) noexcept {
   ++total_calls[static_cast<int>(outcome)];
   update_stats(function, [&](FunctionStats& stats) {
     ++stats.calls[static_cast<int>(outcome)];
