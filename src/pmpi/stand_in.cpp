@@ -35,8 +35,8 @@ class Compactor {
 
  private:
   Type without_gaps(const Node& node) {
-    if (element_size(node) > 0)
-      return contiguous(node.summary.size / element_size(node), *node.summary.basic);
+    if (const std::int64_t size = element_size(node); size > 0)
+      return contiguous(node.summary.size / size, *node.summary.basic);
     if (node.array || node.members.size() == 1) {
       const Type& element = node.array ? node.array->element : node.members[0];
       return contiguous(node.summary.size / element.size(), compact(element));
