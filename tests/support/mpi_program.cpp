@@ -11,10 +11,12 @@
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 
-// What MPI's own threads allocate, names that it formats, and what its windows and files lose.
+// What MPI's own threads allocate, names that it formats, and what Open MPI loses by itself: in its
+// windows and files, in non-blocking and persistent collectives, and as it walks some deep types.
 extern "C" const char* __lsan_default_suppressions() {
   return "leak:libevent\nleak:pmix\nleak:libopen-rte\nleak:vasprintf\n"
-         "leak:mca_osc_\nleak:mca_fcoll_\nleak:ompio\n";
+         "leak:mca_osc_\nleak:mca_fcoll_\nleak:ompio\nleak:mca_coll_libnbc\n"
+         "leak:opal_convertor_prepare_for_\n";
 }
 extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }
 // The leak checker crashes on the thread-local storage of MPI's plug-ins. The preloaded interposer

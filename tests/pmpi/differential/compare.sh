@@ -18,7 +18,6 @@ failed=false
 
 # MPICH's single copy from a dense buffer into some long layouts fails in process_vm_readv.
 export MPIR_CVAR_CH4_CMA_ENABLE=${MPIR_CVAR_CH4_CMA_ENABLE:-0}
-export LSAN_OPTIONS=suppressions=$here/leaks.txt
 
 # play RUN [COMMAND...]
 # Starts each rank of the program through that command.
