@@ -172,6 +172,9 @@ int MPI_Finalize() { return dtpack::pmpi::finalize_world(DTPACK_MPI(MPI_Finalize
 #if DTPACK_HAS_MPI_4_CALLS
 DTPACK_INTERCEPT_ALWAYS(MPI_Session_init, 3, dtpack::pmpi::initialize_session)
 DTPACK_INTERCEPT_ALWAYS(MPI_Session_finalize, 1, dtpack::pmpi::finalize_session)
-// Open MPI 4 lacks this, and the interposer must load over it to say that it is the wrong one.
+#ifdef OPEN_MPI
+// Open MPI 4 lacks these, and the interposer must load over it to say that it is the wrong one.
 #pragma weak PMPI_Group_from_session_pset
+#pragma weak ompi_mpi_instance_null
+#endif
 #endif
