@@ -48,8 +48,8 @@ class Loops {
 
 /// Where both sides are transposed alike, one outer loop steps from block to block on each. This
 /// makes it part of the block, which changes only the order of a copy. Says whether it copied.
-bool try_with_longer_blocks(std::span<const Step> steps, const Nest& fine, std::byte* fine_data,
-                            std::byte* coarse_data, bool packs) {
+bool try_with_longer_blocks(std::span<const Step> steps, const Nest& fine, std::byte* from,
+                            std::byte* to, bool packs) {
   const auto adjacent = std::ranges::find_if(steps, [&](const Step& step) {
     return step.memory_stride == fine.leaf.bytes && step.packed_stride == fine.leaf.bytes;
   });
@@ -63,9 +63,8 @@ bool try_with_longer_blocks(std::span<const Step> steps, const Nest& fine, std::
     to_axes[rank++] = {step.count, packs ? step.packed_stride : step.memory_stride, nullptr};
   }
   const detail::Leaf block{fine.leaf.bytes * adjacent->count};
-  return try_direct_copy(
-      {0, fine.bytes, {from_axes.data(), rank}, block}, packs ? fine_data : coarse_data,
-      {0, fine.bytes, {to_axes.data(), rank}, block}, packs ? coarse_data : fine_data, nullptr);
+  return try_direct_copy({0, fine.bytes, {from_axes.data(), rank}, block}, from,
+                         {0, fine.bytes, {to_axes.data(), rank}, block}, to, nullptr);
 }
 
 }  // namespace
@@ -91,8 +90,8 @@ bool try_direct_copy(const Nest& source, std::byte* from, const Nest& destinatio
     steps[first] = {count, axes[first].stride_bytes, other.take(count), nullptr, 0};
   }
   if (first == steps.size()) return false;
-  if (combiner == nullptr && try_with_longer_blocks(std::span(steps).subspan(first), fine,
-                                                    packs ? from : to, packs ? to : from, packs))
+  if (combiner == nullptr &&
+      try_with_longer_blocks(std::span(steps).subspan(first), fine, from, to, packs))
     return true;
 
   const Nest shared{0, fine.bytes, std::span(axes).subspan(first), fine.leaf};

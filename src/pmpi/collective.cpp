@@ -29,9 +29,7 @@ bool is_aliased(const CollectiveCall& call, const CollectivePeers& peers) {
   if (one.count == 0 || all.count_of(peers.own_rank) == 0 || !is_enrolled(one.datatype))
     return false;
   // It goes by the size, and not the extent.
-  MPI_Count size = 0;
-  require_success(PMPI_Type_size_x(one.datatype, &size));
-  return one.address == moved(all.address, all.displacement_of(peers.own_rank), size);
+  return one.address == all.address_of(peers.own_rank, size_of(one.datatype));
 }
 
 /// Whether a rank has a block for itself, or from itself, in that kind of memory.

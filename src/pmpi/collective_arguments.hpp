@@ -9,6 +9,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "pmpi/buffer.hpp"
+
 namespace dtpack::pmpi {
 
 /// An array of counts or displacements. They are `int` or 64 bits wide, depending on the call.
@@ -73,6 +75,10 @@ struct Blocks {
   [[nodiscard]] std::int64_t displacement_of(int i) const {
     if (shape != Shape::uniform) return displacements[i];
     return static_cast<std::int64_t>(static_cast<std::uint64_t>(count) * i);
+  }
+  /// `extent` is that of the datatype, and is not used if the shape is `typed`.
+  [[nodiscard]] void* address_of(int i, std::int64_t extent) const {
+    return moved(address, displacement_of(i), shape == Shape::typed ? 1 : extent);
   }
   [[nodiscard]] MPI_Datatype datatype_of(int i) const {
     return shape == Shape::typed ? datatypes[i] : datatype;

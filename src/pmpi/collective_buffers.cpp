@@ -41,10 +41,10 @@ std::vector<Buffer> list_blocks(const Blocks& given, const Peers& peers) {
 }  // namespace
 
 Buffer block_of(const Blocks& blocks, int i) {
-  const std::int64_t unit =
-      blocks.shape == Shape::typed ? 1 : import_of(blocks.datatype).type.extent();
-  return {moved(blocks.address, blocks.displacement_of(i), unit), blocks.count_of(i),
-          blocks.datatype_of(i)};
+  // A block's own type is not imported here, since it may not have been used enough.
+  const std::int64_t extent =
+      blocks.shape == Shape::typed ? 0 : import_of(blocks.datatype).type.extent();
+  return {blocks.address_of(i, extent), blocks.count_of(i), blocks.datatype_of(i)};
 }
 
 CollectiveBuffers::CollectiveBuffers(const Blocks& given, const Peers& peers, MPI_Comm comm,
@@ -106,7 +106,8 @@ Outcome CollectiveBuffers::choose_shared(const Blocks& given, const Peers& peers
       ++i;
       continue;
     }
-    const View& view = views_.emplace_back(block_of(given, first).address, import.type, count);
+    const View& view =
+        views_.emplace_back(given.address_of(first, import.type.extent()), import.type, count);
     if (!in_same_memory(view, views_[0])) return Outcome::unsupported;
     if (options_.access == Access::write) detail::require_destination("receive", view);
     runs_.push_back({first, checked.multiply(staged, import.type.size())});

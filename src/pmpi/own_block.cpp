@@ -31,9 +31,7 @@ struct End {
     const bool is_imported = import.outcome == Outcome::handled || import.outcome == Outcome::dense;
     if (!is_imported && (datatype == MPI_DATATYPE_NULL || mpi::is_derived(datatype))) return {};
     const Type type = is_imported ? import.type : from_mpi(datatype);
-    const std::int64_t unit = blocks.shape == Blocks::Shape::typed ? 1 : type.extent();
-    View found(moved(blocks.address, blocks.displacement_of(index), unit), type,
-               blocks.count_of(index));
+    View found(blocks.address_of(index, type.extent()), type, blocks.count_of(index));
     if (found.memory() != Memory::host) return {};
     return found;
   }

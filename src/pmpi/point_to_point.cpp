@@ -54,7 +54,8 @@ int post(const char* function, Operation::Kind kind, const MessageChoice& chosen
   if (request != nullptr) *request = MPI_REQUEST_NULL;
   const int code = call(message);
   if (code == MPI_SUCCESS && request != nullptr) {
-    if (settings().stats) operation->set_traffic(chosen.traffic(message.is_staged()));
+    if (chosen.is_persistent && settings().stats)
+      operation->set_traffic(chosen.traffic(message.is_staged()));
     std::move(tracker).track(*request);
   }
   return conclude_message(function, chosen, message.outcome(), code);

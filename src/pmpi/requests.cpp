@@ -80,11 +80,6 @@ class Table {
     return std::exchange(freed_, {});
   }
 
-  void keep_for_good(OperationMap operations) {
-    const std::lock_guard lock(mutex_);
-    abandoned_.merge(operations);
-  }
-
   void keep_for_good(OperationMap::node_type entry) {
     const std::lock_guard lock(mutex_);
     abandoned_.insert(std::move(entry));
@@ -244,12 +239,12 @@ void Orphans::finish_on(MPI_Comm comm) {
 void Orphans::abandon() {
   if (!any()) return;
   test_all();
-  OperationMap freed = Table::instance().take_freed();
-  for (const auto& [request, operation] : freed) {
-    MPI_Request handle = request;
+  for (OperationMap freed = Table::instance().take_freed(); !freed.empty();) {
+    OperationMap::node_type entry = freed.extract(freed.begin());
+    MPI_Request handle = entry.key();
     DTPACK_MPI(MPI_Request_free)(&handle);
+    Table::instance().keep_for_good(std::move(entry));
   }
-  Table::instance().keep_for_good(std::move(freed));
   Table::instance().settle();
 }
 
